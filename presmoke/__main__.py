@@ -1,0 +1,5 @@
+import sys
+
+from presmoke.cli import main
+
+sys.exit(main())

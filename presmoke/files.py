@@ -1,0 +1,47 @@
+"""Read files as people save them, and write files that are never seen half done."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from presmoke.errors import PresmokeError
+
+
+def read_text(path: Path, *, limit: int) -> str:
+    """The text of a file of at most `limit` bytes, without a BOM and with plain line ends."""
+    try:
+        if path.exists() and not path.is_file():
+            raise PresmokeError(f"{path}: not a regular file")
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise PresmokeError(f"{path}: {error.strerror}") from None
+    if len(data) > limit:
+        raise PresmokeError(f"{path}: larger than the limit of {limit // 2**20} MiB")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise PresmokeError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is complete."""
+    draft = path.with_name(f".{os.getpid()}.{path.name[:200]}")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with replacing(path) as file:
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
