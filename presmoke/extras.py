@@ -27,9 +27,8 @@ def require(name: Extra) -> None:
 
     prefix = Path(sys.prefix)
     if not installer.is_managed(prefix):
-        pins = str(Path(__file__).resolve().with_name("pins") / f"{name}.txt")
-        command = shlex.join([sys.executable, "-m", "pip", "install", "-r", pins])
-        raise PresmokeError(f"this needs the extra presmoke[{name}]; install it with: {command}")
+        command = shlex.join([sys.executable, "-m", "pip", "install", f"presmoke[{name}]"])
+        raise PresmokeError(f'this needs the "{name}" extra; install it with: {command}')
     with installer.locked(prefix) as venv:
         importlib.invalidate_caches()
         if not _is_installed(name):
