@@ -1,0 +1,80 @@
+import os
+import shutil
+
+import pytest
+
+from presmoke.bundle import bundled
+from presmoke.cli import init, main
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PROJECT_ROOT", raising=False)
+    monkeypatch.delenv("PRESMOKE_PROJECT_ROOT", raising=False)
+
+
+def files(directory):
+    paths = (path for path in directory.rglob("*") if "__pycache__" not in path.parts)
+    return {path.relative_to(directory): path.read_bytes() for path in paths if path.is_file()}
+
+
+def test_init_copies_the_cases_and_no_settings(tmp_path, capsys):
+    assert main(["init"]) == 0
+    assert files(tmp_path / "cases") == files(bundled("cases"))
+    assert os.listdir(tmp_path) == ["cases"]
+    assert os.access(tmp_path / "cases/reduce/prefix_sum/run.sh", os.X_OK)
+    assert "presmoke --cards virtual:4" in capsys.readouterr().out
+
+
+def test_init_leaves_out_the_bytecode_that_pip_compiles(tmp_path, monkeypatch):
+    source = shutil.copytree(bundled("cases"), tmp_path / "installed")
+    (source / "common/__pycache__").mkdir(exist_ok=True)
+    monkeypatch.setattr(init, "bundled", lambda _: source)
+    assert main(["init"]) == 0
+    assert not list((tmp_path / "cases").rglob("__pycache__"))
+
+
+def test_a_second_init_keeps_edits_and_restores_a_deleted_case(tmp_path):
+    main(["init"])
+    (tmp_path / "cases/common/kernel.h").write_text("mine")
+    expected = files(tmp_path)
+    shutil.rmtree(tmp_path / "cases/vector/add")
+    assert main(["init"]) == 0
+    assert files(tmp_path) == expected
+
+
+def test_init_adds_nothing_to_a_case_of_the_same_name(tmp_path, capsys):
+    case = tmp_path / "cases/vector/add"
+    case.mkdir(parents=True)
+    (case / "run.sh").write_text("mine")
+    assert main(["init"]) == 0
+    assert os.listdir(case) == ["run.sh"]
+    assert "kept cases/vector/add\n" in capsys.readouterr().out
+
+
+def test_init_neither_replaces_nor_follows_what_is_in_the_way(tmp_path):
+    cases, outside = tmp_path / "cases", tmp_path / "outside"
+    cases.mkdir()
+    outside.mkdir()
+    (cases / "README.md").symlink_to(outside / "dangling")
+    (cases / "vector").symlink_to(outside)
+    (cases / "matrix").write_text("a file")
+    assert main(["init"]) == 0
+    assert os.listdir(outside) == []
+    assert (cases / "README.md").is_symlink() and (cases / "matrix").read_text() == "a file"
+    assert (cases / "reduce/sum/case.toml").is_file()
+
+
+def test_the_project_is_the_flag_else_the_variable(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROJECT_ROOT", "by-variable")
+    main(["init", "--project-root", "by-flag"])
+    assert os.listdir(tmp_path) == ["by-flag"]
+    main(["init"])
+    assert (tmp_path / "by-variable/cases").is_dir()
+
+
+def test_a_project_that_cannot_be_written_is_a_clear_error(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    assert main(["init", "--project-root", "file/project"]) == 2
+    assert "file/project: Not a directory" in capsys.readouterr().err
