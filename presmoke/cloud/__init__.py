@@ -1,0 +1,1 @@
+"""Say where a run happens, and keep its results in an object store."""

@@ -1,0 +1,48 @@
+"""Fetch an uploaded run."""
+
+import itertools
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from presmoke.cloud.progress import OnProgress
+from presmoke.cloud.transfer.job import Receive
+from presmoke.cloud.transfer.supervisor import transfer
+from presmoke.cloud.url import StoreUrl, check_url, path_of
+from presmoke.errors import PresmokeError
+
+
+def fetch_run(
+    url: str, into: Path, environ: Mapping[str, str], progress: OnProgress | None = None
+) -> Path:
+    """A new directory in `into` with the whole run, every checksum verified; or else nothing."""
+    source = check_url(url)
+    try:
+        run_dir = _new_directory(into, _run_name(source))
+        try:
+            transfer(Receive(os.fsencode(run_dir)), source, environ, progress)
+        except BaseException:
+            shutil.rmtree(run_dir, ignore_errors=True)
+            raise
+    except (PresmokeError, OSError) as error:
+        raise PresmokeError(f"cannot fetch {source}: {error}") from None
+    return run_dir
+
+
+def _run_name(url: StoreUrl) -> str:
+    name = path_of(url.prefix).rpartition("/")[2]
+    return "run" if name in ("", ".", "..") or "\0" in name else name
+
+
+def _new_directory(parent: Path, name: str) -> Path:
+    """Two runs may share a name, and only a fresh directory is sure to hold no symlink."""
+    parent.mkdir(parents=True, exist_ok=True)
+    numbers = itertools.count(2)
+    directory = parent / name
+    while True:
+        with suppress(FileExistsError):
+            directory.mkdir()
+            return directory
+        directory = parent / f"{name}-{next(numbers)}"
