@@ -17,7 +17,42 @@ class OperatorTime(Struct, frozen=True):
     total_us: float
 
 
+class RankTime(Struct, frozen=True):
+    """Where a rank's time went, over all steps. Overlapped time counts as both kinds of work."""
+
+    rank: int
+    computing_us: float
+    communication_us: float
+    overlapped_us: float
+    free_us: float
+
+    @property
+    def exposed_us(self) -> float:
+        return self.communication_us - self.overlapped_us
+
+    @property
+    def total_us(self) -> float:
+        return self.computing_us + self.exposed_us + self.free_us
+
+    @property
+    def overlap(self) -> float:
+        return self.overlapped_us / self.communication_us if self.communication_us else 0.0
+
+
+class LinkSpeed(Struct, frozen=True):
+    """`median_gb_s` is that of the transport's other links; None if this one cannot be compared."""
+
+    source: int
+    target: int
+    transport: str
+    size_mb: float
+    gb_s: float
+    median_gb_s: float | None
+
+
 class ProfileSummary(Struct, frozen=True):
+    """When the summary is not `complete`, its `warnings` begin with what is missing."""
+
     findings: tuple[Finding, ...] = ()
     operators: tuple[OperatorTime, ...] = ()
     warnings: tuple[str, ...] = ()

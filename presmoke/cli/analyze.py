@@ -1,0 +1,41 @@
+"""Say where a profiled job spends its time, from a profile directory or a run directory."""
+
+import argparse
+import gc
+import sys
+from pathlib import Path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", metavar="DIR", type=Path, help="a profile or a run; only read")
+    parser.add_argument("--out", type=Path, help="where to write (default: a new DIR-analysis)")
+    parser.add_argument(
+        "--mode",
+        choices=("all", "communication_time", "communication_matrix"),
+        default="all",
+        help="which communication data to read (default: all)",
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+
+
+def execute(args: argparse.Namespace) -> int:
+    import msgspec
+
+    from presmoke.profiling.console import describe
+    from presmoke.profiling.jobs import analyse
+    from presmoke.profiling.notes import printable
+    from presmoke.profiling.output import PAGE
+
+    # A large job makes millions of objects and no cycles; the collector would only rescan them.
+    gc.disable()
+    try:
+        analysis, out = analyse(args.directory, args.out, args.mode)
+    finally:
+        gc.enable()
+    if args.json:
+        sys.stdout.buffer.write(msgspec.json.encode(analysis) + b"\n")
+    elif out:
+        print(*describe(analysis), printable(f"Page: {out / PAGE}"), sep="\n", flush=True)
+    for warning in analysis.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    return 0 if analysis.complete else 1

@@ -1,0 +1,1 @@
+"""Read Ascend profiler output and say where a job spends its time."""

@@ -1,0 +1,58 @@
+"""An analysis as a few lines of text."""
+
+from collections.abc import Iterator
+
+from presmoke.profiling.analysis import Analysis
+
+TOP_OPERATORS = 5
+MAX_FINDINGS = 20
+
+
+def describe(analysis: Analysis) -> Iterator[str]:
+    if analysis.cases:
+        for case in analysis.cases:
+            yield from describe(case)
+            yield ""
+        return
+    yield f"{analysis.name}: {headline(analysis)}"
+    for note in analysis.notes:
+        yield f"  {note}"
+    for finding in analysis.findings[:MAX_FINDINGS]:
+        yield f"  ! {finding.message}"
+    if len(analysis.findings) > MAX_FINDINGS:
+        yield f"  ! and {len(analysis.findings) - MAX_FINDINGS} more on the page"
+    if analysis.advice:
+        said = {finding.message for finding in analysis.findings}
+        yield from (f"  {line}" for line in analysis.advice.suggestion if line not in said)
+    if analysis.overlap is not None:
+        yield f"  Overlap: {analysis.overlap:.0%} of communication ran beside computation."
+    if analysis.operators:
+        yield "  Top operators:"
+    for operator in analysis.operators[:TOP_OPERATORS]:
+        time, calls = duration(operator.total_us), count(operator.calls, "call")
+        yield f"  {time:>12}  {calls:>13}  {operator.name}"
+
+
+def headline(analysis: Analysis) -> str:
+    """Such as `8 ranks, 5 communication groups, no findings`."""
+    parts = [
+        count(len(things), noun)
+        for things, noun in (
+            (analysis.cases, "case"),
+            (analysis.ranks, "rank"),
+            (analysis.groups, "communication group"),
+        )
+        if things
+    ]
+    parts.append(count(len(analysis.findings), "finding") if analysis.findings else "no findings")
+    return ", ".join(parts if analysis.complete else [*parts, "incomplete"])
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(microseconds: float) -> str:
+    if microseconds >= 1e6:
+        return f"{microseconds / 1e6:,.2f} s"
+    return f"{microseconds / 1e3:.2f} ms" if microseconds >= 1e3 else f"{microseconds:.1f} us"

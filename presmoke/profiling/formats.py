@@ -1,0 +1,165 @@
+"""Read JSON, CSV and SQLite without touching the input. Every error names its file."""
+
+import codecs
+import csv
+import json
+import math
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from presmoke.errors import PresmokeError
+
+T = TypeVar("T")
+# Column definitions in SQL, and rows.
+Table = tuple[str, Sequence[Sequence[object]]]
+
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_CSV_HEADER_WITHIN_LINES = 10
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a damaged file raises into an error that names it."""
+    try:
+        if path.exists() and not path.is_file():
+            raise PresmokeError(f"{path}: not a regular file")
+        yield
+    except OSError as error:
+        raise PresmokeError(f"{path}: {error.strerror}") from None
+    except (ValueError, RecursionError, msgspec.MsgspecError, sqlite3.Error, csv.Error) as error:
+        raise PresmokeError(f"{path}: {error}") from None
+
+
+def read_json(path: Path, shape: type[T]) -> T:
+    with reading(path):
+        data = path.read_bytes()
+        if not data.isascii():
+            data = data.decode(json.detect_encoding(data)).encode()
+        try:
+            return msgspec.json.decode(data, type=shape, strict=False)
+        except msgspec.ValidationError:
+            raise
+        except msgspec.DecodeError:
+            # The profiler is written in Python, whose JSON may hold NaN. This slower parser
+            # takes that, and otherwise gives the line and column of the damage.
+            try:
+                value = json.loads(data, parse_constant=lambda _: 0)
+            except json.JSONDecodeError as error:
+                raise ValueError(f"cut short or not JSON ({error})") from None
+            return msgspec.json.decode(msgspec.json.encode(value), type=shape, strict=False)
+
+
+def read_csv(
+    path: Path, columns: Sequence[Sequence[str]], *, required: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and its values for `columns`, each given by its possible headers.
+
+    The header is the first line that has the column at index `required`. An absent column, like
+    a value of `N/A`, reads as empty.
+    """
+    with reading(path):
+        with path.open("rb") as binary:
+            encoding = "utf-16" if binary.read(2) in _UTF16_MARKS else "utf-8-sig"
+        with path.open(encoding=encoding, errors="replace", newline="") as file:
+            skipped, delimiter, header = _find_header(file, columns[required])
+            places = [
+                next((header.index(name) for name in map(_plain, names) if name in header), None)
+                for names in columns
+            ]
+            # msprof leaves out some trailing counters. A row is torn if it ends in what we read.
+            needed = min(len(header), max(place or 0 for place in places) + 2)
+            rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            for row in rows:
+                line = skipped + rows.line_num
+                if not any(map(str.strip, row)):
+                    continue
+                if len(row) < needed:
+                    raise ValueError(f"line {line} has {len(row)} of {len(header)} fields")
+                values = ("" if place is None else row[place].strip() for place in places)
+                yield line, ["" if value == "N/A" else value for value in values]
+
+
+def _find_header(lines: Iterator[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
+    for number, line in zip(range(1, _CSV_HEADER_WITHIN_LINES + 1), lines, strict=False):
+        for delimiter in ",;\t":
+            fields = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+            header = [_plain(field) for field in chain.from_iterable(fields)]
+            if any(_plain(name) in header for name in names):
+                while not header[-1]:
+                    header.pop()
+                return number, delimiter, header
+    raise ValueError(f'no header with the column "{names[0]}"')
+
+
+def _plain(header: str) -> str:
+    return "".join(header.lower().split())
+
+
+def csv_number(text: str, path: Path, line: int) -> float:
+    try:
+        value = float(text or 0)
+    except ValueError:
+        value = math.nan
+    if not abs(value) <= 1e30:
+        raise PresmokeError(f'{path}: line {line}: "{text}" is not a number such as 12.5')
+    return value
+
+
+class Database:
+    """An input database. Queries check the types of what they return."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def columns(self, table: str) -> set[str]:
+        """Empty when there is no such table."""
+        rows = self._connection.execute("SELECT name FROM pragma_table_info(?)", (table,))
+        return {name for (name,) in rows}
+
+    def select(self, columns: str, source: str, shape: Any) -> list[Any]:
+        """`SELECT columns FROM source` as tuples of `shape`; none if its first table is absent."""
+        table = source.split()[0]
+        if not self.columns(table):
+            return []
+        rows = self._connection.execute(f"SELECT {columns} FROM {source}").fetchall()
+        try:
+            return msgspec.convert(rows, list[shape], strict=False)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"table {table}: {error}") from None
+
+
+@contextmanager
+def open_database(path: Path) -> Iterator[Database]:
+    with reading(path), ExitStack() as stack:
+        if not path.stat().st_size:
+            raise ValueError("the file is empty")
+        # Even read-only, SQLite creates files beside a database unless it is called immutable,
+        # and then it overlooks a write-ahead log. A database with such a log is read from a copy.
+        log = Path(f"{path}-wal")
+        if log.is_file() and log.stat().st_size:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="presmoke-"))
+            shutil.copyfile(log, Path(scratch, log.name))
+            uri = shutil.copyfile(path, Path(scratch, path.name)).as_uri()
+        else:
+            uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+        yield Database(stack.enter_context(closing(sqlite3.connect(uri, uri=True))))
+
+
+def write_database(path: Path, tables: Mapping[str, Table]) -> None:
+    """A new database of the tables that have rows."""
+    path.parent.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+        for name, (columns, rows) in tables.items():
+            if rows:
+                connection.execute(f"CREATE TABLE {name} ({columns})")
+                marks = ",".join("?" * len(rows[0]))
+                connection.executemany(f"INSERT INTO {name} VALUES ({marks})", rows)

@@ -1,0 +1,102 @@
+"""Read a rank's `communication.json`, `communication_matrix.json` and `step_trace_time.csv`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw
+
+from presmoke.errors import PresmokeError
+from presmoke.profiling.formats import csv_number, read_csv, read_json, reading
+from presmoke.profiling.matrix import sample_by_op_type
+from presmoke.profiling.records import (
+    NO_STEP,
+    Kind,
+    Link,
+    Links,
+    Op,
+    OpSeries,
+    Record,
+    Section,
+    StepTime,
+    add_records,
+    split_op_key,
+)
+
+STEP_COLUMNS = (
+    "Step",
+    "Computing",
+    "Communication(Not Overlapped)",
+    "Overlapped",
+    "Communication",
+    "Free",
+    "Stage",
+    "Bubble",
+    "Communication(Not Overlapped and Exclude Receive)",
+    "Preparing",
+)
+_P2P_PREFIXES = ("hcom_send", "hcom_receive", "hcom_batchsendrecv")
+
+decode_record = msgspec.json.Decoder(Record, strict=False).decode
+_decode_links = msgspec.json.Decoder(dict[str, Link], strict=False).decode
+
+
+def read_times(path: Path, *, flat: bool) -> dict[Section, OpSeries]:
+    ops, records = defaultdict(list), defaultdict(list)
+    for section, name, raw in _entries(path, flat):
+        try:
+            record = decode_record(raw)
+        except msgspec.DecodeError as error:
+            raise PresmokeError(f"{path}: {section.step}, {name}: {error}") from None
+        ops[section].append(Op(name, record.times, raw))
+        records[section].append(record)
+    return {section: OpSeries(ops[section], add_records(records[section])) for section in ops}
+
+
+def read_matrix(path: Path, *, flat: bool) -> dict[Section, dict[str, Links]]:
+    matrix: dict[Section, dict[str, Links]] = defaultdict(dict)
+    for section, name, raw in _entries(path, flat):
+        try:
+            matrix[section][name] = {_ends(key): link for key, link in _decode_links(raw).items()}
+        except (ValueError, msgspec.DecodeError) as error:
+            raise PresmokeError(f"{path}: {section.step}, {name}: {error}") from None
+    return {section: sample_by_op_type(ops) if flat else ops for section, ops in matrix.items()}
+
+
+def read_steps(path: Path) -> list[StepTime]:
+    with reading(path):
+        rows = read_csv(path, [(name,) for name in STEP_COLUMNS], required=1)
+        return [
+            StepTime(step or None, *(csv_number(value, path, line) for value in values))
+            for line, (step, *values) in rows
+        ]
+
+
+def _entries(path: Path, flat: bool) -> Iterator[tuple[Section, str, Raw]]:
+    """Every op but the totals. Bare msprof writes `flat` files, without steps and kinds."""
+    if flat:
+        for key, raw in read_json(path, dict[str, Raw]).items():
+            if not key.lower().startswith("total"):
+                name, group = split_op_key(key)
+                kind: Kind = "p2p" if name.lower().startswith(_P2P_PREFIXES) else "collective"
+                yield Section(NO_STEP, kind, group), name, raw
+        return
+    for step, kinds in read_json(path, dict[str, dict[Kind, dict[str, Raw]]]).items():
+        for kind, ops in kinds.items():
+            sections: dict[str, Section] = {}
+            for key, raw in ops.items():
+                if not key.startswith("Total"):
+                    name, group = split_op_key(key)
+                    if group not in sections:
+                        sections[group] = Section(step, kind, group)
+                    yield sections[group], name, raw
+
+
+@cache
+def _ends(key: str) -> tuple[int, int]:
+    if match := re.fullmatch(r"(\d{1,10})-(\d{1,10})", key):
+        return int(match[1]), int(match[2])
+    raise ValueError(f'"{key}" is not a link such as "0-1"')

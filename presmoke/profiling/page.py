@@ -1,0 +1,80 @@
+"""The findings page: one HTML file that needs nothing else."""
+
+import math
+from collections import defaultdict
+
+import jinja2
+from msgspec import Struct
+
+from presmoke.bundle import bundled
+from presmoke.model.profile import LinkSpeed
+from presmoke.profiling.analysis import Analysis
+from presmoke.profiling.console import count, duration, headline
+from presmoke.profiling.notes import rank_ranges
+
+MAX_CELLS_A_SIDE = 64
+MAX_ROWS = 64
+SHADES = 6
+
+
+class Cell(Struct, frozen=True):
+    """It shows the slowest of the `links` between two blocks of ranks."""
+
+    row: int
+    column: int
+    link: LinkSpeed
+    links: int
+    shade: int
+    slow: bool
+
+
+class HeatMap(Struct, frozen=True):
+    """`labels` has the first rank of each block."""
+
+    labels: list[int]
+    ranks_per_cell: int
+    fastest: float
+    cells: list[Cell]
+
+
+def heat_map(analysis: Analysis) -> HeatMap | None:
+    if not analysis.links:
+        return None
+    ranks = sorted({rank for link in analysis.links for rank in (link.source, link.target)})
+    per_cell = math.ceil(len(ranks) / MAX_CELLS_A_SIDE)
+    block = {rank: place // per_cell for place, rank in enumerate(ranks)}
+    slow = {finding.ranks for finding in analysis.findings if finding.kind == "slow_link"}
+    blocks = defaultdict(list)
+    for link in analysis.links:
+        blocks[block[link.source], block[link.target]].append(link)
+    fastest = max(link.gb_s for link in analysis.links) or 1.0
+    cells = []
+    for (row, column), links in blocks.items():
+        flagged = [link for link in links if (link.source, link.target) in slow]
+        shown = min(flagged or links, key=lambda link: link.gb_s)
+        shade = int(min(SHADES - 1, shown.gb_s / fastest * SHADES))
+        cells.append(Cell(row, column, shown, len(links), shade, bool(flagged)))
+    return HeatMap(ranks[::per_cell], per_cell, fastest, cells)
+
+
+def render_page(analysis: Analysis) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(bundled("templates") / "profile"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=count, duration=duration, headline=headline, ranges=rank_ranges
+    )
+    flagged = {f.ranks[0] for f in analysis.findings if f.kind in ("slow_rank", "low_overlap")}
+    shown = sorted(analysis.rank_times, key=lambda each: each.rank not in flagged)[:MAX_ROWS]
+    return environment.get_template("findings.html").render(
+        analysis=analysis,
+        heat=heat_map(analysis),
+        shades=SHADES,
+        flagged=flagged,
+        rank_times=sorted(shown, key=lambda each: each.rank),
+        groups=sorted(analysis.groups, key=lambda g: (-len(g.ranks), g.ranks))[:MAX_ROWS],
+    )
