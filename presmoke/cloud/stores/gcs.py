@@ -46,8 +46,14 @@ def gcs_access(environ: Mapping[str, str]) -> Access:
         return Access("gcs", options, (token,), bearer_token=token)
     if text := variable(environ, "GOOGLE_SERVICE_ACCOUNT_KEY"):
         return _with_key(text, None, options)
-    if path := variable(environ, *_KEY_FILE):
-        return _with_key_file(Path(path), options)
+    for name in _KEY_FILE:
+        if path := variable(environ, name):
+            # The value is not quoted: people put the key itself there, plain or in base64.
+            if not os.path.isfile(path):
+                raise PresmokeError(
+                    f"{name} names no file; if it holds a key, use GOOGLE_SERVICE_ACCOUNT_KEY"
+                )
+            return _with_key_file(Path(path), options)
     if emulator:
         return Access("gcs", options, bearer_token="emulator")
     login = in_home(environ, ".config/gcloud/application_default_credentials.json")
@@ -58,10 +64,6 @@ def gcs_access(environ: Mapping[str, str]) -> Access:
 
 
 def _with_key_file(path: Path, options: dict[str, str]) -> Access:
-    if str(path).startswith("{"):  # the error for a missing file would print it
-        raise PresmokeError(
-            "a variable that names a key file holds a key; put that in GOOGLE_SERVICE_ACCOUNT_KEY"
-        )
     return _with_key(read_text(path, limit=CREDENTIALS_FILE_LIMIT), path, options)
 
 

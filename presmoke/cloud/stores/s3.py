@@ -157,7 +157,7 @@ def _web_identity(environ: Mapping[str, str]) -> dict[str, str]:
     return role | options_from(
         environ,
         role_session_name=("AWS_ROLE_SESSION_NAME",),
-        sts_endpoint=("AWS_ENDPOINT_URL_STS",),
+        aws_endpoint_url_sts=("AWS_ENDPOINT_URL_STS",),
     )
 
 
@@ -186,7 +186,7 @@ def _profile(environ: Mapping[str, str], file: str) -> dict[str, str]:
     path = Path(moved) if moved else in_home(environ, f".aws/{file}")
     if path is None or not os.path.isfile(path):
         return {}
-    parser = configparser.RawConfigParser(strict=False)
+    parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
     lines = read_text(path, limit=CREDENTIALS_FILE_LIMIT).split("\n")
     try:
         parser.read_file(line.strip() for line in lines)
@@ -196,4 +196,6 @@ def _profile(environ: Mapping[str, str], file: str) -> dict[str, str]:
         raise PresmokeError(f"{path}: line {number} is not part of a valid profile") from None
     name = variable(environ, "AWS_PROFILE") or "default"
     sections = [each for each in parser.sections() if each.split() in ([name], ["profile", name])]
-    return {key: value for section in sections for key, value in parser[section].items()}
+    return {
+        key: value.strip("\"'") for section in sections for key, value in parser[section].items()
+    }

@@ -22,10 +22,10 @@ _CLIENT = {
     "user_agent": f"presmoke/{__version__}",
 }
 _RETRIES = {
-    "max_retries": 5,
+    "max_retries": 6,
     "retry_timeout": timedelta(minutes=10),
     "backoff": {
-        "init_backoff": timedelta(seconds=0.2),
+        "init_backoff": timedelta(seconds=0.4),
         "max_backoff": timedelta(seconds=1.5),
         "base": 2,
     },
