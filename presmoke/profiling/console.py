@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from presmoke.profiling.analysis import Analysis
+from presmoke.profiling.notes import count
 
 TOP_OPERATORS = 5
 MAX_FINDINGS = 20
@@ -46,10 +47,6 @@ def headline(analysis: Analysis) -> str:
     ]
     parts.append(count(len(analysis.findings), "finding") if analysis.findings else "no findings")
     return ", ".join(parts if analysis.complete else [*parts, "incomplete"])
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(microseconds: float) -> str:

@@ -159,7 +159,9 @@ def _framework_ranks(directories: list[RankDirectory], notes: Notes) -> dict[int
 
 def _devices(directory: RankDirectory, notes: Notes) -> list[Device]:
     devices = []
-    paths = [path for path in directory.path.glob("device_*") if path.name[7:].isdecimal()]
+    paths = [
+        path for path in directory.path.glob("device_*") if re.fullmatch(r"\d{1,6}", path.name[7:])
+    ]
     for path in paths:
         number = int(path.name[7:])
         with notes.gap_on_error(f"device {number}"):

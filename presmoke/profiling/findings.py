@@ -9,7 +9,7 @@ from statistics import median
 from presmoke.model.profile import Finding, LinkSpeed, RankTime
 from presmoke.profiling.cluster import Cluster
 from presmoke.profiling.matrix import Matrix, is_sample
-from presmoke.profiling.records import Kind, RankProfile, Times
+from presmoke.profiling.records import INSTANT, Kind, RankProfile, Times
 
 MIN_DELAY_MS = 10.0
 MIN_SHARE_OF_TIME = 0.05
@@ -83,7 +83,7 @@ def _meetings(ranks: Sequence[RankProfile], kind: Kind) -> dict[int, list[tuple[
         if len(by_rank) > 1:
             ordered = sorted(by_rank.values())
             for rank, waited in by_rank.items():
-                meetings[rank].append((_median_without(waited, ordered) - waited, waited))
+                meetings[rank].append((median_without(waited, ordered) - waited, waited))
     return meetings
 
 
@@ -92,7 +92,7 @@ def _waited(times: Times) -> float:
     return max(times.wait_ms, times.elapsed_ms - times.transit_ms)
 
 
-def _median_without(value: float, ordered: Sequence[float]) -> float:
+def median_without(value: float, ordered: Sequence[float]) -> float:
     """The median of the others. Among two or three, an outlier would shift its own yardstick."""
     place = bisect_left(ordered, value)
     low, high = (len(ordered) - 2) // 2, (len(ordered) - 1) // 2
@@ -107,7 +107,7 @@ def link_speeds(matrix: Matrix) -> tuple[LinkSpeed, ...]:
         for op, links in ops.items():
             counts, is_one_transfer = not is_sample(op), not op.endswith("-total")
             for (source, target), link in links.items():
-                if source == target or link.time_ms <= 0 or link.size_mb <= 0:
+                if source == target or link.time_ms < INSTANT or link.size_mb <= 0:
                     continue
                 key = source, target, link.transport
                 if counts:
@@ -127,7 +127,7 @@ def link_speeds(matrix: Matrix) -> tuple[LinkSpeed, ...]:
     speeds = []
     for key, (size, time) in sorted(moved.items()):
         peers = by_transport[key[2]]
-        usual = _median_without(bulk[key], peers) if key in bulk and len(peers) > 1 else None
+        usual = median_without(bulk[key], peers) if key in bulk and len(peers) > 1 else None
         speeds.append(LinkSpeed(*key, size, size / time, usual))
     return tuple(speeds)
 
@@ -155,9 +155,9 @@ def low_overlap(times: Sequence[RankTime], stages: Sequence[tuple[int, ...]]) ->
         shares = sorted(each.overlap for each in peers)
         hidden = sorted(each.overlapped_us for each in peers)
         for each in peers:
-            usual = _median_without(each.overlap, shares)
+            usual = median_without(each.overlap, shares)
             # In time as well as share: waiting for a slow rank lowers the share of the others.
-            usual_us = _median_without(each.overlapped_us, hidden)
+            usual_us = median_without(each.overlapped_us, hidden)
             lost_us = usual_us - each.overlapped_us
             if (
                 usual >= USUAL_OVERLAP

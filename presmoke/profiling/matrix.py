@@ -8,7 +8,7 @@ from functools import cache, reduce
 from msgspec.structs import replace
 
 from presmoke.profiling.groups import Groups
-from presmoke.profiling.notes import Notes
+from presmoke.profiling.notes import Notes, count
 from presmoke.profiling.records import Link, Links, RankProfile, Section, add_links, ratio
 
 Matrix = dict[Section, dict[str, Links]]
@@ -68,8 +68,8 @@ def merge_matrix(ranks: Sequence[RankProfile], groups: Groups, notes: Notes) -> 
                         merged[ends] = _with_exact_bandwidth(link)
     if unplaced:
         notes.warnings.append(
-            f"{len(unplaced)} links are left out of the matrix: they end at a rank that was not "
-            "profiled, and no metadata lists the members of their group"
+            f"{count(len(unplaced), 'link')} left out of the matrix: one end is a rank that was "
+            "not profiled, and no metadata lists the members of its group"
         )
     return matrix
 

@@ -25,8 +25,15 @@ _OUTPUT = "msprof-output"
 _DETOUR = "msprof-detour"
 
 
-def wrap(msprof: str | Path, argv: Sequence[str], profile_dir: Path, scratch: Path) -> list[str]:
-    """The command that runs `argv` under msprof, in any working directory.
+def wrap(
+    msprof: str | Path,
+    argv: Sequence[str],
+    profile_dir: Path,
+    scratch: Path,
+    *,
+    cwd: Path | None = None,
+) -> list[str]:
+    """The command that runs `argv` under msprof; in `cwd`, if given, wherever msprof starts it.
 
     msprof splits arguments again and refuses many characters in paths. So the command travels in
     a script, and a path that it might refuse is swapped for a temporary one until `finish`.
@@ -45,7 +52,8 @@ def wrap(msprof: str | Path, argv: Sequence[str], profile_dir: Path, scratch: Pa
     recorder = Path(__file__).with_name("record_exit.py")
     command = [sys.executable, "-I", "-S", str(recorder), str(scratch / _STATUS), *argv]
     script = home / "profiled-stage.sh"
-    script.write_bytes(os.fsencode(f"#!/bin/sh\nexec {shlex.join(command)}\n"))
+    enter = f"cd {shlex.quote(str(cwd.absolute()))} && " if cwd else ""
+    script.write_bytes(os.fsencode(f"#!/bin/sh\n{enter}exec {shlex.join(command)}\n"))
     script.chmod(0o700)
     # Through an interpreter, since the temporary directory may be mounted noexec.
     return [str(msprof), f"--output={output}", "/bin/bash", str(script)]

@@ -31,6 +31,10 @@ class Notes:
             self.gaps.append(message)
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def rank_ranges(ranks: Iterable[int]) -> str:
     """Such as `0-3, 6, 7`."""
     parts: list[str] = []

@@ -9,8 +9,8 @@ from msgspec import Struct
 from presmoke.bundle import bundled
 from presmoke.model.profile import LinkSpeed
 from presmoke.profiling.analysis import Analysis
-from presmoke.profiling.console import count, duration, headline
-from presmoke.profiling.notes import rank_ranges
+from presmoke.profiling.console import duration, headline
+from presmoke.profiling.notes import count, rank_ranges
 
 MAX_CELLS_A_SIDE = 64
 MAX_ROWS = 64

@@ -18,6 +18,8 @@ RankId = Annotated[int, Meta(ge=0, lt=2**20)]
 
 TOTAL = "Total Op Info"
 NO_STEP = "step"
+# A time below this counts as none, and is not divided by.
+INSTANT = 1e-15
 
 
 class Times(Struct, frozen=True, gc=False):
@@ -118,7 +120,7 @@ class RankProfile(Struct, frozen=True):
 
 def ratio(part: float, whole: float) -> float:
     """A quotient as the profiler writes it."""
-    return round(part / whole, 4) if abs(whole) >= 1e-15 else 0.0
+    return round(part / whole, 4) if abs(whole) >= INSTANT else 0.0
 
 
 def op_key(name: str, group: str) -> str:
