@@ -1,0 +1,166 @@
+"""`presmoke analyze` against `msprof-analyze cluster -m all`: agreement, time and memory.
+
+    python -m benchmarks.analysis [--quick]
+
+The peer is installed into an environment of its own. Both run as commands, start-up included.
+Exits with 1 if they disagree or, at full size, if a target is missed.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.cluster_profile import Faults, generate
+from presmoke.bundle import bundled
+from tests.profiling.agreement import differences
+
+PEER = "msprof-analyze==26.2.0"
+OUTPUT = "cluster_analysis_output"
+STEPS = 2
+MIN_SPEEDUP = 10.0
+MAX_GROWTH = 1.3
+# A child's peak memory starts at that of its parent, so a bare interpreter does the measuring.
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+
+
+class Cost(NamedTuple):
+    """Memory is the peak of the largest process, which flatters the peer: it runs several."""
+
+    seconds: float
+    megabytes: float
+
+
+def install_peer(environment: Path) -> Path:
+    program = environment / "bin" / "msprof-analyze"
+    if not program.exists():
+        print(f"installing {PEER} into {environment}", flush=True)
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([environment / "bin" / "pip", "install", "--quiet", PEER], check=True)
+    return program
+
+
+def measure(out: Path, *command: str | Path) -> Cost:
+    shutil.rmtree(out, ignore_errors=True)
+    out.mkdir()
+    argv = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
+    done = subprocess.run(argv, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"{' '.join(argv[4:])} exited with {done.returncode}:\n{done.stderr[-2000:]}")
+    seconds, kibibytes = done.stdout.split()
+    return Cost(float(seconds), int(kibibytes) * 1024 / 1e6)
+
+
+def run_ours(profile: Path) -> Cost:
+    out = profile.with_suffix(".ours")
+    return measure(out, sys.executable, "-m", "presmoke", "analyze", profile, "--out", out)
+
+
+def run_peer(peer: Path, profile: Path) -> Cost:
+    out = profile.with_suffix(".peer")
+    return measure(out, peer, "cluster", "-d", profile, "-m", "all", "-o", out)
+
+
+def typical(costs: list[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def ring_profile(work: Path) -> Path:
+    variables = {
+        "ASCEND_RT_VISIBLE_DEVICES": "0,1",
+        "BUILD_DIR": str(work / "ring-build"),
+        "PRESMOKE_PROFILE_DIR": str(work / "ring"),
+    }
+    program = bundled("cases") / "collective" / "ring_allreduce" / "ring.py"
+    subprocess.run(
+        [sys.executable, "-B", program], env=os.environ | variables, check=True, capture_output=True
+    )
+    return work / "ring"
+
+
+def agree(profile: Path, planted: list[tuple[str, list[int]]]) -> bool:
+    """Whether the latest outputs for `profile` match, and our findings are those planted."""
+    ours = profile.with_suffix(".ours")
+    found = differences(profile.with_suffix(".peer") / OUTPUT, ours / OUTPUT)
+    findings = json.loads((ours / "findings.json").read_text())["findings"]
+    if (noticed := [(each["kind"], each["ranks"]) for each in findings]) != planted:
+        found.append(f"planted {planted}, found {noticed}")
+    verdict = f"{len(found)} DIFFERENCES" if found else f"equal output, {len(planted)} findings"
+    print(f"{profile.name:<24}{verdict}", *found[:10], sep="\n  ", flush=True)
+    return not found
+
+
+def check_agreement(peer: Path, work: Path) -> bool:
+    faults = Faults(slow_rank=5, slow_link=(2, 3))
+    planted = [("slow_rank", [5]), ("slow_link", [2, 3])]
+    results = []
+    for profile, expected in (
+        (ring_profile(work), []),
+        (generate(work / "text", 16, STEPS, 24), []),
+        (generate(work / "database", 16, STEPS, 24, database=True), []),
+        (generate(work / "text-planted", 16, STEPS, 24, faults=faults), planted),
+        (generate(work / "database-planted", 16, STEPS, 24, database=True, faults=faults), planted),
+    ):
+        run_ours(profile)
+        run_peer(peer, profile)
+        results.append(agree(profile, expected))
+    return all(results)
+
+
+def compare_cost(peer: Path, work: Path, *, quick: bool) -> bool:
+    ranks, ops, repeats = (4, 12, 1) if quick else (128, 100, 3)
+    small = generate(work / f"{ranks}-ranks", ranks, STEPS, ops)
+    rounds = [(run_ours(small), run_peer(peer, small)) for _ in range(repeats)]
+    ours, theirs = (typical(list(costs)) for costs in zip(*rounds, strict=True))
+    agreed = agree(small, [])
+    large = generate(work / f"{10 * ranks}-ranks", 10 * ranks, STEPS, ops)
+    scaled = typical([run_ours(large) for _ in range(repeats)])
+
+    print(f"\n{STEPS} steps of {ops} ops; median of {repeats}")
+    for name, size, cost in (
+        ("msprof-analyze", ranks, theirs),
+        ("presmoke", ranks, ours),
+        ("presmoke", 10 * ranks, scaled),
+    ):
+        print(f"{name:<16}{size:>5} ranks {cost.seconds:8.2f} s {cost.megabytes:7.0f} MB")
+    speedup, memory = theirs.seconds / ours.seconds, ours.megabytes / theirs.megabytes
+    growth = scaled.seconds / 10 / ours.seconds
+    targets = (
+        ("speed, times the peer's", speedup, f"at least {MIN_SPEEDUP:g}", speedup >= MIN_SPEEDUP),
+        ("memory, times the peer's", memory, "below 1", memory < 1),
+        ("time per rank, at 10x ranks", growth, f"at most {MAX_GROWTH:g}", growth <= MAX_GROWTH),
+    )
+    print()
+    for name, value, target, met in targets:
+        verdict = "not judged at this size" if quick else "met" if met else "MISSED"
+        print(f"{name:<30}{value:6.2f}  ({target}: {verdict})")
+    return agreed and (quick or all(met for *_, met in targets))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Compare presmoke analyze with msprof-analyze.")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it works")
+    parser.add_argument("--peer-env", type=Path, help="keep the peer here (default: temporary)")
+    args = parser.parse_args()
+    os.umask(0o022)  # The peer refuses input that others may write to.
+    with tempfile.TemporaryDirectory(prefix="presmoke-analysis-") as name:
+        work = Path(name)
+        peer = install_peer(args.peer_env or work / "peer")
+        results = check_agreement(peer, work), compare_cost(peer, work, quick=args.quick)
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
