@@ -112,7 +112,7 @@ def test_each_reference_catches_a_bug_in_its_kernel(starter):
         starter.edit(*bug)
     results = starter.run("--arch", "dav-3510", "--retries", "0", "--exclude", "collective/")
     assert starter.process.returncode == 1
-    assert having("FAIL", results) == {*BUGS, "vector/add[SIZE=1]"}
+    assert having("FAIL", results) == {*BUGS, "vector/add[SIZE=1]", "vector/add[SIZE=65536]"}
     assert starter.logs().count(", expected ") >= len(BUGS)
 
 
