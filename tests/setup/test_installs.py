@@ -49,7 +49,7 @@ def test_an_installed_presmoke_runs_init_and_the_gate_elsewhere(tmp_path, wheelh
         author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         for command in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
             run("git", *command, cwd=checkout)
-        requirement = f"presmoke @ git+{checkout.as_uri()}"
+        requirement = f"git+{checkout.as_uri()}"
     run(BARE_PYTHON, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
     run(*pip, "--python", "venv/bin/python", "install", "--no-compile", requirement, cwd=tmp_path)
     checkout.rename(tmp_path / "gone")
