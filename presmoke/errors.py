@@ -6,6 +6,8 @@ from collections.abc import Iterable
 class PresmokeError(Exception):
     """A problem that the user can fix: printed as `error: <message>`, never as a traceback."""
 
+    prefix = "error"
+
 
 def closest(word: str, candidates: Iterable[str]) -> str | None:
     """The candidate that `word` most likely misspells."""

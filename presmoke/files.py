@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,3 +46,20 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+def remove_tree(path: Path) -> None:
+    """Remove whatever `path` is. Symlinks are removed, never followed."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        # Operator packages install their directories read-only.
+        path.chmod(0o700)
+        for parent, directories, _ in os.walk(path):
+            for below in (Path(parent, name) for name in directories):
+                if not below.is_symlink():
+                    below.chmod(0o700)
+        shutil.rmtree(path)

@@ -1,0 +1,1 @@
+"""Read npu-smi, choose the pool, and lease cards host-wide."""

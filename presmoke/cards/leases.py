@@ -1,0 +1,164 @@
+"""Grant cards to the leases of one run, in fair competition with every other run on the host."""
+
+import hashlib
+import itertools
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from presmoke.cards.lock_dir import LockDir, user_name
+from presmoke.cards.locks import SharedLock
+from presmoke.model.card import Card
+
+POLL_INTERVAL_S = 0.02
+
+# Above the ephemeral ports, in steps of what HCCL takes for one job.
+FIRST_HCCL_PORT = 61000
+PORTS_PER_JOB = 32
+PORT_RANGES = 140
+
+
+@dataclass
+class _Request:
+    candidates: Sequence[SharedLock]
+    count: int
+    label: str
+    seen_free: set[SharedLock] = field(default_factory=set)
+
+
+@dataclass
+class Lease:
+    locks: list[SharedLock]
+    cards: tuple[int, ...]
+    base_port: int | None = None
+    follows_another_run: bool = False
+    """Someone else held one of its locks since this run last did."""
+
+    @property
+    def descriptors(self) -> list[int]:
+        return [descriptor for lock in self.locks for descriptor in lock.descriptors]
+
+
+def device_variables(cards: Sequence[int]) -> dict[str, str]:
+    """The runtime wants ascending ids, and numbers the cards that it is shown from 0."""
+    visible = ",".join(map(str, sorted(cards)))
+    return {
+        "ASCEND_RT_VISIBLE_DEVICES": visible,
+        "ASCEND_VISIBLE_DEVICES": visible,
+        "ASCEND_DEVICE_ID": "0",
+        "NPU_DEVICE_ID": "0",
+    }
+
+
+class LeaseDesk:
+    """Requests wait here until `poll` can grant them, all or nothing, in order of arrival.
+
+    A request for several cards lets others pass while it could not start anyway. Once enough of
+    its candidates have come free at some time, it keeps them all from everyone else until it
+    has its share. Only one run does that at a time, so two cannot block each other.
+    """
+
+    def __init__(
+        self, lock_dir: LockDir, cards: Sequence[Card], project: Path, slots_per_card: int = 1
+    ) -> None:
+        self._lock_dir = lock_dir
+        self._slots_per_card = slots_per_card
+        self._who = f"pid {os.getpid()} of {user_name()} on {socket.gethostname()} in {project}"
+        self._cards = {card.id: SharedLock(lock_dir, card.lock_names) for card in cards}
+        self._card_of = {lock: card_id for card_id, lock in self._cards.items()}
+        self._paths: dict[str, SharedLock] = {}
+        self._gathering = SharedLock(lock_dir, ["gathering"])
+        self._requests: dict[int, _Request] = {}
+        self._queued: set[SharedLock] = set()
+        self.leases: dict[int, Lease] = {}
+        for lock in self._cards.values():
+            lock.check()
+
+    def request_cards(self, lease: int, candidates: Sequence[int], count: int, label: str) -> None:
+        self._requests[lease] = _Request([self._cards[i] for i in candidates], count, label)
+
+    def request_paths(self, lease: int, paths: Sequence[str], label: str) -> None:
+        for path in set(paths) - self._paths.keys():
+            digest = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+            self._paths[path] = SharedLock(self._lock_dir, [f"path-{digest}"])
+        locks = [self._paths[path] for path in sorted(set(paths))]
+        self._requests[lease] = _Request(locks, len(locks), label)
+
+    def release(self, lease: int) -> None:
+        """End a lease or withdraw a request."""
+        self._requests.pop(lease, None)
+        if held := self.leases.pop(lease, None):
+            for lock in held.locks:
+                lock.give_back()
+
+    def close(self) -> None:
+        for lease in [*self._requests, *self.leases]:
+            self.release(lease)
+        self.poll()
+
+    @property
+    def is_waiting(self) -> bool:
+        """If so, poll again soon: nothing tells us when another run lets go."""
+        return bool(self._requests)
+
+    def poll(self) -> list[int]:
+        """Grant what can be granted. Returns the new keys of `leases`."""
+        granted = []
+        reserved: set[SharedLock] = set()
+        queued: set[SharedLock] = set()
+        for lease, request in list(self._requests.items()):
+            available = (c for c in request.candidates if c not in reserved and self._take(c))
+            taken = list(itertools.islice(available, request.count))
+            if len(taken) == request.count:
+                self.leases[lease] = self._grant(taken, self._requests.pop(lease))
+                granted.append(lease)
+                continue
+            for lock in taken:
+                lock.give_back()
+            request.seen_free.update(taken)
+            if len(request.seen_free) < request.count:
+                queued |= {c for c in request.candidates if not c.users} - request.seen_free
+            elif not reserved and (self._gathering.users or self._gathering.take()):
+                reserved.update(request.candidates)
+        if self._gathering.users and not reserved:
+            self._gathering.give_back()
+        self._stand_in_queues(queued | reserved)
+        return granted
+
+    def obstacles(self) -> Iterator[tuple[str, str]]:
+        """What the waiting requests want that other runs hold, and who those are."""
+        names = {lock: f"card {card_id}" for card_id, lock in self._cards.items()}
+        names.update({lock: path for path, lock in self._paths.items()})
+        requests = self._requests.values()
+        wanted = {lock for r in requests for lock in r.candidates if lock not in r.seen_free}
+        for lock, name in names.items():
+            if lock in wanted and not lock.users and not lock.holder.startswith(self._who):
+                yield name, lock.holder
+
+    def _take(self, lock: SharedLock) -> bool:
+        if lock not in self._card_of:
+            # One of our groups may wait for another, so it must not queue behind a third party.
+            return lock.take(in_turn=not lock.users)
+        return lock.users < self._slots_per_card and lock.take()
+
+    def _grant(self, locks: list[SharedLock], request: _Request) -> Lease:
+        before = [lock.sign(f"{self._who} ({request.label})") for lock in locks]
+        cards = tuple(sorted(self._card_of[lock] for lock in locks if lock in self._card_of))
+        lease = Lease(locks, cards)
+        lease.follows_another_run = not all(who.startswith(self._who) for who in before)
+        for index in range(PORT_RANGES if len(cards) > 1 else 0):
+            ports = SharedLock(self._lock_dir, [f"ports-{index}"])
+            if ports.take():
+                lease.locks.append(ports)
+                lease.base_port = FIRST_HCCL_PORT + index * PORTS_PER_JOB
+                break
+        return lease
+
+    def _stand_in_queues(self, locks: set[SharedLock]) -> None:
+        for lock in self._queued - locks:
+            lock.leave_queue()
+        for lock in locks:
+            lock.queue()
+        self._queued = locks

@@ -1,0 +1,122 @@
+"""The directory in which all users and checkouts of a host meet.
+
+Its files are never unlinked, and a lock is released only by closing it: `LOCK_UN` would also
+unlock the copies that keepers hold.
+"""
+
+import errno
+import fcntl
+import os
+import pwd
+import stat
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from presmoke.errors import PresmokeError
+
+_SAFELY = os.O_NOFOLLOW | os.O_NONBLOCK
+MAX_NOTE_BYTES = 8192
+
+
+class LockDir:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._ready = False
+
+    def open(self, name: str) -> int:
+        """A descriptor of the shared file `name`, which is made usable for all if it is new."""
+        self._prepare()
+        try:
+            try:
+                descriptor = self._open_or_create(self.path / name)
+            except PermissionError:
+                time.sleep(0.1)  # Its maker may be between creating it and opening it up.
+                descriptor = self._open_or_create(self.path / name)
+        except OSError as error:
+            cause = "is a symlink, which is not followed" if error.errno == errno.ELOOP else ""
+            raise self._unusable(self.path / name, cause or str(error.strerror)) from None
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+            os.close(descriptor)
+            raise self._unusable(self.path / name, "is not a plain file of its own")
+        return descriptor
+
+    def try_lock(self, name: str) -> int | None:
+        """A descriptor that holds the lock, or None while someone else does."""
+        descriptor = self.open(name)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(descriptor)
+            if isinstance(error, BlockingIOError):
+                return None
+            raise self._unusable(self.path / name, str(error.strerror)) from None
+        return descriptor
+
+    def read(self, name: str) -> str:
+        """Empty where there is nothing to read."""
+        try:
+            descriptor = os.open(self.path / name, os.O_RDONLY | _SAFELY)
+        except OSError:
+            return ""
+        try:
+            return read_note(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def _prepare(self) -> None:
+        if self._ready:
+            return
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                self.path.mkdir()
+                self.path.chmod(0o1777)
+            in_public_place = self.path.parent.stat().st_mode & stat.S_IWOTH
+        except OSError as error:
+            raise self._unusable(self.path, str(error.strerror)) from None
+        if self.path.is_symlink() and in_public_place:
+            raise self._unusable(self.path, "is a symlink that anyone could have planted")
+        self._ready = True
+
+    @staticmethod
+    def _open_or_create(path: Path) -> int:
+        # In a sticky directory, O_CREAT is refused on another user's file even when it exists.
+        while True:
+            try:
+                return os.open(path, os.O_RDWR | _SAFELY)
+            except PermissionError:
+                return os.open(path, os.O_RDONLY | _SAFELY)  # Enough for flock.
+            except FileNotFoundError:
+                with suppress(FileExistsError):
+                    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL | _SAFELY)
+                    os.fchmod(descriptor, 0o666)
+                    return descriptor
+
+    @staticmethod
+    def _unusable(path: Path, cause: str) -> PresmokeError:
+        return PresmokeError(
+            f"cannot use the card lock {path}: {cause}. All users of this host must be able to "
+            "open the same lock files (mode 666, in a directory of mode 1777); see --card-lock-dir"
+        )
+
+
+def read_note(descriptor: int) -> str:
+    try:
+        return os.pread(descriptor, MAX_NOTE_BYTES, 0).decode(errors="replace").partition("\n")[0]
+    except OSError:
+        return ""
+
+
+def write_note(descriptor: int, text: str) -> None:
+    """One write and no truncation, so that a reader never finds the file empty."""
+    line = text.replace("\n", " ").encode(errors="replace")[: MAX_NOTE_BYTES - 1]
+    os.pwrite(descriptor, line + b"\n", 0)
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"uid {os.getuid()}"

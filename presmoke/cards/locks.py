@@ -1,0 +1,87 @@
+"""A host-wide lock that several leases of one run can share, and that others can queue for."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from presmoke.cards.lock_dir import LockDir, read_note, write_note
+
+# A waiter that was suspended must not keep a free card from everyone.
+STALE_TURN_S = 3.0
+
+
+class SharedLock:
+    """Holds an flock on each of its files while it has users.
+
+    A run that waits for it holds its *turn* file. Nobody takes the lock while another has the
+    turn, so a run that takes it back at once after each release cannot starve the others.
+    """
+
+    def __init__(self, lock_dir: LockDir, names: Sequence[str]) -> None:
+        self._lock_dir = lock_dir
+        self._files = [f"{name}.lock" for name in names]
+        self._turn_file = f"{names[0]}.turn"
+        self._turn: int | None = None
+        self.descriptors: list[int] = []
+        self.users = 0
+
+    def check(self) -> None:
+        """Raise now if the files cannot be used."""
+        for name in (*self._files, self._turn_file):
+            os.close(self._lock_dir.open(name))
+
+    def take(self, *, in_turn: bool = True) -> bool:
+        if in_turn and self._is_anothers_turn():
+            return False
+        while len(self.descriptors) < len(self._files):
+            descriptor = self._lock_dir.try_lock(self._files[len(self.descriptors)])
+            if descriptor is None:
+                self._close()
+                return False
+            self.descriptors.append(descriptor)
+        self.users += 1
+        return True
+
+    def give_back(self) -> None:
+        self.users -= 1
+        if not self.users:
+            self._close()
+
+    def sign(self, holder: str) -> str:
+        """Tell waiters who holds the lock. Returns who held it before."""
+        before = read_note(self.descriptors[0])
+        for descriptor in self.descriptors:
+            with suppress(OSError):  # A file that we may only read locks just as well.
+                write_note(descriptor, holder)
+        return before
+
+    @property
+    def holder(self) -> str:
+        return self._lock_dir.read(self._files[0]) or "another run"
+
+    def queue(self) -> None:
+        """Take the turn if it is free. Call it again and again while waiting."""
+        if self._turn is None:
+            self._turn = self._lock_dir.try_lock(self._turn_file)
+        if self._turn is not None:
+            with suppress(OSError):
+                os.utime(self._turn)
+
+    def leave_queue(self) -> None:
+        if self._turn is not None:
+            os.close(self._turn)
+            self._turn = None
+
+    def _is_anothers_turn(self) -> bool:
+        if self._turn is not None:
+            return False
+        descriptor = self._lock_dir.try_lock(self._turn_file)
+        if descriptor is not None:
+            os.close(descriptor)
+            return False
+        return time.time() - os.lstat(self._lock_dir.path / self._turn_file).st_mtime < STALE_TURN_S
+
+    def _close(self) -> None:
+        while self.descriptors:
+            os.close(self.descriptors.pop())

@@ -1,0 +1,169 @@
+"""Choose the cards of a run."""
+
+import grp
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from presmoke.cards.notes import Notes
+from presmoke.cards.survey import Survey, unseen_card
+from presmoke.errors import PresmokeError
+from presmoke.model.card import Card, name_cards
+from presmoke.model.chips import arch_of_chip
+from presmoke.settings.table import Settings
+from presmoke.settings.values import CardChoice
+
+VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
+
+
+class Pool(Struct, frozen=True):
+    cards: tuple[Card, ...] = ()
+    """What the run asked for, spare and excluded cards included."""
+    others: tuple[Card, ...] = ()
+    """What it did not ask for. `excluded` says why."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def usable(self) -> tuple[Card, ...]:
+        return tuple(card for card in self.cards if not card.spare and not card.excluded)
+
+    def require_a_card(self) -> None:
+        if not self.usable:
+            reasons = [f"card {c.id}: {c.excluded}" for c in self.cards + self.others if c.excluded]
+            cause = "; ".join(reasons) or f"{VISIBLE_DEVICES} names none"
+            raise PresmokeError(f"no usable card: {cause}")
+
+
+def virtual_card(card_id: int, namespace: str = "") -> Card:
+    return Card(id=card_id, virtual=True, lock_names=(f"virtual{namespace}-{card_id}",))
+
+
+def choose_pool(
+    settings: Settings, found: Survey, environ: Mapping[str, str], notes: Notes, namespace: str = ""
+) -> Pool:
+    """`namespace` gives a host virtual cards that no other shares."""
+    warnings = [f"npu-smi: {found.error}"] if found.error else []
+    choice, source = settings.cards, settings.source("cards")
+    if choice is None and settings.primary_card is not None:
+        choice, source = CardChoice(ids=(settings.primary_card,)), settings.source("primary_card")
+        if unused := [card.id for card in found.cards if card.id != settings.primary_card]:
+            warnings.append(
+                f"{source} limits the run to card {settings.primary_card}, and leaves "
+                f"{name_cards(unused)} unused; NPU_CARDS=auto takes them all"
+            )
+    if choice is None or choice == CardChoice():
+        virtual, ids, left_out = _choose_automatically(settings, found, environ, warnings)
+    else:
+        virtual, ids = bool(choice.virtual), list(choice.ids or range(choice.virtual))
+        left_out = {card.id: f"not in {source}" for card in found.cards if card.id not in ids}
+
+    spares = [card_id for card_id in settings.retry_cards or () if card_id not in ids]
+    if virtual:
+        cards = [virtual_card(card_id, namespace) for card_id in ids + spares]
+    else:
+        cards = look_up(ids, found, source)
+        cards += look_up(spares, found, settings.source("retry_cards"))
+    cards = [_assess(replace(card, spare=card.id in spares), settings, notes) for card in cards]
+    _check_device_files([card for card in cards if not card.excluded and not card.virtual], found)
+
+    known = {card.id: card for card in found.cards}
+    others = [
+        replace(known.get(card_id) or virtual_card(card_id), excluded=reason)
+        for card_id, reason in left_out.items()
+        if card_id not in spares
+    ]
+    return Pool(tuple(cards), tuple(others), (*warnings, *_remarks(cards, settings)))
+
+
+def _choose_automatically(
+    settings: Settings, found: Survey, environ: Mapping[str, str], warnings: list[str]
+) -> tuple[bool, list[int], dict[int, str]]:
+    """Whether the cards are virtual, their ids, and why others are left out."""
+    visible = _inherited_cards(environ, warnings)
+    fallback = settings.fallback_cards
+    virtual = False
+    if found.cards:
+        ids = [card.id for card in found.cards]
+    elif fallback and not found.has_driver:
+        virtual, ids = bool(fallback.virtual), list(fallback.ids or range(fallback.virtual))
+    elif fallback and settings.primary_card is None:
+        raise PresmokeError(
+            f"npu-smi is installed but finds no card ({found.error}). The fallback cards are "
+            f"only for hosts without a driver; to use them anyway, pass --cards {fallback}"
+        )
+    elif visible is not None:
+        ids = visible
+    else:
+        ids = [settings.primary_card or 0]
+        warnings.append(
+            f"found no card, so card {ids[0]} is assumed. Name the cards with --cards, "
+            "or try the cases without hardware with --cards virtual:4"
+        )
+
+    left_out = dict.fromkeys(found.outside_glob, f"not in {settings.source('card_dev_glob')}")
+    for card_id in ids if visible is not None else ():
+        if card_id not in (visible or ()):
+            left_out[card_id] = f"not in the inherited {VISIBLE_DEVICES}"
+    return virtual, [card_id for card_id in ids if card_id not in left_out], left_out
+
+
+def _inherited_cards(environ: Mapping[str, str], warnings: list[str]) -> list[int] | None:
+    """Read as the runtime does, which stops at the first stray character."""
+    if VISIBLE_DEVICES not in environ:
+        return None
+    value = environ[VISIBLE_DEVICES].strip()
+    match = re.match(r"[0-9]{1,5}(,[0-9]{1,5})*", value)
+    valid = match[0] if match else ""
+    if valid != value:
+        warnings.append(f'of {VISIBLE_DEVICES}="{value}", the runtime reads only "{valid}"')
+    return sorted({int(word) for word in valid.split(",") if word})
+
+
+def look_up(ids: Sequence[int], found: Survey, source: str) -> list[Card]:
+    known = {card.id: card for card in found.cards}
+    unknown = [card_id for card_id in ids if card_id not in known]
+    if unknown and found.from_npu_smi:
+        existing = ", ".join(f"{c.id} (NPU {c.npu_id} chip {c.chip_id})" for c in found.cards)
+        raise PresmokeError(
+            f"{source}: this host has no {name_cards(unknown)}. Cards are named by logic id, "
+            f"not by the NPU ID in npu-smi. The logic ids here are {existing}"
+        )
+    return [known.get(card_id) or unseen_card(card_id) for card_id in ids]
+
+
+def _assess(card: Card, settings: Settings, notes: Notes) -> Card:
+    note = notes.read(card)
+    excluded = note.disabled
+    if card.health and card.health.lower() in map(str.lower, settings.exclude_health):
+        excluded = f"health is {card.health}"
+    return replace(card, excluded=excluded, suspect=note.is_suspect)
+
+
+def _check_device_files(cards: Sequence[Card], found: Survey) -> None:
+    for card in cards:
+        file = found.device_files.get(card.id)
+        if file and file.exists() and not os.access(file, os.R_OK | os.W_OK):
+            gid = file.stat().st_gid
+            try:
+                group = grp.getgrgid(gid).gr_name
+            except KeyError:
+                group = str(gid)
+            raise PresmokeError(
+                f"{file}: this user may not open it. It belongs to the group {group}: "
+                "add the user to that group and log in again"
+            )
+
+
+def _remarks(cards: Sequence[Card], settings: Settings) -> list[str]:
+    remarks = [f"card {card.id} is left out: {card.excluded}" for card in cards if card.excluded]
+    usable = [card for card in cards if not card.excluded]
+    if suspects := [card.id for card in usable if card.suspect]:
+        remarks.append(f"using {name_cards(suspects)} last, after a recent quarantine")
+    for card in usable:
+        if (arch := arch_of_chip(card.name)) not in (None, settings.arch):
+            remarks.append(f"card {card.id} is a {card.name}, which is {arch}, not {settings.arch}")
+            break
+    return remarks

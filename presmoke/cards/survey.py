@@ -1,0 +1,125 @@
+"""What cards this machine shows, through npu-smi and its device files."""
+
+import glob
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from presmoke.cards.npu_smi import Chip, error_line, parse_info, parse_list, parse_map
+from presmoke.keeper.client import Keepers
+from presmoke.model.card import Card
+
+
+class NpuSmi:
+    """Calls npu-smi. It hangs when the driver does, so after one hang it is left alone."""
+
+    def __init__(self, keepers: Keepers, environ: Mapping[str, str], timeout: float) -> None:
+        self._keepers = keepers
+        self._environ = environ
+        self._timeout = timeout
+        self.program = shutil.which("npu-smi", path=environ.get("PATH"))
+        self.hung = False
+
+    def info(self, *flags: str) -> str:
+        if self.program is None:
+            return "npu-smi is not installed"
+        if not self.hung:
+            argv = [self.program, "info", *flags]
+            text, outcome = self._keepers.capture(argv, self._environ, self._timeout)
+            self.hung = outcome.ending == "timed_out"
+            if not self.hung:
+                return text.decode(errors="replace") or outcome.problem or ""
+        return f"npu-smi gave no answer within {self._timeout:g} s"
+
+
+class Survey(Struct, frozen=True, kw_only=True):
+    cards: tuple[Card, ...] = ()
+    from_npu_smi: bool = False
+    """Whether the cards are all that exist, so that an id can be checked against them."""
+    has_driver: bool = False
+    """npu-smi or a device file is here, so the machine is meant to have cards."""
+    device_files: dict[int, Path] = {}
+    outside_glob: frozenset[int] = frozenset()
+    text: str = ""
+    error: str | None = None
+
+
+def survey(npu_smi: NpuSmi, device_glob: str) -> Survey:
+    text = npu_smi.info()
+    chips = parse_info(text)
+    error = error_line(text) if npu_smi.program and not chips else None
+    mapped = parse_map(npu_smi.info("-m"))
+    chips = chips or mapped or parse_list(npu_smi.info("-l"))
+
+    matched = {Path(name) for name in glob.glob(device_glob)}
+    files = dict(enumerate(_device_files(matched)))
+    by_id = _with_logic_ids(chips, mapped)
+    if chips and sorted(by_id) != list(files):
+        files = {}  # The two views disagree, so a file cannot be matched to a chip.
+    cards = [_card(i, by_id.get(i), files.get(i)) for i in sorted(by_id or files)]
+    return Survey(
+        cards=tuple(cards),
+        from_npu_smi=bool(chips),
+        has_driver=bool(npu_smi.program or matched),
+        device_files=files,
+        outside_glob=frozenset(i for i, file in files.items() if file not in matched),
+        text=text,
+        error=error,
+    )
+
+
+def cards_in(text: str, known: Sequence[Card]) -> tuple[Card, ...]:
+    """The cards of a later `npu-smi info`, under the logic ids that the survey found."""
+    ids = {(card.npu_id, card.chip_id): card.id for card in known}
+    chips = [chip for chip in parse_info(text) if (chip.npu_id, chip.chip_id) in ids]
+    return tuple(_card(ids[chip.npu_id, chip.chip_id], chip, None) for chip in chips)
+
+
+def unseen_card(card_id: int) -> Card:
+    """A card that the user vouches for."""
+    return _card(card_id, None, None)
+
+
+def _device_files(matched: set[Path]) -> list[Path]:
+    """A logic id is a rank among all device files, also where the glob picks only some."""
+    numbered: dict[Path, int] = {}
+    for file in matched:
+        if file not in numbered and (match := re.fullmatch(r"(.*?)[0-9]+", file.name)):
+            for sibling in file.parent.glob(f"{glob.escape(match[1])}[0-9]*"):
+                if (number := sibling.name.removeprefix(match[1])).isdecimal():
+                    numbered[sibling] = int(number)
+    return sorted(numbered, key=lambda file: (numbered[file], file))
+
+
+def _with_logic_ids(chips: Sequence[Chip], mapped: Sequence[Chip]) -> dict[int, Chip]:
+    ids = {(chip.npu_id, chip.chip_id): chip.logic_id for chip in mapped}
+    known = {i: c for c in chips if (i := ids.get((c.npu_id, c.chip_id))) is not None}
+    return known or dict(enumerate(chips))
+
+
+def _card(card_id: int, chip: Chip | None, device_file: Path | None) -> Card:
+    # Containers number their cards differently, so the logic id is the last choice for a lock.
+    names = []
+    if chip and chip.bus_id and re.fullmatch(r"[0-9A-Fa-f]+(:[0-9A-Fa-f.]+)+", chip.bus_id):
+        names.append(f"pci-{chip.bus_id.lower()}-chip{chip.chip_id}")
+    if device_file:
+        names.append(device_file.name)
+    lock_names = tuple(names) or (f"card-{card_id}",)
+    if chip is None:
+        return Card(id=card_id, lock_names=lock_names)
+    return Card(
+        id=card_id,
+        npu_id=chip.npu_id,
+        chip_id=chip.chip_id,
+        name=chip.name,
+        health=chip.health,
+        memory_used_mb=chip.memory_used_mb,
+        memory_total_mb=chip.memory_total_mb,
+        power_w=chip.power_w,
+        utilisation=chip.utilisation,
+        pids=chip.pids,
+        lock_names=lock_names,
+    )

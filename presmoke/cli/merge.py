@@ -1,0 +1,41 @@
+"""Give one run directory and one verdict for the runs of --shard."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from presmoke.cli.runs import local_run, publish
+from presmoke.errors import PresmokeError
+from presmoke.record.directory import start_journal
+from presmoke.record.fold import fold, load_run
+from presmoke.record.merge import merge_runs
+from presmoke.report.console import Console
+from presmoke.report.templates import Templates
+from presmoke.settings.load import add_flags, load_settings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="a run directory or an upload's URL")
+    parser.add_argument("--out", required=True, metavar="DIR", help="the merged run directory")
+    add_flags(parser, ["project_root", "template_dir"])
+
+
+def execute(args: argparse.Namespace) -> int:
+    console = Console()
+    templates = Templates(
+        load_settings(vars(args), os.environ, args.home).template_dir, console.warn
+    )
+    out = Path(os.path.abspath(args.out))
+    with tempfile.TemporaryDirectory(prefix="presmoke-") as downloads:
+        runs = [load_run(local_run(given, Path(downloads))) for given in args.runs]
+        if any(out.resolve().is_relative_to(run.directory.resolve()) for run in runs):
+            raise PresmokeError(f"--out {out} lies in a run that is to be merged")
+        journal, aside = start_journal(out)
+        with journal:
+            if aside:
+                console.warn(f"files that were in the way are now in {aside}")
+            merge_runs(runs, journal)
+            if journal.error:
+                raise PresmokeError(journal.error)
+            return publish(fold(out, journal.events), templates, console)

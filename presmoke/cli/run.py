@@ -1,0 +1,43 @@
+"""The smoke gate for Ascend NPU repositories. With no subcommand, it runs the selected cases."""
+
+import argparse
+import os
+import sys
+
+from presmoke.gate.interrupts import Interrupted, Interrupts
+from presmoke.keeper.client import Keepers
+from presmoke.settings.load import add_flags, load_settings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    interrupts = Interrupts()
+    interrupts.install()
+    settings = load_settings(vars(args), os.environ, args.home)
+    # The nursery starts on another core while this process does its heavy imports.
+    with Keepers() as keepers:
+        from presmoke.gate.run import Gate
+        from presmoke.host.environment import callers_environment
+        from presmoke.report.console import Console
+
+        console = Console(settings.verbose, settings.quiet)
+        gate = Gate(settings, callers_environment(), _program(), keepers, console, interrupts)
+        try:
+            exit_code = gate.run().exit_code
+        except Interrupted as interruption:
+            console.warn(f"{interruption} before anything ran")
+            exit_code = 128 + interruption.number
+    console.last_line(passed=exit_code == 0)
+    return exit_code
+
+
+def _program() -> list[str]:
+    script = os.path.abspath(sys.argv[0])
+    if os.path.basename(script) == "run_presmoke.py":
+        return ["python3", script]
+    return (
+        [script] if os.path.basename(script) == "presmoke" else [sys.executable, "-m", "presmoke"]
+    )

@@ -1,0 +1,1 @@
+"""Wire settings, suite, hosts, scheduler, journal and reports into one run."""

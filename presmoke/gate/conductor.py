@@ -1,0 +1,156 @@
+"""The event loop of a run. It puts all that happens in one order, and decides nothing."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping, Sequence
+
+from presmoke.errors import PresmokeError
+from presmoke.gate.interrupts import Interrupted, Interrupts
+from presmoke.gate.recorder import Recorder
+from presmoke.host.fleet import Fleet
+from presmoke.host.host import Briefing
+from presmoke.model.case import Case, CaseKey
+from presmoke.model.events import AttemptFinished, Event, RunStopped, StageStarted, Waiting
+from presmoke.model.messages import AbortStages, Action, FileAttempt, Order, Reply, RunStage
+from presmoke.schedule.scheduler import Earlier, Scheduler
+from presmoke.settings.table import Settings
+
+
+class Conductor:
+    def __init__(
+        self,
+        settings: Settings,
+        cases: Sequence[Case],
+        scheduler: Scheduler,
+        fleet: Fleet,
+        recorder: Recorder,
+        interrupts: Interrupts,
+    ) -> None:
+        self._settings = settings
+        self._cases = {case.key: case for case in cases}
+        self._scheduler = scheduler
+        self._fleet = fleet
+        self._recorder = recorder
+        self._interrupts = interrupts
+        self._signals_handled = 0
+        self._starvation: asyncio.TimerHandle | None = None
+        self._obstacle = ""
+        self._is_recording = True
+
+    async def run(
+        self, briefing: Briefing, earlier: Mapping[CaseKey, Earlier], began: float
+    ) -> None:
+        """`began` is the monotonic time from which the deadline counts."""
+        self._inbox: asyncio.Queue[Reply | None] = asyncio.Queue()
+        self._loop = loop = asyncio.get_running_loop()
+        self._interrupts.listener = lambda: loop.call_soon_threadsafe(self._handle_signals)
+        try:
+            self._begin(briefing, began)
+            # What went wrong so far must stop the run before anything starts.
+            while not self._inbox.empty():
+                self._handle(self._inbox.get_nowait(), only_stops=True)
+            self._carry_out(self._scheduler.start(earlier))
+            while not self._scheduler.is_done:
+                self._handle(await self._inbox.get())
+            await self._drain()
+        finally:
+            self._interrupts.listener = lambda: None
+
+    def _begin(self, briefing: Briefing, began: float) -> None:
+        try:
+            self._fleet.begin(briefing, self._inbox.put_nowait)
+        except (OSError, PresmokeError) as error:
+            self._stop(f"the run cannot begin: {error}")
+        self._handle_signals()
+        if (deadline := self._settings.deadline) is not None:
+            self._loop.call_later(
+                began + deadline - time.monotonic(), self._pass_deadline, deadline
+            )
+
+    async def _drain(self) -> None:
+        """Hosts still file attempts, analyse profiles and take their last snapshots."""
+        draining = asyncio.create_task(self._fleet.drain(not self._interrupts.received))
+        draining.add_done_callback(lambda _: self._inbox.put_nowait(None))
+        while not (draining.done() and self._inbox.empty()):
+            if isinstance(reply := await self._inbox.get(), Event):
+                self._recorder.note(reply)
+        draining.result()
+
+    def _handle(self, reply: Reply | None, only_stops: bool = False) -> None:
+        if isinstance(reply, Event):
+            self._recorder.note(reply)
+        if isinstance(reply, Waiting):
+            self._obstacle = f"; {reply.resource} is held by {reply.holder}"
+        if reply is not None and (isinstance(reply, RunStopped) or not only_stops):
+            self._carry_out(self._scheduler.handle(reply))
+
+    def _carry_out(self, actions: Iterable[Action]) -> None:
+        for action in actions:
+            if isinstance(action, RunStage):
+                self._recorder.note(self._stage_started(action))
+                self._send(action)
+            elif isinstance(action, AttemptFinished):
+                event = self._recorder.with_directory(action)
+                self._recorder.note(event)
+                where = event.status, event.cards, event.directory
+                self._send(FileAttempt(event.host, event.key, event.attempt, *where))
+            elif isinstance(action, Event):
+                self._recorder.note(action)
+            else:
+                self._send(action)
+        if self._is_recording and (error := self._recorder.journal.error):
+            self._is_recording = False
+            self._stop(f"the run cannot be recorded: {error}")
+        self._watch_for_starvation()
+
+    def _send(self, order: Order) -> None:
+        try:
+            self._fleet.send(order)
+        except (OSError, PresmokeError) as error:
+            self._stop(str(error))
+
+    def _stage_started(self, order: RunStage) -> StageStarted:
+        command = self._cases[order.key].commands.get(order.stage)
+        return StageStarted(
+            host=order.host,
+            case=order.key.id,
+            mode=order.key.mode,
+            attempt=order.attempt,
+            stage=order.stage,
+            cards=order.cards,
+            purpose=order.purpose,
+            command=command.text if command else "",
+        )
+
+    def _watch_for_starvation(self) -> None:
+        if self._scheduler.is_starved and self._starvation is None:
+            limit = self._settings.card_wait_timeout
+            self._starvation = self._loop.call_later(limit, self._give_up_waiting, limit)
+        elif not self._scheduler.is_starved and self._starvation is not None:
+            self._starvation.cancel()
+            self._starvation = None
+
+    def _give_up_waiting(self, limit: float) -> None:
+        self._stop(
+            f"no card came free within the --card-wait-timeout of {limit:g} s{self._obstacle}"
+        )
+
+    def _pass_deadline(self, deadline: float) -> None:
+        if self._scheduler.is_done:
+            self._abort_stages(at_once=True)  # Only analyses are left, and they decide nothing.
+        else:
+            self._stop(f"the --deadline of {deadline:g} s has passed")
+
+    def _handle_signals(self) -> None:
+        for number in self._interrupts.received[self._signals_handled :]:
+            if not self._signals_handled:
+                self._inbox.put_nowait(RunStopped(reason=str(Interrupted(number)), signal=number))
+            self._abort_stages(at_once=self._signals_handled > 0)
+            self._signals_handled += 1
+
+    def _abort_stages(self, at_once: bool) -> None:
+        for host in self._recorder.folder.record.hosts:
+            self._send(AbortStages(host, at_once))
+
+    def _stop(self, reason: str) -> None:
+        self._inbox.put_nowait(RunStopped(reason=reason))

@@ -1,0 +1,101 @@
+"""What a run takes from an earlier one: its failures, or its place."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from presmoke.errors import PresmokeError
+from presmoke.files import write_atomically
+from presmoke.model.card import HostInfo
+from presmoke.model.case import CaseKey, case_label
+from presmoke.model.outcome import Status
+from presmoke.record.fold import load_run
+from presmoke.record.run import RunRecord
+from presmoke.settings.table import LAST_RUN, Settings
+from presmoke.suite.select import Selected, select
+
+OWN_DIR = ".presmoke"
+_LAST_RUN_FILE = "last_run"
+
+
+def remember_as_last(settings: Settings, run_dir: Path) -> None:
+    own = settings.project_root / OWN_DIR
+    with suppress(OSError):
+        own.mkdir(exist_ok=True)
+        if not (own / ".gitignore").exists():
+            (own / ".gitignore").write_text("*\n")
+        write_atomically(own / _LAST_RUN_FILE, os.fsencode(run_dir))
+
+
+def select_cases(settings: Settings) -> Selected:
+    if settings.rerun_failed is None:
+        return select(settings)
+    if settings.resume is not None:
+        planned = load_run(settings.resume).start.plan.cases
+        return select(settings, dict.fromkeys((case.key for case in planned), ""))
+
+    earlier = load_run(_run_to_repeat(settings, settings.rerun_failed))
+    settings.default_to(arch=earlier.start.plan.arch, modes=earlier.start.plan.modes)
+    failed = {
+        result.case.key: f"{result.reason} in {earlier.directory.name}"
+        for result in earlier.results
+        if result.status is Status.FAIL
+        or not result.is_final
+        or result.reason.startswith("prerequisite failed")
+        or (result.flaky and earlier.start.options.fail_on_flaky)
+    }
+    if not failed and not settings.allow_empty:
+        raise PresmokeError(f"nothing is selected: no case failed in {earlier.directory}")
+    return select(settings, failed)
+
+
+def _run_to_repeat(settings: Settings, given: str) -> Path:
+    if given != LAST_RUN:
+        return Path(given).absolute()
+    try:
+        return Path(os.fsdecode((settings.project_root / OWN_DIR / _LAST_RUN_FILE).read_bytes()))
+    except OSError:
+        raise PresmokeError("--rerun-failed: this project has no last run; name one") from None
+
+
+def check_resumable(
+    earlier: RunRecord, settings: Settings, selected: Selected, commit: str | None
+) -> None:
+    """Outcomes from another arch, selection or commit would not add up to one verdict."""
+    start = earlier.start
+    if start.options.dry_run or settings.dry_run or settings.suggestions_only:
+        raise PresmokeError("--resume does not go with a dry run")
+    compared = {
+        "arch": (start.plan.arch, settings.arch),
+        "commit": (start.commit, commit),
+        "selection of modes": (",".join(start.plan.modes), ",".join(settings.modes)),
+        "selection of a shard": (start.shard, settings.shard),
+        "--stages": (start.options.stages, settings.stages),
+        "--repeat": (start.options.repeat, settings.repeat),
+    }
+    for name, (then, now) in compared.items():
+        if then != now:
+            raise _refusal(earlier, f"its {name} was {then or 'none'}, and is now {now or 'none'}")
+    before, after = {case.key for case in start.plan.cases}, {case.key for case in selected.cases}
+    if before != after:
+        changes = [_some("without", before - after), _some("with", after - before)]
+        flags = shlex.join(start.options.selection) or "no filter"
+        detail = f"it is now {' and '.join(filter(None, changes))}. That run had {flags}"
+        raise _refusal(earlier, f"the selection differs: {detail}")
+
+
+def check_same_kind_of_cards(earlier: RunRecord, hosts: Sequence[HostInfo]) -> None:
+    kinds = {card.virtual for host in hosts for card in host.cards}
+    if earlier.cards and kinds - {earlier.is_virtual}:
+        raise _refusal(earlier, f"its cards were {'virtual' if earlier.is_virtual else 'real'}")
+
+
+def _some(word: str, keys: set[CaseKey]) -> str:
+    more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
+    return f"{word} {case_label(*min(keys))}{more}" if keys else ""
+
+
+def _refusal(earlier: RunRecord, difference: str) -> PresmokeError:
+    return PresmokeError(f"cannot resume {earlier.directory}: {difference}")

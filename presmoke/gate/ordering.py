@@ -1,0 +1,91 @@
+"""Put the selected cases in the order in which they are built."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from presmoke.errors import PresmokeError
+from presmoke.model.case import Case, CaseKey, Timing
+from presmoke.record.history import History
+from presmoke.schedule import order
+from presmoke.settings.table import Settings
+from presmoke.suite.schedule_file import export_schedule, order_by_file, schedule_path
+from presmoke.suite.select import Selected
+
+
+class Ordering(NamedTuple):
+    cases: list[Case]
+    urgency: Mapping[CaseKey, float]
+    timings: Mapping[CaseKey, Timing]
+    """Only those that were measured."""
+    schedule_file: Path | None
+    warnings: list[str]
+
+
+def order_cases(
+    settings: Settings, selected: Selected, capacity: order.Capacity, virtual: bool
+) -> Ordering:
+    warnings: list[str] = []
+    known = _known_timings(settings, virtual, warnings)
+    file = schedule_path(settings)
+    cases = order_by_file(selected, file, settings) if file else list(selected.cases)
+    timings = order.fill_in(cases, known)
+    runnable = [case for case in cases if case.skip_reason is None]
+    knows_most = 2 * sum(case.key in known for case in runnable) > len(runnable)
+    # Naming a file means using it, as it did when `fixed` was the default.
+    names_a_file = "schedule_file" in settings.sources and "schedule" not in settings.sources
+
+    urgency = {}
+    if settings.schedule == "auto" and not names_a_file:
+        if timings and (knows_most or file is None):
+            cases, file = order.order_by_timings(cases, timings, capacity), None
+            urgency = order.card_priorities(cases, timings)
+        elif file is None:
+            cases = order.prerequisites_first(cases)
+    if timings and settings.schedule_frontload_count:
+        longest = sorted(cases, key=lambda case: -timings[case.key].build)
+        front = {case.key: case for case in longest[: settings.schedule_frontload_count]}
+        cases = [*front.values(), *(case for case in cases if case.key not in front)]
+    if settings.export_schedule is not None:
+        export_schedule(cases, settings.export_schedule)
+    return Ordering(cases, urgency, known, file, warnings)
+
+
+def _known_timings(settings: Settings, virtual: bool, warnings: list[str]) -> dict[CaseKey, Timing]:
+    """Timings only make a run faster, so trouble with them never stops one."""
+    history = History(settings.history_path)
+    timings: dict[CaseKey, Timing] = {}
+    if settings.schedule_report is not None:
+        from presmoke.record.timing_reports import read_timings
+
+        try:
+            timings = read_timings(settings.schedule_report, settings.arch, virtual)
+            if not timings:
+                kind = "virtual" if virtual else "real"
+                warnings.append(
+                    f"{settings.schedule_report}: no timings for {settings.arch} on {kind} cards"
+                )
+            history.seed(settings.arch, virtual, timings)
+        except PresmokeError as error:
+            warnings.append(str(error))
+    try:
+        timings.update(history.timings(settings.arch, virtual))
+    except PresmokeError as error:
+        warnings.append(str(error))
+    return timings
+
+
+def order_without_a_host(settings: Settings, selected: Selected) -> Ordering:
+    """For `list` and dry runs, which ask no card anything."""
+    import glob
+    import shutil
+
+    from presmoke.host.cpus import choose_slots, usable_cpus
+
+    device_files = glob.glob(settings.card_dev_glob)
+    choice = settings.cards
+    if not (choice and any(choice)) and not device_files and not shutil.which("npu-smi"):
+        choice = settings.fallback_cards
+    count = (choice.virtual or len(choice.ids) if choice else 0) or len(device_files) or 1
+    capacity = order.Capacity(choose_slots(settings, count, usable_cpus()).builds, count)
+    return order_cases(settings, selected, capacity, virtual=bool(choice and choice.virtual))

@@ -1,0 +1,192 @@
+"""One run of the gate, from settings to verdict."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+
+from presmoke import git
+from presmoke.files import write_atomically
+from presmoke.gate import earlier, ordering
+from presmoke.gate.closing import keep_history, send_copies, write_up
+from presmoke.gate.conductor import Conductor
+from presmoke.gate.interrupts import Interrupts
+from presmoke.gate.opening import run_started
+from presmoke.gate.recorder import Recorder
+from presmoke.host.fleet import Fleet, ThisMachine
+from presmoke.host.host import Briefing
+from presmoke.keeper.client import Keepers
+from presmoke.model.card import HostInfo
+from presmoke.model.case import Case, CaseKey
+from presmoke.model.events import CaseFinished, HostJoined, RunResumed, VendorsCleaning, Warned
+from presmoke.model.outcome import Status
+from presmoke.record.directory import fresh_path, start_journal
+from presmoke.record.fold import load_run
+from presmoke.record.journal import Journal
+from presmoke.record.run import RunRecord
+from presmoke.report.console import Console
+from presmoke.report.status import STATUS_FILE, opening_status
+from presmoke.report.templates import Templates
+from presmoke.report.write import withdraw_reports
+from presmoke.schedule.order import Capacity
+from presmoke.schedule.scheduler import Earlier, Policy, Scheduler
+from presmoke.settings.table import Settings
+from presmoke.suite.select import Selected
+
+
+@dataclass
+class Gate:
+    settings: Settings
+    environ: Mapping[str, str]
+    program: Sequence[str]
+    """How the user starts presmoke."""
+    keepers: Keepers
+    console: Console
+    interrupts: Interrupts
+    began: float = 0.0
+
+    def run(self) -> RunRecord:
+        """Raises PresmokeError or Interrupted only while nothing has been run or changed."""
+        settings, self.began = self.settings, time.monotonic()
+        with ExitStack() as exits:
+            with self.interrupts.raising():
+                _check_upload(settings)
+                templates = Templates(settings.template_dir, self.console.warn)
+                selected = earlier.select_cases(settings)
+                commit = git.current_commit(settings.project_root)
+                resumed = load_run(settings.resume) if settings.resume else None
+                if resumed:
+                    earlier.check_resumable(resumed, settings, selected, commit)
+                fleet, hosts = self._open_hosts(selected, exits)
+                if resumed:
+                    earlier.check_same_kind_of_cards(resumed, hosts)
+                order = self._order(selected, hosts)
+
+            recorder = self._open_journal(selected, order, commit, hosts, exits)
+            with closing(self.console):
+                if fleet is None:
+                    _skip_everything(order.cases, recorder)
+                else:
+                    self._run_cases(order, fleet, hosts, recorder)
+            record = write_up(recorder, templates)
+        if fleet is not None:
+            keep_history(record, settings, self.console)
+        self.console.summarise(record)
+        send_copies(record, settings, self.environ, self.console, self.interrupts)
+        return record
+
+    def _open_hosts(
+        self, selected: Selected, exits: ExitStack
+    ) -> tuple[Fleet | None, list[HostInfo]]:
+        if self.settings.dry_run or self.settings.suggestions_only:
+            return None, []
+        fleet: Fleet
+        if self.settings.hosts or self.settings.scheduler:
+            from presmoke.cluster.fleet import Cluster
+
+            fleet = Cluster(self.settings, self.environ)
+        else:
+            fleet = ThisMachine(self.settings, self.environ, self.keepers)
+        exits.callback(fleet.close)
+        return fleet, fleet.open(selected.cases)
+
+    def _order(self, selected: Selected, hosts: Sequence[HostInfo]) -> ordering.Ordering:
+        if not hosts:
+            order = ordering.order_without_a_host(self.settings, selected)
+            return order._replace(cases=[]) if self.settings.suggestions_only else order
+        capacity = Capacity(
+            builds=sum(host.slots.builds for host in hosts),
+            cards=max(1, sum(len(host.pool) * host.slots.npu_slots for host in hosts)),
+        )
+        virtual = any(card.virtual for host in hosts for card in host.cards)
+        return ordering.order_cases(self.settings, selected, capacity, virtual)
+
+    def _open_journal(
+        self,
+        selected: Selected,
+        order: ordering.Ordering,
+        commit: str | None,
+        hosts: Sequence[HostInfo],
+        exits: ExitStack,
+    ) -> Recorder:
+        settings, warnings = self.settings, [*selected.warnings, *order.warnings]
+        if settings.resume:
+            journal = exits.enter_context(Journal(settings.resume))
+            journal.take_over()
+            withdraw_reports(settings.resume)
+            recorder = Recorder(journal, self.console)
+            for event in (*recorder.folder.loose_ends(), RunResumed()):
+                recorder.note_quietly(event)
+        else:
+            start = run_started(settings, selected, order, commit, self.program, self.environ)
+            run_dir = settings.out or fresh_path(settings.project_root, settings.arch)
+            journal, aside = start_journal(run_dir)
+            exits.enter_context(journal).append(start)
+            recorder = Recorder(journal, self.console)
+            warnings += [f"files that were in the way are now in {aside}"] if aside else []
+            warnings += filter(None, [start.environment.metadata_error])
+        for host in hosts:
+            recorder.note_quietly(HostJoined(host=host.name, pid=host.pid, info=host))
+        self.console.begin(recorder.folder)
+        for warning in dict.fromkeys(warnings):
+            recorder.note(Warned(message=warning))
+        return recorder
+
+    def _run_cases(
+        self, order: ordering.Ordering, fleet: Fleet, hosts: Sequence[HostInfo], recorder: Recorder
+    ) -> None:
+        settings, record = self.settings, recorder.folder.record
+        earlier.remember_as_last(settings, record.directory)
+        with suppress(OSError):
+            write_atomically(record.directory / STATUS_FILE, opening_status(record))
+        policy = Policy(
+            settings.retry_limit, settings.repeat, settings.max_failures, settings.keep_artifacts
+        )
+        scheduler = Scheduler(order.cases, hosts, policy, order.urgency)
+        conductor = Conductor(settings, order.cases, scheduler, fleet, recorder, self.interrupts)
+        keeps_vendors = _why_keep_vendors(settings, order.cases)
+        briefing = Briefing(record.directory, record.start.run_id, keeps_vendors)
+        asyncio.run(conductor.run(briefing, _progress(record), self.began))
+
+
+def _check_upload(settings: Settings) -> None:
+    if settings.upload is not None:
+        from presmoke.cloud.url import check_url
+
+        check_url(settings.upload)
+
+
+def _skip_everything(cases: Sequence[Case], recorder: Recorder) -> None:
+    recorder.note(VendorsCleaning(host="", phase="skip", reason="dry run"))
+    for case in cases:
+        reason = case.skip_reason or "dry-run"
+        recorder.note(CaseFinished(case=case.id, mode=case.mode, status=Status.SKIP, reason=reason))
+
+
+def _progress(record: RunRecord) -> dict[CaseKey, Earlier]:
+    """Empty, unless the run is resumed."""
+    return {
+        result.case.key: Earlier(
+            attempts=result.attempts[-1].number if result.attempts else 0,
+            status=result.status if result.is_final else None,
+            host=result.deciding.host if result.deciding else None,
+        )
+        for result in record.results
+        if result.is_final or result.attempts
+    }
+
+
+def _why_keep_vendors(settings: Settings, cases: Sequence[Case]) -> str | None:
+    """Only a run that installs the custom operators again may remove them unasked."""
+    if not settings.clean_vendors:
+        return "not asked for"
+    if settings.resume or not cases:
+        return "resumed run" if settings.resume else "nothing is selected"
+    if settings.came_from_flag("clean_vendors"):
+        return None
+    if settings.selection_flags or settings.stages != "all" or "npu" not in settings.modes:
+        return "not a full npu run"
+    if settings.shard and not any(case.group_lock for case in cases):
+        return "another shard has the custom operators"
+    return None

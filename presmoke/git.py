@@ -1,0 +1,54 @@
+"""The two things that presmoke asks git."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from presmoke.errors import PresmokeError
+
+TIME_LIMIT_S = 60
+
+
+def current_commit(root: Path) -> str | None:
+    if not any((directory / ".git").exists() for directory in (root, *root.parents)):
+        return None
+    try:
+        return _git(root, "rev-parse", "--verify", "HEAD").strip()
+    except PresmokeError:
+        return None
+
+
+def changed_files(root: Path, ref: str) -> list[Path]:
+    """What differs from where this branch left `ref`: committed or not, tracked or not.
+
+    A renamed file counts under both names.
+    """
+    top = Path(_git(root, "rev-parse", "--show-toplevel").rstrip("\n"))
+    if ref.startswith("-"):
+        raise PresmokeError("not a revision")
+    try:
+        commit = _git(top, "rev-parse", "--verify", f"{ref}^{{commit}}").strip()
+    except PresmokeError:
+        raise PresmokeError("git knows no such revision; a shallow clone must fetch it") from None
+    try:
+        base = _git(top, "merge-base", commit, "HEAD").strip()
+    except PresmokeError:
+        base = commit  # A shallow clone may not reach the fork; this selects more, never less.
+    names = _git(top, "diff", "--name-only", "--no-renames", "-z", base, "--")
+    names += _git(top, "ls-files", "--others", "--exclude-standard", "-z")
+    return [top / name for name in sorted(set(names.split("\0")) - {""})]
+
+
+def _git(directory: Path, *arguments: str) -> str:
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-C", directory, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TIME_LIMIT_S,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise PresmokeError(f"cannot run git: {error}") from None
+    if done.returncode:
+        raise PresmokeError(done.stderr.decode(errors="replace").strip())
+    return os.fsdecode(done.stdout)

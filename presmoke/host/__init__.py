@@ -1,0 +1,1 @@
+"""Run stages on one machine, and leave nothing behind."""

@@ -1,0 +1,83 @@
+"""The environment that all stages start from: the caller's, a login shell's and CANN's."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from presmoke.cards.pool import VISIBLE_DEVICES
+from presmoke.errors import PresmokeError
+from presmoke.keeper.client import Keepers
+
+OTHER_SET_ENV = Path("/usr/local/Ascend/cann/set_env.sh")
+TIME_LIMIT_S = 60
+_MARK = b"\0presmoke environment\0"
+_PROBE = "4711"
+_SHELL_NOISE = ("_", "PWD", "OLDPWD", "SHLVL")
+
+# Some login profiles reset PATH, but the cases need the caller's python3. Their output and that
+# of set_env.sh comes before the mark.
+_CAPTURE = r"""
+presmoke_cards=${ASCEND_RT_VISIBLE_DEVICES-unset} presmoke_script=$2 presmoke_env=$3
+PATH=$1:$PATH
+set --
+if [ -f "$presmoke_script" ]; then . "$presmoke_script"; fi
+printf '\0presmoke environment\0%s\0' "$presmoke_cards"
+exec "$presmoke_env" -0
+"""
+
+
+def callers_environment() -> dict[str, str]:
+    """`os.environ`, less the locale that Python adds to it when started with LANG=C."""
+    environ = dict(os.environ)
+    if environ.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
+        original = _parse(Path("/proc/self/environ").read_bytes().split(b"\0"))
+        del environ["LC_CTYPE"]
+        environ.update({name: original[name] for name in ["LC_CTYPE"] if name in original})
+    return environ
+
+
+def find_bash(environ: Mapping[str, str]) -> str:
+    bash = shutil.which("bash", path=environ.get("PATH")) or shutil.which("bash", path=os.defpath)
+    if bash is None:
+        raise PresmokeError("bash is not on PATH, and every stage runs in it")
+    return os.path.abspath(bash)
+
+
+def capture_environment(
+    keepers: Keepers, environ: Mapping[str, str], ascend_home: Path, uses_cards: bool
+) -> dict[str, str]:
+    """Start one login shell, so that no stage has to."""
+    set_env = ascend_home / "set_env.sh"
+    script = set_env if set_env.is_file() else OTHER_SET_ENV
+    env_program = shutil.which("env", path=os.defpath) or "env"
+    path = environ.get("PATH", os.defpath)
+    argv = [find_bash(environ), "-lc", _CAPTURE, "bash", path, str(script), env_program]
+    given = {**environ, "ASCEND_HOME_DIR": str(ascend_home), VISIBLE_DEVICES: _PROBE}
+    output, outcome = keepers.capture(argv, given, TIME_LIMIT_S)
+
+    chatter, mark, dump = output.rpartition(_MARK)
+    if not mark or outcome.rc != 0:
+        how = f"took over {TIME_LIMIT_S} s" if outcome.ending == "timed_out" else "ended early"
+        said = (chatter if mark else dump).decode(errors="replace").strip()[-500:]
+        raise PresmokeError(
+            f"cannot read the environment: `bash -l`, followed by {script}, {how}. "
+            + (f"It said: {said}" if said else outcome.problem or "")
+        )
+    cards_after_login, *variables = dump.split(b"\0")
+    if uses_cards and cards_after_login != _PROBE.encode():
+        raise PresmokeError(
+            f"a login profile (~/.bash_profile, /etc/profile.d) changes {VISIBLE_DEVICES}. "
+            "Cases that start `bash -l` would all use that card and not the one they leased. "
+            "Remove the line, and choose cards with --cards"
+        )
+    captured = _parse(variables)
+    for name in (*_SHELL_NOISE, VISIBLE_DEVICES):
+        captured.pop(name, None)
+    captured["PATH"] = ":".join(dict.fromkeys(filter(None, captured.get("PATH", path).split(":"))))
+    return captured
+
+
+def _parse(variables: list[bytes]) -> dict[str, str]:
+    pairs = (os.fsdecode(variable).partition("=") for variable in variables)
+    return {name: value for name, equals, value in pairs if name and equals}

@@ -1,0 +1,122 @@
+"""Put what an attempt left in its final place, and analyse its profile."""
+
+import asyncio
+import glob
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from string import Template
+
+import msgspec
+
+from presmoke.errors import PresmokeError
+from presmoke.host.jobs import Jobs
+from presmoke.host.stages import has_entries, remove_directory
+from presmoke.host.workplace import Workplace
+from presmoke.keeper.client import python_command
+from presmoke.keeper.protocol import Job
+from presmoke.model.case import Case, Stage
+from presmoke.model.events import AttemptKept, ProfileAnalysed, Warned
+from presmoke.model.layout import AttemptFiles
+from presmoke.model.messages import FileAttempt, Reply
+from presmoke.model.outcome import Status
+from presmoke.model.profile import ProfileSummary
+
+ANALYSES_AT_A_TIME = 2
+ANALYSIS_TIME_LIMIT_S = 600
+_CLI = "from presmoke.cli import main; sys.exit(main())"
+
+
+class Filing:
+    def __init__(self, place: Workplace, jobs: Jobs, deliver: Callable[[Reply], None]) -> None:
+        self._place = place
+        self._jobs = jobs
+        self._deliver = deliver
+        self._analyses = asyncio.Semaphore(ANALYSES_AT_A_TIME)
+
+    async def file(self, order: FileAttempt, case: Case) -> bool:
+        """Returns whether the attempt has a profile."""
+        run_dir = self._place.run_dir
+        files = AttemptFiles.while_running(case.file_name, order.attempt)
+        try:
+            await self._gather_profiles(order, case, files)
+        except (OSError, PresmokeError) as error:
+            self._warn(case, f"cannot collect its profile: {error}")
+
+        has_profile = has_entries(f"{run_dir}/{files.profile}")
+        keeps_logs = order.status is not Status.PASS and has_entries(
+            f"{run_dir}/{files.runtime_logs}"
+        )
+        for directory, keep in ((files.profile, has_profile), (files.runtime_logs, keeps_logs)):
+            if not keep:
+                await remove_directory(f"{run_dir}/{directory}")
+        with suppress(OSError):
+            os.rmdir(self._place.artifact_dir(case))
+        files.move_to(AttemptFiles(order.directory, case.file_name), run_dir)
+        if has_profile or keeps_logs:
+            event = AttemptKept(
+                case=case.id,
+                mode=case.mode,
+                attempt=order.attempt,
+                profile=has_profile,
+                runtime_logs=keeps_logs,
+            )
+            self._deliver(event)
+        return has_profile
+
+    async def analyse(self, order: FileAttempt, case: Case) -> None:
+        """In a process of its own, so that no profile can slow the run down or bring it down."""
+        files = AttemptFiles(order.directory, case.file_name)
+        profile, out = self._place.run_dir / files.profile, self._place.run_dir / files.analysis
+        argv = [*python_command(_CLI), "analyze", str(profile), "--out", str(out)]
+        async with self._analyses:
+            outcome = await self._jobs.run(Job(argv, dict(os.environ), "/", ANALYSIS_TIME_LIMIT_S))
+        try:
+            summary = msgspec.json.decode((out / "findings.json").read_bytes(), type=ProfileSummary)
+        except (OSError, msgspec.DecodeError):
+            cause = outcome.last_line or outcome.ending.replace("_", " ")
+            self._warn(case, f"its profile was not analysed: {cause}")
+            return
+        self._deliver(
+            ProfileAnalysed(case=case.id, mode=case.mode, attempt=order.attempt, summary=summary)
+        )
+        if not summary.complete:
+            self._warn(case, f"its profile is incomplete: {'; '.join(summary.warnings[:3])}")
+
+    async def _gather_profiles(self, order: FileAttempt, case: Case, files: AttemptFiles) -> None:
+        if not (case.profile or case.profile_paths):
+            return
+        profile, scratch = self._place.run_dir / files.profile, self._place.scratch_dir(files)
+        variables = self._place.variables(case, order.attempt)
+        if scratch.exists():
+            from presmoke.profiling import msprof
+
+            program = shutil.which("msprof", path=variables.get("PATH")) or "msprof"
+            if argv := msprof.analyze_argv(program, scratch):
+                await self._jobs.run(Job(argv, variables, "/", ANALYSIS_TIME_LIMIT_S))
+            problem = await asyncio.to_thread(msprof.finish, profile, scratch)
+            if problem and order.status is Status.PASS:
+                self._warn(case, problem)
+        # Without its run stage, an attempt would pick up what an earlier one left.
+        if (self._place.run_dir / files.stage_log(Stage.RUN)).exists():
+            directory = case.commands[Stage.RUN].directory
+            for pattern in case.profile_paths:
+                escaped = {name: glob.escape(value) for name, value in variables.items()}
+                for name in glob.glob(
+                    Template(pattern).safe_substitute(escaped), root_dir=directory
+                ):
+                    await asyncio.to_thread(_copy, Path(directory, name), profile)
+
+    def _warn(self, case: Case, message: str) -> None:
+        self._deliver(Warned(message=f"{case.label}: {message}"))
+
+
+def _copy(source: Path, profile: Path) -> None:
+    if profile.resolve().is_relative_to(source.resolve()):
+        raise PresmokeError(f"{source} holds the run directory")
+    if source.is_dir():
+        shutil.copytree(source, profile / source.resolve().name, symlinks=True, dirs_exist_ok=True)
+    else:
+        shutil.copy(source, profile)

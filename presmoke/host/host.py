@@ -1,0 +1,234 @@
+"""All that belongs to one machine during a run."""
+
+import asyncio
+import os
+import resource
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from presmoke.host.cpus import choose_slots, usable_cpus
+from presmoke.host.filing import Filing
+from presmoke.host.inspection import check_msprof, inspect_machine, missing_programs
+from presmoke.host.jobs import Jobs
+from presmoke.host.leases import Leases, resolve_group_lock
+from presmoke.host.snapshots import Snapshots
+from presmoke.host.stages import Stages, stage_finished
+from presmoke.host.workplace import Workplace
+from presmoke.keeper.client import Keepers
+from presmoke.keeper.protocol import Outcome
+from presmoke.model.card import HostInfo
+from presmoke.model.case import Case, CaseKey, Stage
+from presmoke.model.codes import RUNTIME_CODES
+from presmoke.model.events import RunStopped, StageFinished, VendorsCleaning, Warned
+from presmoke.model.layout import AttemptFiles
+from presmoke.model.messages import (
+    AbortStages,
+    FileAttempt,
+    NoteQuarantine,
+    Order,
+    Release,
+    Reply,
+    RequestCards,
+    RequestPaths,
+    RunStage,
+)
+from presmoke.model.outcome import Ending, Status
+from presmoke.settings.table import Settings
+
+_KILLED_RC = 137
+
+
+class Briefing(NamedTuple):
+    run_dir: Path
+    run_id: str
+    keeps_vendors: str | None
+    """Why opp/vendors is not to be emptied. With None, it is."""
+
+
+class Host:
+    """`open`, then in an event loop `begin`, `send` orders and `drain`, and always `close`.
+
+    Each RunStage gets exactly one StageFinished, whatever goes wrong.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        environ: Mapping[str, str],
+        keepers: Keepers,
+        card_namespace: str = "",
+    ) -> None:
+        self._name = name
+        self._settings = settings
+        self._environ = environ
+        self._keepers = keepers
+        self._card_namespace = card_namespace
+        self._jobs = Jobs(keepers)
+        self._exits = ExitStack()
+        self._has_begun = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._coolings: set[asyncio.Task[None]] = set()
+        self._sampling: asyncio.Task[None] | None = None
+        self._filings: dict[CaseKey, asyncio.Future[None]] = {}
+        self._filed: dict[CaseKey, AttemptFiles] = {}
+        self._killed_on: set[int] = set()
+        """The leases on whose cards a process was killed."""
+
+    def open(self, cases: Sequence[Case]) -> HostInfo:
+        """Blocks. Raises PresmokeError if the cases cannot run here."""
+        settings = self._settings
+        self._cases = {case.key: case for case in cases if case.skip_reason is None}
+        wanted = list(self._cases.values())
+        needs_a_card = any(case.cards for case in wanted)
+        self._found = found = inspect_machine(
+            self._keepers, settings, self._environ, needs_a_card, self._card_namespace
+        )
+        check_msprof(wanted, found.environ)
+        for group_lock in filter(None, {case.group_lock for case in wanted}):
+            resolve_group_lock(group_lock, found.environ, settings.project_root)
+        cards = found.pool.cards if "npu" in settings.modes else ()
+        usable = [card for card in cards if not card.excluded] if needs_a_card else []
+        self._leases = Leases(self._name, settings, usable, found.environ)
+        self._exits.callback(self._leases.close)
+        self._warnings = found.pool.warnings if needs_a_card else ()
+        self._info = HostInfo(
+            name=self._name,
+            pid=os.getpid(),
+            cards=cards,
+            slots=choose_slots(settings, len(found.pool.usable) if cards else 0, usable_cpus()),
+            retry_cards=settings.retry_cards,
+            missing_programs=missing_programs(wanted, found.environ),
+        )
+        _allow_many_files()
+        return self._info
+
+    def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> None:
+        """`deliver` must not call back into the host before it returns."""
+        self._deliver = self._leases.deliver = deliver
+        found = self._found
+        place = Workplace(
+            self._settings, self._info, found.environ, briefing.run_dir, briefing.run_id
+        )
+        self._stages = Stages(self._settings, place, self._jobs)
+        self._filing = Filing(place, self._jobs, deliver)
+        self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
+        self._has_begun = True
+        if (interval := self._settings.sample_interval) is not None:
+            self._sampling = self._spawn(self._snapshots.sample_every(interval))
+        for warning in self._warnings:
+            deliver(Warned(message=warning))
+        if briefing.keeps_vendors is None:
+            self._leases.clean_vendors(briefing.run_dir)
+        else:
+            deliver(VendorsCleaning(host=self._name, phase="skip", reason=briefing.keeps_vendors))
+
+    def send(self, order: Order) -> None:
+        match order:
+            case RunStage():
+                self._spawn(self._run_stage(order))
+            case RequestCards():
+                self._leases.request_cards(order)
+            case RequestPaths():
+                self._leases.request_paths(order)
+            case Release() if order.lease in self._killed_on:
+                self._coolings.add(self._spawn(self._release_when_cool(order.lease)))
+            case Release():
+                self._leases.release(order.lease)
+            case FileAttempt():
+                filed = self._filings[order.key] = asyncio.get_running_loop().create_future()
+                self._spawn(self._file(order, filed))
+            case NoteQuarantine():
+                self._leases.note_quarantine(order.card, order.evidence)
+                self._spawn(self._snapshots.take("quarantine"))
+            case AbortStages():
+                self._jobs.abort(order.at_once)
+                for cooling in self._coolings:
+                    cooling.cancel()
+
+    async def drain(self, last_snapshot: bool) -> None:
+        """Finish the work in the background, once no stage is running."""
+        if self._sampling:
+            self._sampling.cancel()
+        if not self._found.survey.has_driver:
+            for cooling in self._coolings:
+                cooling.cancel()
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        self._leases.close()
+        if last_snapshot and self._has_begun:
+            await self._snapshots.take("after")
+
+    def close(self) -> None:
+        self._exits.close()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._deliver(RunStopped(reason=f"{self._name} cannot go on: {error}"))
+
+    async def _run_stage(self, order: RunStage) -> None:
+        case = self._cases[order.key]
+        files = AttemptFiles.while_running(case.file_name, order.attempt)
+        try:
+            if filing := self._filings.pop(order.key, None):
+                await filing
+            if order.stage is Stage.CLEANUP:
+                files = self._filed[order.key]
+            leases = [self._leases[lease] for lease in order.leases]
+            event, log_error = await self._stages.run(order, case, files, leases)
+        except Exception as error:
+            event = stage_finished(order, Outcome("broken", problem=str(error)))
+            log_error = None if order.stage is Stage.CLEANUP else str(error)
+        if log_error:
+            self._deliver(RunStopped(reason=f"the run cannot be recorded: {log_error}"))
+        self._look_after(order, case, event)
+        self._deliver(event)
+
+    def _look_after(self, order: RunStage, case: Case, event: StageFinished) -> None:
+        if event.leftovers:
+            left = f"its {order.stage.value} stage left {', '.join(event.leftovers)} running"
+            self._deliver(Warned(message=f"{case.label}: {left}; presmoke ended that"))
+        if order.stage is Stage.CLEANUP and event.rc != 0 and not self._jobs.aborted:
+            how = event.problem or f"exit code {event.rc}"
+            self._deliver(Warned(message=f"{case.label}: its final clean failed ({how})"))
+        if not order.cards or self._jobs.aborted:
+            return
+        was_killed = event.ending is not Ending.EXITED or event.leftovers or event.rc == _KILLED_RC
+        if was_killed and not self._info.cards[0].virtual:
+            self._killed_on.add(order.leases[0])
+        if event.ending is Ending.TIMED_OUT:
+            self._spawn(self._snapshots.take("timeout"))
+        elif any(RUNTIME_CODES[code].group == "memory" for code in event.codes):
+            self._spawn(self._snapshots.take("memory"))
+
+    async def _release_when_cool(self, lease: int) -> None:
+        await self._snapshots.wait_for_memory(self._leases[lease].cards)
+        self._leases.release(lease)
+
+    async def _file(self, order: FileAttempt, filed: asyncio.Future[None]) -> None:
+        case = self._cases[order.key]
+        self._filed[order.key] = AttemptFiles(order.directory, case.file_name)
+        if order.status is Status.PASS:
+            self._leases.note_pass(order.cards)
+        try:
+            has_profile = await self._filing.file(order, case)
+        finally:
+            filed.set_result(None)
+        if has_profile and not self._jobs.aborted:
+            await self._filing.analyse(order, case)
+
+
+def _allow_many_files() -> None:
+    """Each keeper takes a socket, and each card a few locks. Stages keep the caller's limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))

@@ -1,0 +1,62 @@
+"""Find out what a machine has, before anything runs on it."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from presmoke.cards.lock_dir import LockDir
+from presmoke.cards.notes import Notes
+from presmoke.cards.pool import Pool, choose_pool
+from presmoke.cards.survey import NpuSmi, Survey, survey
+from presmoke.errors import PresmokeError
+from presmoke.host.environment import capture_environment
+from presmoke.keeper.client import Keepers
+from presmoke.model.case import Case
+from presmoke.settings.table import Settings
+
+
+class Inspection(NamedTuple):
+    environ: dict[str, str]
+    npu_smi: NpuSmi
+    survey: Survey
+    pool: Pool
+
+
+def inspect_machine(
+    keepers: Keepers,
+    settings: Settings,
+    environ: Mapping[str, str],
+    needs_a_card: bool,
+    namespace: str = "",
+) -> Inspection:
+    """Where no card is needed, it is no error to find none."""
+    captured = capture_environment(keepers, environ, settings.ascend_home_dir, needs_a_card)
+    npu_smi = NpuSmi(keepers, captured, settings.npu_smi_timeout)
+    found = survey(npu_smi, settings.card_dev_glob)
+    try:
+        pool = choose_pool(
+            settings, found, environ, Notes(LockDir(settings.card_lock_dir)), namespace
+        )
+    except PresmokeError:
+        if needs_a_card:
+            raise
+        pool = Pool()
+    if needs_a_card:
+        pool.require_a_card()
+    return Inspection(captured, npu_smi, found, pool)
+
+
+def missing_programs(cases: Sequence[Case], environ: Mapping[str, str]) -> tuple[str, ...]:
+    wanted = sorted({program for case in cases for program in case.requires})
+    path = environ.get("PATH", os.defpath)
+    return tuple(program for program in wanted if shutil.which(program, path=path) is None)
+
+
+def check_msprof(cases: Sequence[Case], environ: Mapping[str, str]) -> None:
+    profiled = next((case for case in cases if case.profile), None)
+    if profiled and shutil.which("msprof", path=environ.get("PATH")) is None:
+        raise PresmokeError(
+            f"{profiled.label} is to be profiled, but msprof is not on PATH. It comes with CANN: "
+            "check ASCEND_HOME_DIR, or leave out --profile and `profile = true`"
+        )

@@ -1,0 +1,39 @@
+"""Run keeper jobs from the event loop."""
+
+import asyncio
+from collections.abc import Sequence
+
+from presmoke.keeper.client import OVERDUE_S, Keepers
+from presmoke.keeper.protocol import Job, Outcome
+
+
+class Jobs:
+    def __init__(self, keepers: Keepers) -> None:
+        self._keepers = keepers
+        self.aborted = False
+
+    def abort(self, at_once: bool) -> None:
+        """End the running jobs, and start no more."""
+        self.aborted = True
+        self._keepers.stop_all(at_once)
+
+    async def run(self, job: Job, locks: Sequence[int] = ()) -> Outcome:
+        if self.aborted:
+            return Outcome("interrupted")
+        loop = asyncio.get_running_loop()
+        ended: asyncio.Future[Outcome] = loop.create_future()
+        keeper = self._keepers.start(job, locks)
+
+        def read() -> None:
+            if not ended.done() and (outcome := keeper.read()) is not None:
+                ended.set_result(outcome)
+
+        loop.add_reader(keeper.channel.fileno(), read)
+        watchdog = loop.call_later(job.timeout + OVERDUE_S, keeper.kill)
+        try:
+            outcome = await ended
+        finally:
+            watchdog.cancel()
+            loop.remove_reader(keeper.channel.fileno())
+        self._keepers.finish(keeper, outcome)
+        return outcome

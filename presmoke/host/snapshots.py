@@ -1,0 +1,94 @@
+"""Look at the cards with npu-smi while the run goes on."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Sequence
+
+from presmoke.cards.npu_smi import error_line
+from presmoke.cards.survey import NpuSmi, Survey, cards_in
+from presmoke.model.card import Card
+from presmoke.model.events import CardSample, Sampled, SnapshotTaken, Warned
+from presmoke.model.messages import Reply
+
+MAX_SNAPSHOT_CHARS = 2**16
+# The driver frees the memory of a killed process a moment after the process is gone.
+SHORTEST_COOLING_S = 1.5
+LONGEST_COOLING_S = 10.0
+MEMORY_SLACK_MB = 512
+
+
+class Snapshots:
+    def __init__(
+        self, host: str, npu_smi: NpuSmi, before: Survey, deliver: Callable[[Reply], None]
+    ) -> None:
+        self._host = host
+        self._npu_smi = npu_smi
+        self._before = before
+        self._deliver = deliver
+        self._one_at_a_time = asyncio.Lock()
+        self._wanted: set[str] = set()
+        self._has_warned = before.error is not None
+        self._publish("before", before.text, before.cards if before.from_npu_smi else ())
+
+    async def take(self, occasion: str) -> None:
+        """Several requests for one occasion that have to wait get one snapshot."""
+        if occasion in self._wanted or (self._npu_smi.program is None and occasion != "after"):
+            return
+        self._wanted.add(occasion)
+        async with self._one_at_a_time:
+            self._wanted.discard(occasion)
+            text = await self._info()
+        self._publish(occasion, text, cards_in(text, self._before.cards))
+
+    async def sample_every(self, interval: float) -> None:
+        """Until it is cancelled. A slow npu-smi makes the samples rarer, and delays nothing."""
+        import psutil
+
+        psutil.cpu_percent()
+        while True:
+            pause = asyncio.create_task(asyncio.sleep(interval))
+            cards = tuple(
+                CardSample(
+                    id=card.id,
+                    utilisation=card.utilisation,
+                    memory_used_mb=card.memory_used_mb,
+                    power_w=card.power_w,
+                )
+                for card in await self.read_cards()
+            )
+            load, cpu_percent = os.getloadavg()[0], psutil.cpu_percent()
+            self._deliver(Sampled(host=self._host, load=load, cpu_percent=cpu_percent, cards=cards))
+            await pause
+
+    async def read_cards(self) -> tuple[Card, ...]:
+        async with self._one_at_a_time:
+            return cards_in(await self._info(), self._before.cards)
+
+    async def wait_for_memory(self, cards: Sequence[int]) -> None:
+        """Until the cards hold no more than before the run, or that takes too long."""
+        give_up = time.monotonic() + LONGEST_COOLING_S
+        limits = {
+            card.id: card.memory_used_mb + MEMORY_SLACK_MB
+            for card in self._before.cards
+            if card.id in cards and card.memory_used_mb is not None
+        }
+        await asyncio.sleep(SHORTEST_COOLING_S)
+        while limits and time.monotonic() < give_up:
+            now = {card.id: card.memory_used_mb or 0 for card in await self.read_cards()}
+            if all(now.get(card_id, 0) <= limit for card_id, limit in limits.items()):
+                return
+            await asyncio.sleep(0.25)
+
+    async def _info(self) -> str:
+        if self._npu_smi.program is None or self._npu_smi.hung:
+            return self._npu_smi.info()
+        text = await asyncio.to_thread(self._npu_smi.info)
+        if not self._has_warned and not cards_in(text, self._before.cards):
+            self._has_warned = True
+            self._deliver(Warned(message=f"npu-smi: {error_line(text)}"))
+        return text
+
+    def _publish(self, occasion: str, text: str, cards: tuple[Card, ...]) -> None:
+        text = text[:MAX_SNAPSHOT_CHARS]
+        self._deliver(SnapshotTaken(host=self._host, occasion=occasion, text=text, cards=cards))

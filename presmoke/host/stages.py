@@ -1,0 +1,188 @@
+"""Run one stage under a keeper, and say how it went."""
+
+import asyncio
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from presmoke.cards.leases import Lease
+from presmoke.files import remove_tree
+from presmoke.host.environment import find_bash
+from presmoke.host.jobs import Jobs
+from presmoke.host.workplace import Workplace
+from presmoke.keeper.protocol import Job, Outcome
+from presmoke.keeper.scan import find_codes
+from presmoke.model.case import Case, CaseKey, Stage
+from presmoke.model.codes import RUNTIME_CODES
+from presmoke.model.events import StageFinished
+from presmoke.model.layout import AttemptFiles
+from presmoke.model.messages import RunStage
+from presmoke.model.outcome import SKIP_EXIT_CODE, Ending
+from presmoke.settings.table import Settings
+
+MAX_RUNTIME_LOGS = 200
+RUNTIME_LOG_BYTES = 2**20
+_CODES = tuple(RUNTIME_CODES)
+
+
+class Stages:
+    def __init__(self, settings: Settings, place: Workplace, jobs: Jobs) -> None:
+        self._settings = settings
+        self._place = place
+        self._jobs = jobs
+        self._bash = find_bash(place.environ)
+        self._prepared: dict[CaseKey, int] = {}
+        self._ready_since: dict[CaseKey, float] = {}
+
+    async def run(
+        self, order: RunStage, case: Case, files: AttemptFiles, leases: Sequence[Lease]
+    ) -> tuple[StageFinished, str | None]:
+        """The event, and the error if a log could not be written."""
+        now = time.monotonic()
+        wait_s = now - self._ready_since.get(case.key, now) if order.cards else 0.0
+        if order.stage is not Stage.CLEANUP:
+            await self._prepare(order, case, files)
+        outcome = Outcome("exited", 0)
+        if order.stage in case.commands:
+            job = self._job(order, case, files, leases, wait_s)
+            locks = [descriptor for lease in leases for descriptor in lease.descriptors]
+            is_profiled = case.profile and order.stage is Stage.RUN
+            run = self._run_under_msprof(job, files, locks) if is_profiled else None
+            outcome = await (run or self._jobs.run(job, locks))
+        if order.stage is Stage.CLEANUP and case.has_build_dir:
+            await remove_directory(self._place.build_dir(case))
+        runtime_logs = f"{self._place.run_dir}/{files.runtime_logs}"
+        if order.cards and has_entries(runtime_logs):
+            codes = await asyncio.to_thread(_codes_in_logs, Path(runtime_logs))
+            outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
+        self._ready_since[case.key] = time.monotonic()
+        return stage_finished(order, outcome, wait_s), outcome.log_error
+
+    async def _prepare(self, order: RunStage, case: Case, files: AttemptFiles) -> None:
+        if self._prepared.get(case.key) == order.attempt:
+            return
+        self._prepared[case.key] = order.attempt
+        place = self._place
+        stage_logs = os.path.dirname(files.stage_log(Stage.RUN))
+        wanted = [f"{place.run_dir}/{d}" for d in (stage_logs, files.profile, files.runtime_logs)]
+        wanted.append(place.artifact_dir(case))
+        if case.has_build_dir:
+            if order.fresh:
+                await remove_directory(place.build_dir(case))
+            wanted.append(place.build_dir(case))
+        for directory in wanted:
+            os.makedirs(directory, exist_ok=True)
+
+    def _job(
+        self,
+        order: RunStage,
+        case: Case,
+        files: AttemptFiles,
+        leases: Sequence[Lease],
+        wait_s: float,
+    ) -> Job:
+        command, run_dir = case.commands[order.stage], self._place.run_dir
+        base_port = next((lease.base_port for lease in leases if lease.base_port), None)
+        title = f"example={case.id}\narch={self._settings.arch}\nmode={case.mode}\n"
+        where = f"run_dir={command.directory}\n\n"
+        logs = [(f"{run_dir}/{files.log}", title + where)]
+        if order.stage is Stage.CLEANUP:
+            opening, closing = f"\n[CLEANUP] $ {command.text}\n", "[CLEANUP] rc={rc}\n"
+        else:
+            name = "build" if order.stage is Stage.CLEAN else order.stage.value
+            stage_log = f"{run_dir}/{files.stage_log(order.stage)}"
+            logs.insert(0, (stage_log, f"{title}stage={name}\n{where}"))
+            opening = f"\n$ {command.text}\n"
+            closing = "\n[STEP] rc={rc} duration_s={duration:.3f} "
+            closing += f"wait_s={wait_s:.3f} npu_slot={int(bool(order.cards))}\n"
+        is_checked = order.stage in (Stage.RUN, Stage.VERIFY)
+        return Job(
+            argv=(self._bash, *command.argv[1:]),
+            env=self._place.variables(case, order.attempt, order.cards, base_port),
+            directory=command.directory,
+            timeout=command.timeout,
+            logs=logs,
+            opening=opening,
+            closing=closing,
+            log_limit=self._settings.log_limit_mb * 2**20,
+            expect=case.expect if is_checked else (),
+            forbid=case.forbid if is_checked else (),
+            codes=_CODES,
+        )
+
+    async def _run_under_msprof(self, job: Job, files: AttemptFiles, locks: list[int]) -> Outcome:
+        from presmoke.profiling import msprof
+
+        scratch, profile = self._place.scratch_dir(files), self._place.run_dir / files.profile
+        program = shutil.which("msprof", path=self._place.environ.get("PATH")) or "msprof"
+        argv = msprof.wrap(program, job.argv, profile, scratch, cwd=Path(job.directory))
+        closing = job.closing.replace("[STEP] rc=", "[STEP] msprof_rc=")
+        outcome = await self._jobs.run(job._replace(argv=argv, closing=closing), locks)
+        if outcome.ending != "exited":
+            return outcome
+        status = msprof.exit_status(scratch)
+        if status is None:
+            problem = f"msprof ended with {outcome.rc} before the stage had finished"
+            return outcome._replace(ending="broken", problem=problem)
+        # The last line is msprof's, so it is no reason for a skip.
+        return outcome._replace(rc=status if status >= 0 else 128 - status, last_line="")
+
+
+def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> StageFinished:
+    skip_reason = outcome.skip_line
+    if skip_reason is None and outcome.rc == SKIP_EXIT_CODE:
+        skip_reason = outcome.last_line
+    return StageFinished(
+        host=order.host,
+        case=order.key.id,
+        mode=order.key.mode,
+        attempt=order.attempt,
+        stage=order.stage,
+        ending=Ending(outcome.ending),
+        rc=outcome.rc,
+        duration_s=round(outcome.duration_s, 6),
+        wait_s=round(wait_s, 6),
+        cpu_s=round(outcome.cpu_s, 6),
+        peak_memory_kb=outcome.peak_memory_kb,
+        output=outcome.output,
+        leftovers=outcome.leftovers,
+        stuck=outcome.stuck,
+        codes=outcome.codes,
+        expected=outcome.expected,
+        forbidden=outcome.forbidden,
+        skip_reason=skip_reason,
+        problem=outcome.problem,
+    )
+
+
+def has_entries(directory: str) -> bool:
+    try:
+        return bool(os.listdir(directory))
+    except OSError:
+        return False
+
+
+async def remove_directory(path: str) -> None:
+    """Most are empty or missing; a full one must not hold up the event loop."""
+    try:
+        os.rmdir(path)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        await asyncio.to_thread(remove_tree, Path(path))
+
+
+def _codes_in_logs(directory: Path) -> list[str]:
+    """The first fault is near the start of a log, and its consequences are near the end."""
+    codes: list[str] = []
+    for path in islice(filter(Path.is_file, directory.rglob("*")), MAX_RUNTIME_LOGS):
+        with suppress(OSError), path.open("rb") as file:
+            text = file.read(RUNTIME_LOG_BYTES)
+            file.seek(max(file.tell(), path.stat().st_size - RUNTIME_LOG_BYTES))
+            text += file.read(RUNTIME_LOG_BYTES)
+            codes += find_codes(text.decode(errors="replace"), RUNTIME_CODES)
+    return codes

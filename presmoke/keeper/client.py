@@ -1,0 +1,165 @@
+"""The caller's side of the keepers."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from presmoke.keeper import protocol, tree
+from presmoke.keeper.protocol import Job, Outcome
+
+_PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_NURSERY = "from presmoke.keeper.nursery import main; main(int(sys.argv[1]))"
+OVERDUE_S = protocol.GRACE_S + protocol.STUCK_AFTER_S + 5
+"""A keeper that takes this much longer than its job may has itself been stopped, or is hung."""
+LOST = Outcome("broken", problem="its keeper was killed")
+
+
+class Keeper:
+    """One keeper, which runs one job at a time."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self.channel = channel
+        self.pid: int | None = None
+
+    def read(self) -> Outcome | None:
+        """Call when the channel is readable. None while the job is still going."""
+        message, _ = protocol.receive(self.channel)
+        if isinstance(message, int):
+            self.pid = message
+            return None
+        return LOST if message is None else Outcome(*message)
+
+    def stop(self, at_once: bool) -> None:
+        with suppress(OSError):
+            if self.pid is not None:
+                os.kill(self.pid, signal.SIGCONT)  # Its command may have stopped it.
+            protocol.send(self.channel, protocol.KILL if at_once else protocol.STOP)
+
+    def kill(self) -> None:
+        if self.pid is not None:
+            with suppress(OSError):
+                os.kill(self.pid, signal.SIGKILL)
+
+
+class Keepers:
+    """Hands jobs to idle keepers, and has more forked as needed. Safe across threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._idle: list[Keeper] = []
+        self._busy: set[Keeper] = set()
+        self._nursery, self._nursery_channel = _start_nursery()
+        self._lost_a_nursery = False
+        self._adopts_orphans = False
+
+    def __enter__(self) -> "Keepers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def adopt_orphans(self) -> None:
+        """Stand in for the nursery if that is killed too. For a process with no other children."""
+        tree.adopt_orphans()
+        self._adopts_orphans = True
+
+    def start(self, job: Job, locks: Sequence[int] = ()) -> Keeper:
+        """The keeper holds copies of the `locks` descriptors until the job's tree is gone."""
+        with self._lock:
+            while True:
+                is_new = not self._idle
+                keeper = self._hire() if is_new else self._idle.pop()
+                try:
+                    protocol.send(keeper.channel, tuple(job), locks)
+                except OSError:
+                    if not is_new:
+                        keeper.channel.close()
+                        continue
+                self._busy.add(keeper)
+                return keeper
+
+    def finish(self, keeper: Keeper, outcome: Outcome) -> None:
+        with self._lock:
+            self._busy.discard(keeper)
+            if outcome is not LOST and not outcome.stuck:
+                self._idle.append(keeper)
+                return
+            keeper.channel.close()
+            if self._has_orphans():
+                keepers = {other.pid for other in (*self._idle, *self._busy)}
+                tree.kill_orphans(spared={self._nursery.pid, *keepers})
+
+    def capture(
+        self, argv: Sequence[str], environ: Mapping[str, str], timeout: float
+    ) -> tuple[bytes, Outcome]:
+        """Run a short command, wait for it, and return its output."""
+        keeper = self.start(Job(argv, dict(environ), "/", timeout, grace=0))
+        waiting = select.poll()
+        waiting.register(keeper.channel, select.POLLIN)
+        outcome = None
+        while outcome is None:
+            if not waiting.poll(min(timeout + OVERDUE_S, 86400) * 1000):
+                keeper.kill()
+            outcome = keeper.read()
+        self.finish(keeper, outcome)
+        return outcome.captured, outcome
+
+    def stop_all(self, at_once: bool) -> None:
+        with self._lock:
+            for keeper in self._busy:
+                keeper.stop(at_once)
+
+    def close(self) -> None:
+        """Returns when the keepers, and all that they started, are gone."""
+        with self._lock:
+            for keeper in (*self._idle, *self._busy):
+                keeper.channel.close()
+            self._idle.clear()
+            self._busy.clear()
+            self._nursery_channel.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._nursery.wait(OVERDUE_S)
+        if self._has_orphans():
+            tree.kill_orphans(spared=())
+
+    def _has_orphans(self) -> bool:
+        return self._adopts_orphans and (self._lost_a_nursery or bool(self._nursery.poll()))
+
+    def _hire(self) -> Keeper:
+        if self._nursery.poll() is not None:
+            self._lost_a_nursery = True
+            self._nursery_channel.close()
+            self._nursery, self._nursery_channel = _start_nursery()
+        ours, theirs = socket.socketpair()
+        # If the nursery dies just now, the closed socket reports a lost keeper.
+        with theirs, suppress(OSError):
+            protocol.send(self._nursery_channel, protocol.HIRE, [theirs.fileno()])
+        return Keeper(ours)
+
+
+def python_command(code: str, *options: str) -> list[str]:
+    """Run `code` with this presmoke. A checkout may hold another package of that name."""
+    code = f"import sys; sys.path.append({_PACKAGE_PARENT!a}); {code}"
+    return [sys.executable, "-I", "-X", f"utf8={sys.flags.utf8_mode}", *options, "-c", code]
+
+
+def _start_nursery() -> tuple["subprocess.Popen[bytes]", socket.socket]:
+    """In a session of its own, so that a kill of our process group spares the cleaners."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [*python_command(_NURSERY, "-S"), str(theirs.fileno())],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    return process, ours

@@ -1,0 +1,76 @@
+"""Write a command's output to its logs, up to a limit."""
+
+import os
+
+from presmoke.keeper.protocol import Job
+
+TAIL_BYTES = 2**18
+
+
+class Logs:
+    """Past the limit, only the end is kept, and is written after a marked cut.
+
+    A write that fails is remembered, not raised: the command must still be seen to its end.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._room = job.log_limit
+        self._limit = job.log_limit
+        self._tail = bytearray()
+        self._dropped = 0
+        self._files: dict[str, int] = {}
+        self._ends_a_line = True
+        self.captured = bytearray()
+        self.error: str | None = None
+        for path, title in job.logs:
+            try:
+                self._files[path] = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            except OSError as error:
+                self.error = f"{path}: {error.strerror}"
+            else:
+                is_new = not os.fstat(self._files[path]).st_size
+                self._write_to(path, os.fsencode(title + job.opening if is_new else job.opening))
+        self._start = self._size()
+
+    def write(self, data: bytes) -> None:
+        if len(data) <= self._room:
+            self._room -= len(data)
+            self._write(data)
+            return
+        self._write(data[: self._room])
+        self._tail += data[self._room :]
+        self._room = 0
+        if (excess := len(self._tail) - TAIL_BYTES) > 0:
+            self._dropped += excess
+            del self._tail[:excess]
+
+    def close(self, closing: str) -> tuple[int, int]:
+        """Returns where the command's own output begins and ends in the first log."""
+        if self._dropped:
+            cut = f"\n[CUT] {self._dropped} bytes left out: a stage may log {self._limit} bytes\n"
+            self._write(cut.encode())
+        self._write(bytes(self._tail))
+        end = self._size()
+        if self._files:
+            self._write(os.fsencode(closing if self._ends_a_line else "\n" + closing))
+        for descriptor in self._files.values():
+            os.close(descriptor)
+        return self._start, end
+
+    def _size(self) -> int:
+        return next((os.fstat(descriptor).st_size for descriptor in self._files.values()), 0)
+
+    def _write(self, data: bytes) -> None:
+        if data:
+            self._ends_a_line = data.endswith(b"\n")
+            for path in self._files:
+                self._write_to(path, data)
+            if not self._files:
+                self.captured += data
+
+    def _write_to(self, path: str, data: bytes) -> None:
+        try:
+            while data:
+                data = data[os.write(self._files[path], data) :]
+        except OSError as error:
+            self.error = f"{path}: {error.strerror}"

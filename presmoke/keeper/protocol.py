@@ -1,0 +1,82 @@
+"""What a keeper and its caller say to each other over a Unix socket."""
+
+import marshal
+import os
+import socket
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+MAX_DESCRIPTORS = 250
+_LENGTH_BYTES = 4
+
+HIRE = "hire"
+STOP = "stop"
+KILL = "kill"
+
+LINGER_S = 0.2
+"""For helpers such as `tee`, which are about to end by themselves when the command exits."""
+GRACE_S = 2.0
+"""From SIGTERM to SIGKILL."""
+STUCK_AFTER_S = 10.0
+"""A process in the driver survives SIGKILL, perhaps for ever."""
+
+
+class Job(NamedTuple):
+    argv: Sequence[str]
+    env: dict[str, str]
+    directory: str
+    timeout: float
+    logs: Sequence[tuple[str, str]] = ()
+    """Each log's path, and the title that it gets if it is new. With none, output is returned."""
+    opening: str = ""
+    closing: str = ""
+    """A format with `rc` and `duration`."""
+    log_limit: int = 2**20
+    expect: Sequence[str] = ()
+    forbid: Sequence[str] = ()
+    codes: Sequence[str] = ()
+    grace: float = GRACE_S
+
+
+class Outcome(NamedTuple):
+    """The fields are those of the StageFinished event."""
+
+    ending: str
+    rc: int | None = None
+    duration_s: float = 0.0
+    cpu_s: float = 0.0
+    peak_memory_kb: int = 0
+    output: tuple[int, int] = (0, 0)
+    leftovers: tuple[str, ...] = ()
+    stuck: bool = False
+    codes: tuple[str, ...] = ()
+    expected: tuple[str, ...] = ()
+    forbidden: str | None = None
+    skip_line: str | None = None
+    last_line: str = ""
+    problem: str | None = None
+    log_error: str | None = None
+    captured: bytes = b""
+
+
+def send(channel: socket.socket, message: Any, descriptors: Sequence[int] = ()) -> None:
+    body = marshal.dumps(message)
+    data = len(body).to_bytes(_LENGTH_BYTES, "big") + body
+    sent = socket.send_fds(channel, [data], descriptors) if descriptors else 0
+    if sent < len(data):
+        channel.sendall(data[sent:])
+
+
+def receive(channel: socket.socket) -> tuple[Any, list[int]]:
+    """A message and the descriptors that came with it. None when the other side is gone."""
+    try:
+        head, descriptors, _, _ = socket.recv_fds(channel, _LENGTH_BYTES, MAX_DESCRIPTORS)
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        length = int.from_bytes(head, "big")
+        body = b""
+        while len(body) < length and (part := channel.recv(length - len(body))):
+            body += part
+    except OSError:
+        return None, []
+    return (marshal.loads(body) if 0 < length == len(body) else None), descriptors

@@ -1,0 +1,78 @@
+"""Look for patterns in output as it streams past, also in what the log has no room for."""
+
+import re
+from collections.abc import Container, Sequence
+
+BLOCK_BYTES = 2**20
+OVERLAP_BYTES = 4096
+MAX_LINE_CHARS = 500
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_SKIP_LINE = re.compile(r"^SKIP: (.*)", re.MULTILINE)
+_CODE = re.compile(r"\b(?:[125]07[0-9]{3}|EL000[0-9])\b")
+# A bare number can be a pid, so it counts only after words such as `error code is` or `ret =`.
+_CODE_CONTEXT = re.compile(
+    r"(?:code|ret|result|error|err|errno)(?:\s+is)?\s*[=:(\[]?\s*\Z", re.IGNORECASE
+)
+
+
+def find_codes(text: str, known: Container[str]) -> list[str]:
+    """The runtime error codes that `text` reports."""
+    if not any(start in text for start in ("507", "207", "107", "EL000")):
+        return []
+    return [
+        match[0]
+        for match in _CODE.finditer(text)
+        if match[0] in known
+        and (
+            match[0].startswith("EL")
+            or _CODE_CONTEXT.search(text[max(0, match.start() - 24) : match.start()])
+        )
+    ]
+
+
+class Scanner:
+    """Searches in blocks that overlap, so memory stays flat and a match can span two."""
+
+    def __init__(self, expect: Sequence[str], forbid: Sequence[str], codes: Sequence[str]) -> None:
+        self._expect = expect
+        self._forbid = forbid
+        self._known_codes = codes
+        self._pending = bytearray()
+        self.expected: list[str] = []
+        self.forbidden: str | None = None
+        self.codes: dict[str, None] = {}
+        self.skip_line: str | None = None
+        self.last_line = ""
+
+    def feed(self, data: bytes) -> None:
+        self._pending += data
+        if len(self._pending) < BLOCK_BYTES:
+            return
+        # Cut at line ends where there are any, so that ^ and $ keep their meaning.
+        end = self._pending.rfind(b"\n", BLOCK_BYTES // 2) + 1 or len(self._pending)
+        self._search(self._pending[:end])
+        keep_from = self._pending.find(b"\n", end - OVERLAP_BYTES, end) + 1 or end - OVERLAP_BYTES
+        del self._pending[:keep_from]
+
+    def finish(self) -> None:
+        if self._pending:
+            self._search(self._pending)
+
+    def _search(self, block: bytearray) -> None:
+        text = block.decode(errors="replace")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n")
+        if "\x1b" in text:
+            text = _COLOUR.sub("", text)
+        for pattern in self._expect:
+            if pattern not in self.expected and re.search(pattern, text, re.MULTILINE):
+                self.expected.append(pattern)
+        for pattern in self._forbid:
+            if self.forbidden is None and re.search(pattern, text, re.MULTILINE):
+                self.forbidden = pattern
+        self.codes.update(dict.fromkeys(find_codes(text, self._known_codes)))
+        if self.skip_line is None and "SKIP: " in text and (match := _SKIP_LINE.search(text)):
+            self.skip_line = match[1].strip()[:MAX_LINE_CHARS]
+        if last_line := text.rstrip().rpartition("\n")[2].strip():
+            self.last_line = last_line[:MAX_LINE_CHARS]

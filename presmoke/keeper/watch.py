@@ -1,0 +1,224 @@
+"""The keeper itself: start one command, and see its whole tree to the end."""
+
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from presmoke.keeper import protocol, tree
+from presmoke.keeper.logs import Logs
+from presmoke.keeper.protocol import Job, Outcome
+from presmoke.keeper.scan import Scanner
+
+TIMEOUT_RC = 124
+MAX_LEFTOVERS_NAMED = 20
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_READ_BYTES = 2**16
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+
+def signal_pipe() -> int:
+    """A descriptor from which the numbers of arriving signals can be read."""
+    readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    if (inherited := signal.set_wakeup_fd(writable, warn_on_full_buffer=False)) >= 0:
+        os.close(inherited)
+    for number in (signal.SIGCHLD, *ENDING_SIGNALS):
+        signal.signal(number, lambda *_: None)
+    return readable
+
+
+def serve(channel: socket.socket) -> None:
+    """Run jobs until the caller is gone."""
+    tree.adopt_orphans()
+    signals = signal_pipe()
+    while True:
+        message, locks = protocol.receive(channel)
+        if message is None:
+            return
+        if message in (protocol.STOP, protocol.KILL):
+            continue  # It crossed the outcome of the job that it was meant for.
+        outcome = Watch(Job(*message), channel, signals).run()
+        for descriptor in locks:
+            os.close(descriptor)
+        try:
+            protocol.send(channel, tuple(outcome))
+        except OSError:
+            return
+        if outcome.stuck:
+            return
+
+
+class Watch:
+    def __init__(self, job: Job, channel: socket.socket, signals: int) -> None:
+        self._job = job
+        self._channel = channel
+        self._signals = signals
+        self._logs = Logs(job)
+        self._scanner = Scanner(job.expect, job.forbid, job.codes)
+        self._output, self._output_end = os.pipe()
+        os.set_blocking(self._output, False)
+        self._poll = select.poll()
+        for descriptor in (self._output, channel.fileno(), signals):
+            self._poll.register(descriptor, select.POLLIN)
+        self._pid = 0
+        self._rc: int | None = None
+        self._has_children = True
+        self._cpu_s = 0.0
+        self._peak_memory_kb = 0
+        self._stop: str | None = None
+        self._killed_by: str | None = None
+
+    def run(self) -> Outcome:
+        started = time.monotonic()
+        ending, problem = self._run_command()
+        duration = time.monotonic() - started
+        rc = TIMEOUT_RC if ending == "timed_out" else self._rc
+        leftovers = self._end_tree(linger=ending == "exited")
+        # Never wait for end of file: a process that is not ours may hold the pipe.
+        for _ in range(64):
+            if not self._read_output():
+                break
+        os.close(self._output)
+        self._scanner.finish()
+
+        notes = {
+            "TIMEOUT": f"after {self._job.timeout:g}s" if ending == "timed_out" else None,
+            "INTERRUPTED": "the run ended early" if ending == "interrupted" else None,
+            "ERROR": problem,
+            "LEFTOVER": f"ended {', '.join(leftovers)}" if leftovers else None,
+            "STUCK": "a process survived SIGKILL" if self._has_children else None,
+        }
+        closing = "".join(f"\n[{tag}] {text}\n" for tag, text in notes.items() if text)
+        output = self._logs.close(closing + self._job.closing.format(rc=rc, duration=duration))
+        return Outcome(
+            ending=ending,
+            rc=rc,
+            duration_s=duration,
+            cpu_s=self._cpu_s,
+            peak_memory_kb=self._peak_memory_kb,
+            output=output,
+            leftovers=leftovers,
+            stuck=self._has_children,
+            codes=tuple(self._scanner.codes),
+            expected=tuple(self._scanner.expected),
+            forbidden=self._scanner.forbidden,
+            skip_line=self._scanner.skip_line,
+            last_line=self._scanner.last_line,
+            problem=problem,
+            log_error=self._logs.error,
+            captured=bytes(self._logs.captured),
+        )
+
+    def _run_command(self) -> tuple[str, str | None]:
+        """How the command itself ended, and what broke if anything did."""
+        try:
+            os.chdir(self._job.directory)
+            self._pid = _spawn(self._job, self._output_end)
+        except (OSError, ValueError) as error:
+            self._has_children = False
+            return "broken", f"cannot start: {error}"
+        finally:
+            os.close(self._output_end)
+            os.chdir("/")
+        self._wait(self._job.timeout, lambda: self._rc is not None or self._stop is not None)
+        if self._rc is not None:
+            return "exited", None
+        if self._killed_by:
+            return "broken", f"its keeper got {self._killed_by}"
+        return "interrupted" if self._stop else "timed_out", None
+
+    def _end_tree(self, linger: bool) -> tuple[str, ...]:
+        """Returns the processes that had to be ended after the command exited by itself."""
+
+        def over_or_hurried() -> bool:
+            return not self._has_children or self._stop == protocol.KILL
+
+        if linger:
+            self._wait(protocol.LINGER_S, over_or_hurried)
+        if not self._has_children:
+            return ()
+        alive = [process for process in tree.descendants() if not process.is_zombie]
+        # A stopped process sees SIGTERM only once it is continued.
+        tree.signal_all(alive, signal.SIGTERM, signal.SIGCONT)
+        self._wait(self._job.grace, over_or_hurried)
+        give_up = time.monotonic() + protocol.STUCK_AFTER_S
+        while self._has_children and time.monotonic() < give_up:
+            tree.signal_all(tree.descendants(), signal.SIGKILL)
+            self._wait(0.05, lambda: not self._has_children)
+        named = alive[:MAX_LEFTOVERS_NAMED] if linger else []
+        return tuple(f"{process.name} (pid {process.pid})" for process in named)
+
+    def _wait(self, seconds: float, is_over: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + seconds
+        while not is_over():
+            left = deadline - time.monotonic()
+            for descriptor, _ in self._poll.poll(min(max(left, 0), 3600) * 1000):
+                if descriptor == self._signals:
+                    self._read_signals()
+                elif descriptor != self._output:
+                    self._read_order()
+                elif not self._read_output():
+                    self._poll.unregister(self._output)
+            if left <= 0:
+                return
+
+    def _read_output(self) -> bool:
+        try:
+            data = os.read(self._output, _READ_BYTES)
+        except BlockingIOError:
+            return False
+        self._logs.write(data)
+        self._scanner.feed(data)
+        return bool(data)
+
+    def _read_order(self) -> None:
+        order, _ = protocol.receive(self._channel)
+        if order is None:
+            self._poll.unregister(self._channel)
+        if self._stop != protocol.KILL:
+            self._stop = order or protocol.STOP
+
+    def _read_signals(self) -> None:
+        for number in set(os.read(self._signals, 4096)).intersection(ENDING_SIGNALS):
+            self._killed_by = signal.Signals(number).name
+            self._stop = self._stop or protocol.STOP
+        try:
+            while (reaped := os.wait4(-1, os.WNOHANG))[0]:
+                pid, status, usage = reaped
+                self._cpu_s += usage.ru_utime + usage.ru_stime
+                self._peak_memory_kb = max(self._peak_memory_kb, usage.ru_maxrss)
+                if pid == self._pid:
+                    code = os.waitstatus_to_exitcode(status)
+                    self._rc = code if code >= 0 else 128 - code
+        except ChildProcessError:
+            self._has_children = False
+
+
+def _spawn(job: Job, output: int) -> int:
+    """Start the command in a session of its own. It inherits our stdin, which is empty."""
+    redirections = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
+    with suppress(NotImplementedError):
+        return os.posix_spawn(
+            job.argv[0],
+            list(job.argv),
+            job.env,
+            file_actions=redirections,
+            setsid=True,
+            setsigdef=_IGNORED_BY_PYTHON,
+            setsigmask=(),
+        )
+    # A Python built for glibc before 2.26 has no `setsid` there.
+    if pid := os.fork():
+        return pid
+    try:
+        os.setsid()
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        for number in _IGNORED_BY_PYTHON:
+            signal.signal(number, signal.SIG_DFL)
+        os.execve(job.argv[0], list(job.argv), job.env)
+    finally:
+        os._exit(127)

@@ -1,0 +1,74 @@
+"""Cards, and the machines that hold them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+
+class CardRef(NamedTuple):
+    host: str
+    id: int
+
+
+class Card(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One chip. `id` is its logic id, which is what ASCEND_RT_VISIBLE_DEVICES takes."""
+
+    id: int
+    virtual: bool = False
+    npu_id: int | None = None
+    chip_id: int | None = None
+    name: str | None = None
+    health: str | None = None
+    memory_used_mb: int | None = None
+    memory_total_mb: int | None = None
+    power_w: float | None = None
+    utilisation: float | None = None
+    """Of the AI cores, in percent."""
+    pids: tuple[int, ...] = ()
+    lock_names: tuple[str, ...] = ()
+    """Names for the chip that hold across containers; the first is the most exact."""
+    spare: bool = False
+    """Outside the pool, and there for retries."""
+    suspect: bool = False
+    """A recent run put it in quarantine."""
+    excluded: str | None = None
+    """Why the run does not use it."""
+
+
+class Slots(Struct, frozen=True, kw_only=True):
+    """How much one host does at a time."""
+
+    jobs: int
+    builds: int
+    make_jobs: int
+    npu_slots: int
+    cpu_run_slots: int
+
+
+class HostInfo(Struct, frozen=True, kw_only=True):
+    """What a host tells the run when it joins."""
+
+    name: str
+    pid: int
+    cards: tuple[Card, ...]
+    slots: Slots
+    retry_cards: tuple[int, ...] | None = None
+    """The only cards for retries, in order. None stands for the whole pool."""
+    missing_programs: tuple[str, ...] = ()
+
+    @property
+    def pool(self) -> tuple[Card, ...]:
+        return tuple(card for card in self.cards if not card.spare and not card.excluded)
+
+
+def listing(items: Iterable[object]) -> str:
+    """`a`, `a and b`, or `a, b and c`."""
+    *others, last = [str(item) for item in items] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def name_cards(ids: Iterable[int]) -> str:
+    """`card 3`, or `cards 0 and 5`."""
+    unique = sorted(set(ids))
+    return f"{'card' if len(unique) == 1 else 'cards'} {listing(unique)}"

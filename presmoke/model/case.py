@@ -1,0 +1,104 @@
+"""A case, as the suite hands it to the rest of presmoke."""
+
+from collections.abc import Container
+from enum import Enum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+MODES = ("npu", "cpu", "sim")
+
+
+class Stage(str, Enum):
+    """In the order in which they run. CLEANUP is the final clean of a case that passed."""
+
+    CLEAN = "clean"
+    BUILD = "build"
+    RUN = "run"
+    VERIFY = "verify"
+    CLEANUP = "cleanup"
+
+
+class CaseKey(NamedTuple):
+    """A run has one outcome per key."""
+
+    id: str
+    mode: str
+
+
+class Command(Struct, frozen=True):
+    """What one stage executes. `text` is how logs and reports show it."""
+
+    argv: tuple[str, ...]
+    text: str
+    directory: str
+    timeout: float
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    """One case in one mode, with its overrides applied and its dependencies resolved."""
+
+    id: str
+    mode: str = "npu"
+    stem: str
+    """The id as a part of file names: short, safe and unique in the suite."""
+    kin: str
+    """Scenarios of one sample or one matrix share this name, as they share their bugs."""
+    commands: dict[Stage, Command]
+    is_runner: bool = False
+    """Whether a `run.sh` supplies stages."""
+    has_build_dir: bool = False
+    cards: int = 1
+    card_stages: tuple[Stage, ...] = (Stage.RUN,)
+    needs: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    locks: tuple[str, ...] = ()
+    group: str | None = None
+    group_lock: str | None = None
+    requires: tuple[str, ...] = ()
+    expect: tuple[str, ...] = ()
+    forbid: tuple[str, ...] = ()
+    rebuild_on_retry: bool = False
+    profile: bool = False
+    profile_paths: tuple[str, ...] = ()
+    skip_reason: str | None = None
+    tags: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    matrix: dict[str, str] = {}
+    why: str = ""
+    """Why the selection holds this case, where a filter alone does not explain it."""
+
+    @property
+    def key(self) -> CaseKey:
+        return CaseKey(self.id, self.mode)
+
+    @property
+    def label(self) -> str:
+        return case_label(self.id, self.mode)
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.stem}__{self.mode}"
+
+
+class Timing(Struct, frozen=True):
+    """How long the stages of a case are expected to take, in seconds."""
+
+    build: float = 0.0
+    run: float = 0.0
+    verify: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.build + self.run + self.verify
+
+
+def requirement_reason(case: Case, missing_programs: Container[str]) -> str | None:
+    """Why the case is skipped on a host that lacks these programs."""
+    missing = [program for program in case.requires if program in missing_programs]
+    return f"requires {', '.join(missing)}, not found on PATH" if missing else None
+
+
+def case_label(case_id: str, mode: str) -> str:
+    """How messages name a case."""
+    return case_id if mode == "npu" else f"{case_id} [{mode}]"

@@ -1,0 +1,220 @@
+"""The lines of `events.jsonl`. Every report is a function of these."""
+
+from msgspec import Struct
+
+from presmoke.model.card import Card, HostInfo
+from presmoke.model.case import CaseKey, Stage
+from presmoke.model.environment import Environment
+from presmoke.model.outcome import Ending, Purpose, Status
+from presmoke.model.plan import Plan, RunOptions, Shard
+from presmoke.model.profile import ProfileSummary
+
+JOURNAL_FORMAT = 1
+
+
+class Event(Struct, frozen=True, kw_only=True, tag_field="event"):
+    time: float = 0.0
+    """Seconds since the epoch. The journal sets it, so that all hosts share one clock."""
+
+
+class RunStarted(Event, frozen=True, kw_only=True, tag="run_started"):
+    format: int = JOURNAL_FORMAT
+    run_id: str
+    version: str
+    project_root: str
+    commit: str | None
+    plan: Plan
+    shard: Shard | None = None
+    options: RunOptions
+    environment: Environment
+
+
+class RunResumed(Event, frozen=True, kw_only=True, tag="run_resumed"):
+    """What stopped the run before no longer counts."""
+
+
+class RunStopped(Event, frozen=True, kw_only=True, tag="run_stopped"):
+    """The run ends early or cannot be trusted. It is not green, whatever its cases say."""
+
+    reason: str
+    signal: int | None = None
+
+
+class RunFinished(Event, frozen=True, kw_only=True, tag="run_finished"):
+    """Nothing is running any more."""
+
+
+class Warned(Event, frozen=True, kw_only=True, tag="warning"):
+    message: str
+
+
+class HostJoined(Event, frozen=True, kw_only=True, tag="host_joined"):
+    host: str
+    pid: int
+    info: HostInfo
+
+
+class HostLost(Event, frozen=True, kw_only=True, tag="host_lost"):
+    host: str
+    reason: str = ""
+
+
+class VendorsCleaning(Event, frozen=True, kw_only=True, tag="vendors_clean"):
+    host: str
+    phase: str
+    """`begin`, `done` or `skip`."""
+    directory: str = ""
+    reason: str = ""
+
+
+class SnapshotTaken(Event, frozen=True, kw_only=True, tag="snapshot_taken"):
+    """What `npu-smi info` printed."""
+
+    host: str
+    occasion: str
+    """`before`, `after`, `timeout`, `memory` or `quarantine`."""
+    text: str
+    cards: tuple[Card, ...] = ()
+
+
+class CardSample(Struct, frozen=True, kw_only=True):
+    """A figure that npu-smi did not give is None."""
+
+    id: int
+    utilisation: float | None = None
+    memory_used_mb: int | None = None
+    power_w: float | None = None
+
+
+class Sampled(Event, frozen=True, kw_only=True, tag="sampled"):
+    host: str
+    load: float
+    """The load average of the last minute."""
+    cpu_percent: float
+    """Since the previous sample."""
+    cards: tuple[CardSample, ...] = ()
+
+
+class Waiting(Event, frozen=True, kw_only=True, tag="waiting"):
+    """Another run holds something that this one needs."""
+
+    host: str
+    resource: str
+    holder: str
+
+
+class CardQuarantined(Event, frozen=True, kw_only=True, tag="card_quarantined"):
+    host: str
+    card: int
+    evidence: str
+
+
+class CardExcluded(Event, frozen=True, kw_only=True, tag="card_excluded"):
+    """Someone disabled the card while the run was using it."""
+
+    host: str
+    card: int
+    reason: str
+
+
+class CaseEvent(Event, frozen=True, kw_only=True):
+    case: str
+    mode: str
+
+    @property
+    def key(self) -> CaseKey:
+        return CaseKey(self.case, self.mode)
+
+
+class StageStarted(CaseEvent, frozen=True, kw_only=True, tag="stage_started"):
+    host: str
+    attempt: int
+    stage: Stage
+    cards: tuple[int, ...] = ()
+    purpose: Purpose = Purpose.FIRST
+    command: str = ""
+
+
+class StageFinished(CaseEvent, frozen=True, kw_only=True, tag="stage_finished", omit_defaults=True):
+    host: str
+    attempt: int
+    stage: Stage
+    ending: Ending
+    rc: int | None
+    """As a shell gives it: 128+N after signal N, and 124 after a timeout."""
+    duration_s: float = 0.0
+    wait_s: float = 0.0
+    cpu_s: float = 0.0
+    peak_memory_kb: int = 0
+    output: tuple[int, int] = (0, 0)
+    """Where the stage's own output begins and ends in its log."""
+    leftovers: tuple[str, ...] = ()
+    stuck: bool = False
+    """A process outlived SIGKILL."""
+    codes: tuple[str, ...] = ()
+    expected: tuple[str, ...] = ()
+    """The `expect` patterns that the output matched."""
+    forbidden: str | None = None
+    """The first `forbid` pattern that it matched."""
+    skip_reason: str | None = None
+    """From a `SKIP: ` line, or from the last line before exit code 77."""
+    problem: str | None = None
+    """What broke, for Ending.BROKEN."""
+
+
+class AttemptFinished(CaseEvent, frozen=True, kw_only=True, tag="attempt_finished"):
+    host: str
+    attempt: int
+    cards: tuple[int, ...]
+    status: Status
+    reason: str
+    directory: str = ""
+    """Where its logs are filed, below the run directory."""
+
+
+class AttemptKept(CaseEvent, frozen=True, kw_only=True, tag="attempt_kept"):
+    """Besides logs, an attempt left these in its directory."""
+
+    attempt: int
+    profile: bool = False
+    runtime_logs: bool = False
+
+
+class ProfileAnalysed(CaseEvent, frozen=True, kw_only=True, tag="profile_analysed"):
+    attempt: int
+    summary: ProfileSummary
+
+
+class CaseFinished(CaseEvent, frozen=True, kw_only=True, tag="case_finished"):
+    status: Status
+    reason: str = ""
+    attempt: int | None = None
+    """The attempt that decided it."""
+
+
+class CaseReopened(CaseEvent, frozen=True, kw_only=True, tag="case_reopened"):
+    """A prerequisite must pass again, since the host on which it passed is gone."""
+
+
+EVENT_TYPES: tuple[type[Event], ...] = (
+    RunStarted,
+    RunResumed,
+    RunStopped,
+    RunFinished,
+    Warned,
+    HostJoined,
+    HostLost,
+    VendorsCleaning,
+    SnapshotTaken,
+    Sampled,
+    Waiting,
+    CardQuarantined,
+    CardExcluded,
+    StageStarted,
+    StageFinished,
+    AttemptFinished,
+    AttemptKept,
+    ProfileAnalysed,
+    CaseFinished,
+    CaseReopened,
+)

@@ -1,0 +1,104 @@
+"""The names inside a run directory. All paths are relative to it."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from presmoke.model.card import HostInfo
+from presmoke.model.case import Stage
+from presmoke.model.plan import PlannedCase
+
+JOURNAL = "events.jsonl"
+STATE_DIR = ".state"
+BUILD_DIR = ".build"
+RUNNING_DIR = ".running"
+ARTIFACTS_DIR = "artifacts"
+
+LOGGED_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
+
+
+class AttemptFiles(NamedTuple):
+    """The files of one attempt. `name` is the case's `file_name`."""
+
+    directory: str
+    name: str
+
+    @classmethod
+    def while_running(cls, name: str, attempt: int) -> "AttemptFiles":
+        """A build starts before its card is known, and the card names the final directory."""
+        return cls(f"{RUNNING_DIR}/{attempt}", name)
+
+    @property
+    def log(self) -> str:
+        return f"{self.directory}/results/logs/{self.name}.log"
+
+    def stage_log(self, stage: Stage) -> str:
+        """The first clean shares the build's log, and the final one has only the case's."""
+        if stage is Stage.CLEANUP:
+            return self.log
+        shown = Stage.BUILD if stage is Stage.CLEAN else stage
+        return f"{self.directory}/results/logs/stages/{self.name}__{shown.value}.log"
+
+    @property
+    def runtime_logs(self) -> str:
+        return f"{self.directory}/results/runtime_logs/{self.name}"
+
+    @property
+    def profile(self) -> str:
+        return f"{self.directory}/results/profiles/{self.name}"
+
+    @property
+    def analysis(self) -> str:
+        return f"{self.directory}/results/analysis/{self.name}"
+
+    def logs(self) -> list[str]:
+        return [self.log, *map(self.stage_log, LOGGED_STAGES)]
+
+    def move_to(self, target: "AttemptFiles", run_dir: Path) -> None:
+        """Move what exists."""
+        for old, new in zip(self._movable(), target._movable(), strict=True):
+            if os.path.lexists(f"{run_dir}/{old}"):
+                try:
+                    os.rename(f"{run_dir}/{old}", f"{run_dir}/{new}")
+                except FileNotFoundError:
+                    (run_dir / new).parent.mkdir(parents=True, exist_ok=True)
+                    os.rename(f"{run_dir}/{old}", f"{run_dir}/{new}")
+
+    def _movable(self) -> list[str]:
+        return [*self.logs(), self.runtime_logs, self.profile]
+
+
+class Directories:
+    """Names the directory in which each attempt is filed."""
+
+    def __init__(self) -> None:
+        self._first_cards: dict[str, int] = {}
+        self._taken: set[AttemptFiles] = set()
+
+    def add_host(self, host: HostInfo) -> None:
+        self._first_cards[host.name] = host.pool[0].id if host.pool else 0
+
+    def note(self, files: AttemptFiles) -> None:
+        self._taken.add(files)
+
+    def for_first_attempts(self, host: str | None, cards: Sequence[int]) -> str:
+        return "full{}{}".format(*self._card_and_host(host, cards))
+
+    def name(self, case: PlannedCase, attempt: int, host: str, cards: Sequence[int]) -> str:
+        if attempt == 1:
+            return self.for_first_attempts(host, cards)
+        card, on_host = self._card_and_host(host, cards)
+        name = f"retry_{case.stem}{card}"
+        if (name + on_host, case.file_name) in self._taken:
+            name += f"_attempt{attempt}"
+        self.note(AttemptFiles(name + on_host, case.file_name))
+        return name + on_host
+
+    def _card_and_host(self, host: str | None, cards: Sequence[int]) -> tuple[str, str]:
+        """A case that never reached a card goes to the pool's first."""
+        host = host or next(iter(self._first_cards), "")
+        card = cards[0] if cards else self._first_cards.get(host, 0)
+        on_host = "_" + re.sub(r"[^\w.-]", "-", host)[:64] if len(self._first_cards) > 1 else ""
+        return f"_card{card}", on_host

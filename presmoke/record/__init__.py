@@ -1,0 +1,1 @@
+"""Append events, fold them into a RunRecord, and keep history."""

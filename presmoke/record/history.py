@@ -1,0 +1,160 @@
+"""What earlier runs took and how they ended, in SQLite."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from presmoke.errors import PresmokeError
+from presmoke.model.case import CaseKey, Stage, Timing
+from presmoke.model.outcome import Ending
+from presmoke.record.run import CaseResult, RunRecord
+
+FORMAT = 1
+RUNS_KEPT = 200
+BUSY_TIMEOUT_S = 5
+NEWEST_WEIGHT = 0.5
+
+_SCHEMA = """
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY, run_id TEXT UNIQUE NOT NULL, started REAL NOT NULL,
+    arch TEXT NOT NULL, virtual INTEGER NOT NULL, git_commit TEXT, verdict TEXT NOT NULL);
+CREATE TABLE results (
+    run INTEGER NOT NULL, example TEXT NOT NULL, mode TEXT NOT NULL, status TEXT NOT NULL,
+    flaky INTEGER NOT NULL, blame TEXT, build_s REAL, run_s REAL, verify_s REAL);
+CREATE INDEX results_by_run ON results (run);
+CREATE TABLE cards (
+    run INTEGER NOT NULL, host TEXT NOT NULL, card INTEGER NOT NULL,
+    quarantined INTEGER NOT NULL, blamed INTEGER NOT NULL, attempts INTEGER NOT NULL);
+CREATE TABLE timings (
+    arch TEXT NOT NULL, virtual INTEGER NOT NULL, example TEXT NOT NULL, mode TEXT NOT NULL,
+    build_s REAL, run_s REAL, verify_s REAL,
+    PRIMARY KEY (arch, virtual, example, mode)) WITHOUT ROWID
+"""
+_AVERAGE = ", ".join(
+    f"{c} = coalesce({NEWEST_WEIGHT} * excluded.{c} + {1 - NEWEST_WEIGHT} * {c}, excluded.{c}, {c})"
+    for c in ("build_s", "run_s", "verify_s")
+)
+_INSERT_TIMING = (
+    "INSERT INTO timings VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (arch, virtual, example, mode)"
+)
+
+Durations = tuple[float | None, float | None, float | None]
+"""Of the build, the run and the verify stage. None where one did not pass."""
+
+
+class History:
+    """Every method raises PresmokeError when the file is damaged, newer or not writable."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def timings(self, arch: str, virtual: bool) -> dict[CaseKey, Timing]:
+        with self.reading() as database:
+            query = "SELECT example, mode, build_s, run_s, verify_s FROM timings"
+            rows = database.execute(f"{query} WHERE arch = ? AND virtual = ?", (arch, virtual))
+            return {
+                CaseKey(example, mode): Timing(*(float(value or 0) for value in durations))
+                for example, mode, *durations in rows
+            }
+
+    def seed(self, arch: str, virtual: bool, timings: Mapping[CaseKey, Timing]) -> None:
+        """What this machine has measured itself stays."""
+        rows = [(arch, virtual, *key, t.build, t.run, t.verify) for key, t in timings.items()]
+        with self._writing() as database:
+            database.executemany(f"{_INSERT_TIMING} DO NOTHING", rows)
+
+    def add(self, record: RunRecord) -> None:
+        """A resumed run replaces its earlier entry."""
+        start, virtual = record.start, record.is_virtual
+        results = {r: durations_of(r) for r in record.results if r.is_final and r.attempts}
+        with self._writing() as database:
+            _delete_runs(database, "run_id = ?", start.run_id)
+            about = start.run_id, start.time, start.plan.arch, virtual, start.commit
+            run = database.execute(
+                "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?)", (*about, record.verdict.value)
+            ).lastrowid
+            database.executemany(
+                "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [
+                    (run, *r.case.key, r.status.value, r.flaky, r.blame, *d)
+                    for r, d in results.items()
+                ],
+            )
+            database.executemany("INSERT INTO cards VALUES (?, ?, ?, ?, ?, ?)", _cards(run, record))
+            database.executemany(
+                f"{_INSERT_TIMING} DO UPDATE SET {_AVERAGE}",
+                [(start.plan.arch, virtual, *r.case.key, *d) for r, d in results.items() if any(d)],
+            )
+            _delete_runs(database, f"id <= ? - {RUNS_KEPT}", run)
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """A history that does not exist yet reads as an empty one."""
+        with self._errors():
+            if self.path.exists():
+                with closing(sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S)) as database:
+                    if self._has_schema(database):
+                        yield database
+                        return
+            with closing(sqlite3.connect(":memory:")) as database:
+                database.executescript(_SCHEMA)
+                yield database
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._errors():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            database = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
+            with closing(database):
+                database.execute("BEGIN IMMEDIATE")
+                if not self._has_schema(database):
+                    for statement in (*_SCHEMA.split(";"), f"PRAGMA user_version = {FORMAT}"):
+                        database.execute(statement)
+                yield database
+                database.execute("COMMIT")
+
+    def _has_schema(self, database: sqlite3.Connection) -> bool:
+        query = "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
+        version, tables = database.execute(query).fetchone()
+        if version > FORMAT:
+            raise PresmokeError(f"history {self.path}: format {version} needs a newer presmoke")
+        if tables and not version:
+            raise PresmokeError(f"history {self.path}: this database is not a presmoke history")
+        return bool(version)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, ValueError) as error:
+            raise PresmokeError(f"history {self.path}: {error}") from None
+
+
+def durations_of(result: CaseResult) -> Durations:
+    """Only stages that passed count: a timeout says nothing about how long a case takes."""
+    passed: dict[Stage, float] = {}
+    for attempt in result.attempts:
+        for step in attempt.steps:
+            if step.end and step.end.ending is Ending.EXITED and step.rc == 0:
+                passed[step.stage] = step.duration_s
+    build = passed[Stage.BUILD] + passed.get(Stage.CLEAN, 0) if Stage.BUILD in passed else None
+    return build, passed.get(Stage.RUN), passed.get(Stage.VERIFY)
+
+
+def _delete_runs(database: sqlite3.Connection, condition: str, value: object) -> None:
+    for table in ("results", "cards"):
+        chosen = f"SELECT id FROM runs WHERE {condition}"
+        database.execute(f"DELETE FROM {table} WHERE run IN ({chosen})", (value,))
+    database.execute(f"DELETE FROM runs WHERE {condition}", (value,))
+
+
+def _cards(run: int | None, record: RunRecord) -> Iterator[tuple[object, ...]]:
+    quarantined = {ref for ref, card in record.cards.items() if card.state == "quarantined"}
+    blamed: Counter[tuple[str, int]] = Counter()
+    for result in (result for result in record.results if result.blame == "card"):
+        refs = {(a.host, card) for a in result.attempts if a.went_wrong for card in a.cards}
+        blamed.update(refs & quarantined or refs)  # A bad card's partners are not to blame.
+    for ref, card in record.cards.items():
+        yield run, *ref, ref in quarantined, blamed[ref], card.passed + card.failed

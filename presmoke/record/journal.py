@@ -1,0 +1,167 @@
+"""`events.jsonl`: one JSON object to a line, appended as things happen."""
+
+import fcntl
+import functools
+import json
+import operator
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from presmoke.errors import PresmokeError
+from presmoke.model.events import (
+    EVENT_TYPES,
+    JOURNAL_FORMAT,
+    AttemptFinished,
+    Event,
+    RunStarted,
+)
+from presmoke.model.layout import JOURNAL
+
+
+class Journal:
+    """The only writer of a run directory, for as long as it is open.
+
+    Writing never raises. After a failure, `error` says why and the file gets nothing more, so
+    that it has no gap and no end, and cannot read as green.
+    """
+
+    def __init__(self, run_dir: Path) -> None:
+        self.path = run_dir / JOURNAL
+        self.events: list[Event] = []
+        self.error: str | None = None
+        try:
+            flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+            self._descriptor = os.open(self.path, flags, 0o666)
+        except OSError as error:
+            raise PresmokeError(f"{self.path}: {error.strerror}") from None
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._descriptor)
+            raise PresmokeError(f"{run_dir}: another presmoke is still writing this run") from None
+        except OSError:
+            pass  # Some network file systems have no locks.
+
+    def __enter__(self) -> "Journal":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+    def start_over(self) -> None:
+        os.ftruncate(self._descriptor, 0)
+
+    def take_over(self) -> None:
+        """Go on where an earlier process stopped, perhaps in the middle of a line."""
+        data = self.path.read_bytes()
+        self.events, sound = _decode_lines(data, self.path)
+        os.ftruncate(self._descriptor, sound)
+        if not data[:sound].endswith(b"\n"):
+            self._write(b"\n")
+
+    def append(self, event: Event) -> Event:
+        """Returns the event with its time."""
+        event = replace(event, time=event.time or round(time.time(), 6))
+        self.events.append(event)
+        self._write(encode_json(event) + b"\n")
+        return event
+
+    def is_in_place(self) -> bool:
+        """A case may have removed the run directory, for example with `git clean`."""
+        return os.fstat(self._descriptor).st_nlink > 0
+
+    def take_back_last(self) -> None:
+        """Take back the last line, which needs no room on a full disk. `append` goes on."""
+        last = self.events.pop()
+        if self.error is None:
+            size = os.fstat(self._descriptor).st_size
+            os.ftruncate(self._descriptor, size - len(encode_json(last)) - 1)
+
+    def _write(self, data: bytes) -> None:
+        try:
+            while data and self.error is None:
+                data = data[os.write(self._descriptor, data) :]
+        except OSError as error:
+            self.error = f"{self.path}: {error.strerror}"
+
+
+def encode_json(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # A path that is not UTF-8.
+        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")
+
+
+def read_journal(run_dir: Path) -> list[Event]:
+    """The first event is a RunStarted. Events of later releases are left out."""
+    path = run_dir / JOURNAL
+    try:
+        return _decode_lines(path.read_bytes(), path)[0]
+    except (FileNotFoundError, NotADirectoryError):
+        raise PresmokeError(f"{run_dir}: not a run directory, since it has no {JOURNAL}") from None
+    except OSError as error:
+        raise PresmokeError(f"{path}: {error.strerror}") from None
+
+
+@functools.cache
+def _decoder() -> "msgspec.json.Decoder[Event]":
+    return msgspec.json.Decoder(functools.reduce(operator.or_, EVENT_TYPES))
+
+
+def _decode_lines(data: bytes, path: Path) -> tuple[list[Event], int]:
+    """The events, and the length of the data without a torn last line."""
+    events: list[Event] = []
+    sound = len(data)
+    lines = data.removeprefix(b"\xef\xbb\xbf").rstrip().split(b"\n")
+    for number, line in enumerate(lines, 1):
+        try:
+            event = _decode(line) if line.strip() else None
+        except (ValueError, msgspec.MsgspecError) as error:
+            if number < len(lines) or isinstance(error, _NewerFormat):
+                raise PresmokeError(f"{path}: line {number}: {error}") from None
+            sound = data.rfind(line)
+        else:
+            events += [event] if event else []
+    if not events or not isinstance(events[0], RunStarted):
+        raise PresmokeError(f"{path}: does not begin with a run_started event")
+    return events, sound
+
+
+class _NewerFormat(ValueError):
+    pass
+
+
+def _decode(line: bytes) -> Event | None:
+    try:
+        event = _decoder().decode(line)
+    except msgspec.ValidationError:
+        fields = msgspec.json.decode(line, type=dict[str, Any])
+        if fields.get("event") == "run_started":
+            _check_format(fields.get("format"))
+        known = [kind.__struct_config__.tag for kind in EVENT_TYPES]
+        if "event" in fields and fields["event"] not in known:
+            return None
+        raise
+    if isinstance(event, RunStarted):
+        _check_format(event.format)
+        for case in event.plan.cases:
+            _check_name(case.file_name)
+    elif isinstance(event, AttemptFinished):
+        _check_name(event.directory)
+    return event
+
+
+def _check_format(version: object) -> None:
+    if version != JOURNAL_FORMAT:
+        raise _NewerFormat(f"format {version} needs a newer presmoke")
+
+
+def _check_name(name: str) -> None:
+    """A downloaded journal must not make reports read or write outside its directory."""
+    if "/" in name or "\0" in name or name in (".", ".."):
+        raise ValueError(f"{name!r} is not the name of a file")

@@ -1,0 +1,194 @@
+"""A run as the reports see it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from presmoke.model.card import Card, HostInfo
+from presmoke.model.case import Stage
+from presmoke.model.events import (
+    Event,
+    RunStarted,
+    RunStopped,
+    Sampled,
+    SnapshotTaken,
+    StageFinished,
+)
+from presmoke.model.layout import AttemptFiles
+from presmoke.model.outcome import HOST_LOST, INTERRUPTED, NOT_RUN, Purpose, Status
+from presmoke.model.plan import PlannedCase
+from presmoke.model.profile import ProfileSummary
+
+
+@dataclass(slots=True)
+class Step:
+    """One stage of one attempt."""
+
+    stage: Stage
+    command: str
+    started: float
+    cards: tuple[int, ...]
+    end: StageFinished | None = None
+    """None if the run was killed meanwhile."""
+
+    @property
+    def rc(self) -> int | None:
+        return self.end.rc if self.end else None
+
+    @property
+    def duration_s(self) -> float:
+        return self.end.duration_s if self.end else 0.0
+
+    @property
+    def wait_s(self) -> float:
+        return self.end.wait_s if self.end else 0.0
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    number: int
+    host: str
+    purpose: Purpose
+    files: AttemptFiles
+    cards: tuple[int, ...] = ()
+    steps: list[Step] = field(default_factory=list)
+    status: Status | None = None
+    """In a RunRecord, it is always set."""
+    reason: str = ""
+    ended: float = 0.0
+    has_profile: bool = False
+    has_runtime_logs: bool = False
+    analysis: ProfileSummary | None = None
+
+    @property
+    def duration_s(self) -> float:
+        """Its stages, and its wait for a card."""
+        return sum(step.duration_s + step.wait_s for step in self.steps)
+
+    @property
+    def went_wrong(self) -> bool:
+        """It ran to an end of its own, and did not pass."""
+        was_cut_short = self.reason in (INTERRUPTED, HOST_LOST, NOT_RUN)
+        return self.status is not Status.PASS and not was_cut_short
+
+    @property
+    def failing_step(self) -> Step | None:
+        return self.steps[-1] if self.status is Status.FAIL else None
+
+    @property
+    def rc(self) -> int | None:
+        return self.steps[-1].rc
+
+    @property
+    def codes(self) -> list[str]:
+        ends = (step.end for step in self.steps if step.end)
+        return list(dict.fromkeys(code for end in ends for code in end.codes))
+
+
+@dataclass(slots=True, eq=False)
+class CaseResult:
+    case: PlannedCase
+    attempts: list[Attempt] = field(default_factory=list)
+    is_final: bool = False
+    """Otherwise the run ended early, the status is derived, and a resume runs the case."""
+    status: Status = Status.SKIP
+    reason: str = ""
+    deciding: Attempt | None = None
+    blame: Literal["card", "case"] | None = None
+    evidence: str = ""
+
+    @property
+    def flaky(self) -> bool:
+        return self.status is Status.PASS and any(a.went_wrong for a in self.attempts)
+
+    @property
+    def duration_s(self) -> float:
+        return sum(attempt.duration_s for attempt in self.attempts)
+
+
+@dataclass(slots=True, eq=False)
+class CardRecord:
+    host: str
+    card: Card
+    state: Literal["ok", "quarantined", "excluded"] = "ok"
+    evidence: str = ""
+    """Why it is in quarantine or excluded."""
+    quarantined_at: float | None = None
+    busy_s: float = 0.0
+    passed: int = 0
+    failed: int = 0
+    last_pass: float = 0.0
+    """When the latest attempt that passed on it took its lease."""
+
+
+@dataclass(eq=False)
+class RunRecord:
+    directory: Path
+    start: RunStarted
+    events: list[Event]
+    results: list[CaseResult]
+    hosts: dict[str, HostInfo] = field(default_factory=dict)
+    cards: dict[tuple[str, int], CardRecord] = field(default_factory=dict)
+    snapshots: list[SnapshotTaken] = field(default_factory=list)
+    samples: list[Sampled] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    stops: list[RunStopped] = field(default_factory=list)
+    has_finished: bool = False
+    elapsed_s: float = 0.0
+    """Without the pauses before resumes."""
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        tally = Counter(result.status for result in self.results)
+        return {status.value: tally[status] for status in Status}
+
+    @cached_property
+    def failures(self) -> list[CaseResult]:
+        return [result for result in self.results if result.status is Status.FAIL]
+
+    @cached_property
+    def flaky(self) -> list[CaseResult]:
+        return [result for result in self.results if result.flaky]
+
+    @cached_property
+    def problems(self) -> list[str]:
+        """Why the run is red, besides its failures."""
+        problems = list(dict.fromkeys(stop.reason for stop in self.stops))
+        if not self.has_finished:
+            problems.append("the run was killed, or is still going")
+        if self.is_partial:
+            missing = sum(not result.is_final for result in self.results)
+            problems.append(
+                f"the run is partial: {missing} of {len(self.results)} cases did not end"
+            )
+        if self.start.options.fail_on_flaky and self.flaky:
+            problems.append(f"--fail-on-flaky, and {len(self.flaky)} passed only on a later try")
+        return problems
+
+    @property
+    def is_partial(self) -> bool:
+        return not all(result.is_final for result in self.results)
+
+    @property
+    def verdict(self) -> Status:
+        """The one place that decides it."""
+        return Status.FAIL if self.failures or self.problems else Status.PASS
+
+    @property
+    def exit_code(self) -> int:
+        signals = [stop.signal for stop in self.stops if stop.signal]
+        return 128 + signals[0] if signals else int(self.verdict is Status.FAIL)
+
+    @property
+    def nothing_ran(self) -> bool:
+        return self.counts["PASS"] + self.counts["FAIL"] == 0
+
+    @property
+    def is_virtual(self) -> bool:
+        return any(card.card.virtual for card in self.cards.values())
+
+    @property
+    def ended(self) -> float:
+        return self.events[-1].time

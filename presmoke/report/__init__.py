@@ -1,0 +1,1 @@
+"""One small writer per format, each a function of the RunRecord."""

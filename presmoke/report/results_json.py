@@ -1,0 +1,191 @@
+"""`report.json`, for the whole run and for each card's directory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from presmoke.model.outcome import Ending, Status
+from presmoke.record.evidence import explain_codes
+from presmoke.record.journal import encode_json
+from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
+from presmoke.report import facts
+from presmoke.report.text import iso_time
+
+REPORT_FORMAT = 1
+
+Json = dict[str, Any]
+
+
+def pretty(document: object) -> bytes:
+    return msgspec.json.format(encode_json(document), indent=2) + b"\n"
+
+
+def run_report(record: RunRecord) -> Json:
+    start = record.start
+    return {
+        "format": REPORT_FORMAT,
+        "verdict": record.verdict.value,
+        "exit_code": record.exit_code,
+        "summary": record.counts,
+        "partial": record.is_partial or not record.has_finished,
+        "problems": record.problems,
+        "virtual": record.is_virtual,
+        "dry_run": start.options.dry_run,
+        "run_id": start.run_id,
+        "version": start.version,
+        "arch": start.plan.arch,
+        "commit": start.commit,
+        "shard": str(start.shard) if start.shard else None,
+        **_legacy_header(record),
+        "elapsed_s": round(record.elapsed_s, 3),
+        "results": [_result(record, result) for result in record.results],
+        "cards": [_card(card) for card in record.cards.values()],
+        **legacy_figures(record, facts.working_cards(record), None),
+        "warnings": record.warnings,
+        "environment": start.environment,
+    }
+
+
+def directory_report(
+    record: RunRecord, rows: Sequence[Json], cards: Sequence[CardRecord], host: str | None
+) -> Json:
+    """The shell script's format, in which paths are absolute."""
+    statuses = [row["status"] for row in rows]
+    return {
+        **_legacy_header(record),
+        "results": rows,
+        **legacy_figures(record, cards, host),
+        "summary": {status.value: statuses.count(status.value) for status in Status},
+        "virtual": record.is_virtual,
+        "format": REPORT_FORMAT,
+    }
+
+
+def legacy_row(
+    record: RunRecord, result: CaseResult, attempt: Attempt | None, base: str = ""
+) -> Json:
+    """One attempt, or a case that had none. `base` goes before each path."""
+    steps = attempt.steps if attempt else []
+    failing = attempt.failing_step if attempt else None
+    return {
+        "example": result.case.id,
+        "arch": record.start.plan.arch,
+        "mode": result.case.mode,
+        "status": ((attempt.status if attempt else None) or result.status).value,
+        "reason": attempt.reason if attempt else result.reason,
+        "failing_step": failing.command if failing else None,
+        "rc": attempt.rc if attempt else None,
+        "duration_s": round(attempt.duration_s, 6) if attempt else 0.0,
+        "log_file": base + attempt.files.log if attempt else None,
+        "stage_log_files": [base + log for log in stage_logs(attempt)] if attempt else [],
+        "source": "case-runner" if result.case.is_runner else "case.toml",
+        "steps": [_step(step) for step in steps],
+    }
+
+
+def stage_logs(attempt: Attempt) -> list[str]:
+    return list(dict.fromkeys(attempt.files.stage_log(step.stage) for step in attempt.steps))
+
+
+def legacy_figures(record: RunRecord, cards: Sequence[CardRecord], host: str | None) -> Json:
+    use, slots = facts.card_use(record, cards), facts.slots_of(record, host)
+    options = record.start.options
+    return {
+        "suggestions": record.start.plan.suggestions,
+        "npu_stats": {
+            "slots": use.slots,
+            "queue_model": "pipeline",
+            "idle_s": round(use.idle_s, 6),
+            "busy_s": round(use.busy_s, 6),
+            "max_slot_idle_s": round(use.max_slot_idle_s, 6),
+            "max_slot_busy_s": round(use.max_slot_busy_s, 6),
+            "utilization": round(use.utilization, 6),
+        },
+        "parallel_config": {
+            "jobs": slots.jobs,
+            "npu_slots": slots.npu_slots,
+            "make_jobs": slots.make_jobs,
+            "cpu_run_slots": slots.cpu_run_slots,
+            "cpu_run_timeout": options.cpu_run_timeout,
+            "werror": int(options.werror),
+        },
+    }
+
+
+def _legacy_header(record: RunRecord) -> Json:
+    return {
+        "host_arch": record.start.plan.arch,
+        "modes": record.start.plan.modes,
+        "started_at": iso_time(record.start.time),
+        "finished_at": iso_time(record.ended),
+    }
+
+
+def _result(record: RunRecord, result: CaseResult) -> Json:
+    return {
+        **legacy_row(record, result, result.deciding),
+        "status": result.status.value,
+        "reason": result.reason,
+        "duration_s": round(result.duration_s, 6),
+        "flaky": result.flaky,
+        "blame": result.blame,
+        "evidence": result.evidence,
+        "reproduce": facts.reproduce(record, result) if result.status is Status.FAIL else None,
+        "tags": result.case.tags,
+        "profiles": [attempt.files.profile for attempt in result.attempts if attempt.has_profile],
+        "attempts": [_attempt(record, attempt) for attempt in result.attempts],
+    }
+
+
+def _attempt(record: RunRecord, attempt: Attempt) -> Json:
+    files = attempt.files
+    return {
+        "host": attempt.host,
+        "cards": attempt.cards,
+        "status": attempt.status,
+        "reason": attempt.reason,
+        "steps": [_step(step) for step in attempt.steps],
+        "number": attempt.number,
+        "purpose": attempt.purpose,
+        "directory": files.directory,
+        "log_file": files.log,
+        "runtime_errors": explain_codes(attempt, record),
+        "runtime_logs": files.runtime_logs if attempt.has_runtime_logs else None,
+        "profile": files.profile if attempt.has_profile else None,
+        "analysis": files.analysis if attempt.analysis else None,
+        "findings": attempt.analysis.findings if attempt.analysis else (),
+    }
+
+
+def _step(step: Step) -> Json:
+    end = step.end
+    return {
+        "command": step.command,
+        "kind": step.stage.value,
+        "rc": step.rc,
+        "duration_s": step.duration_s,
+        "wait_s": step.wait_s,
+        "npu_slot": bool(step.cards),
+        "timeout": end is not None and end.ending is Ending.TIMED_OUT,
+        "started": step.started,
+        "cpu_s": end.cpu_s if end else None,
+        "peak_memory_kb": end.peak_memory_kb if end else None,
+        "leftovers": end.leftovers if end else (),
+    }
+
+
+def _card(card: CardRecord) -> Json:
+    return {
+        "host": card.host,
+        "id": card.card.id,
+        "virtual": card.card.virtual,
+        "state": card.state,
+        "busy_s": round(card.busy_s, 6),
+        "evidence": card.evidence,
+        "name": card.card.name,
+        "health": card.card.health,
+        "spare": card.card.spare,
+        "passed": card.passed,
+        "failed": card.failed,
+    }

@@ -1,0 +1,82 @@
+"""Render the Jinja templates. Every value is escaped for its format unless it is marked safe."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from presmoke.bundle import bundled
+from presmoke.errors import PresmokeError, did_you_mean
+from presmoke.files import read_text
+from presmoke.report import text
+
+MAX_TEMPLATE_BYTES = 2**22
+
+
+class Templates:
+    """A team's template replaces the bundled one of the same name."""
+
+    def __init__(self, custom_dir: Path | None, warn: Callable[[str], None]) -> None:
+        self._custom_dir = custom_dir
+        self._warn = warn
+        own = jinja2.FileSystemLoader(bundled("templates"))
+        self._bundled = _environment(own)
+        self._custom = self._bundled
+        if custom_dir is not None:
+            theirs = _read_custom(custom_dir, own.list_templates(), warn)
+            loaders = [jinja2.DictLoader(theirs), jinja2.PrefixLoader({"bundled": own}), own]
+            self._custom = _environment(jinja2.ChoiceLoader(loaders))
+            for name in theirs:
+                try:
+                    self._custom.get_template(name)
+                except jinja2.TemplateSyntaxError as error:
+                    place = f"{custom_dir / name}: line {error.lineno}"
+                    raise PresmokeError(f"{place}: {error.message}") from None
+
+    def render(self, name: str, /, **values: Any) -> str:
+        """A fault in a team's template must not cost them the report."""
+        if self._custom is not self._bundled:
+            try:
+                return self._custom.get_template(name).render(values)
+            except Exception as error:
+                self._warn(f"{self._custom_dir}/{name}: {error}; the bundled template is used")
+        return self._bundled.get_template(name).render(values)
+
+
+def _read_custom(directory: Path, known: list[str], warn: Callable[[str], None]) -> dict[str, str]:
+    if not directory.is_dir():
+        raise PresmokeError(f"--template-dir: {directory} is not a directory")
+    files = {str(path.relative_to(directory)): path for path in directory.rglob("*.j2")}
+    if not files.keys() & set(known):
+        hints = (did_you_mean(path.name, known) for path in directory.iterdir())
+        warn(f"{directory} replaces no bundled template{next(filter(None, hints), '')}")
+    return {name: read_text(path, limit=MAX_TEMPLATE_BYTES) for name, path in files.items()}
+
+
+@jinja2.pass_eval_context
+def _finalize(context: jinja2.nodes.EvalContext, value: object) -> object:
+    """Jinja escapes HTML itself; the other templates are Markdown."""
+    if value is None:
+        return ""
+    if isinstance(value, Markup | int | float):
+        return value
+    return text.printable(str(value)) if context.autoescape else text.markdown(str(value))
+
+
+def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=loader,
+        autoescape=jinja2.select_autoescape(["html.j2", "svg.j2"]),
+        finalize=_finalize,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.filters["code"] = lambda value: Markup(text.markdown_code(str(value)))
+    environment.filters["code_block"] = lambda value: Markup(text.markdown_code(value, block=True))
+    environment.filters["iso_time"] = text.iso_time
+    return environment

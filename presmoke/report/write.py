@@ -1,0 +1,76 @@
+"""Write every report of a run."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from presmoke.files import write_atomically
+from presmoke.record.run import RunRecord
+from presmoke.report import facts
+from presmoke.report.directories import Directory, console_logs, directories_of, meta_text
+from presmoke.report.junit import junit_xml
+from presmoke.report.markdown import final_report
+from presmoke.report.results_json import directory_report, legacy_row, pretty, run_report
+from presmoke.report.status import STATUS_FILE, status_text
+from presmoke.report.tables import failures_table, timings_table
+from presmoke.report.templates import Templates
+
+_WITH_A_VERDICT = ("effective_rc.txt", "junit.xml", "report.json", "FINAL_REPORT.md", "report.html")
+
+
+def write_reports(record: RunRecord, templates: Templates) -> None:
+    for name, content in _reports(record, templates):
+        path = record.directory / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+
+
+def withdraw_reports(run_dir: Path) -> None:
+    """Remove the files that state a verdict which no longer holds."""
+    for name in (*_WITH_A_VERDICT, STATUS_FILE):
+        with suppress(OSError):
+            (run_dir / name).unlink()
+
+
+def copy_logs(record: RunRecord, target: Path) -> None:
+    """The logs of each case's deciding attempt, laid out as in `results/logs`."""
+    for attempt in filter(None, (result.deciding for result in record.results)):
+        logs = (record.directory / attempt.files.log).parent
+        for log in (record.directory / name for name in attempt.files.logs()):
+            copy = target / log.relative_to(logs)
+            if log.is_file() and log.resolve() != copy.resolve():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(log, copy)
+
+
+def _reports(record: RunRecord, templates: Templates) -> Iterator[tuple[str, str | bytes]]:
+    """One at a time, to keep memory low. Whoever waits for effective_rc.txt finds all others."""
+    directories = directories_of(record)
+    yield "junit.xml", junit_xml(record)
+    yield "report.json", pretty(run_report(record))
+    yield "FINAL_REPORT.md", final_report(record, templates)
+    yield "ALL_CASE_TIMINGS.tsv", timings_table(record)
+    yield "FAILURES.tsv", failures_table(record)
+    suggestions = templates.render("suggestions.md.j2", suggestions=record.start.plan.suggestions)
+    for directory in directories:
+        for name, content in _reports_of(directory, record, templates, suggestions):
+            yield f"{directory.name}/{name}", content
+    yield STATUS_FILE, status_text(record, directories)
+    yield "effective_rc.txt", f"{record.exit_code}\n"
+
+
+def _reports_of(
+    directory: Directory, record: RunRecord, templates: Templates, suggestions: str
+) -> Iterator[tuple[str, str | bytes]]:
+    yield "meta.txt", meta_text(record, directory)
+    yield from console_logs(directory)
+    rows = [legacy_row(record, *entry, base=f"{record.directory}/") for entry in directory.entries]
+    report = directory_report(record, rows, directory.cards(record), directory.host)
+    wanted = record.start.options.report_format
+    if wanted in ("all", "json"):
+        yield "results/report.json", pretty(report)
+    if wanted in ("all", "markdown"):
+        values = {"name": directory.name, "report": report, "notes": facts.notes(record)}
+        yield "results/report.md", templates.render("report.md.j2", **values)
+    yield "results/suggestions.md", suggestions

@@ -1,0 +1,1 @@
+"""Decide what starts next, and whose fault a failure is. No I/O and no clock."""

@@ -1,0 +1,97 @@
+"""What a run has learned about one card."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from presmoke.model.card import Card, CardRef, listing, name_cards
+from presmoke.schedule.result import Sign, Subject
+
+DOCKET_SIZE = 2
+
+
+@dataclass(eq=False)
+class Suspicion:
+    """A failure that may be the card's fault. One on several cards is in each of their streaks."""
+
+    subject: Subject
+    sign: Sign
+    tick: int
+    timed_out: bool
+    passed_on: tuple[CardRef, ...] = ()
+    struck_on: set[CardRef] = field(default_factory=set)
+    """Where the case failed again after it had passed elsewhere."""
+    is_open: bool = True
+    """Its case has no outcome yet, so it can still be tried."""
+
+
+@dataclass(eq=False)
+class Standing:
+    host: str
+    card: Card
+    streak: list[Suspicion] = field(default_factory=list)
+    """The failures since the card's latest pass."""
+    has_passed: bool = False
+    last_used: int = 0
+    gone: bool = False
+    """In quarantine, disabled, or on a lost host."""
+    quarantined: bool = False
+
+    @cached_property
+    def ref(self) -> CardRef:
+        return CardRef(self.host, self.card.id)
+
+    @property
+    def trusted(self) -> bool:
+        return self.has_passed and not self.streak
+
+    @property
+    def held(self) -> bool:
+        """It gets no new work while two different cases accuse it and one can still be tried."""
+        if not self.streak:
+            return False
+        accusers = {suspicion.subject.kin for suspicion in self.streak}
+        return len(accusers) >= 2 and bool(self.docket())
+
+    def docket(self) -> list[Suspicion]:
+        """The suspicions to look into next: two at a time, of different kin."""
+        heard = {suspicion.subject.kin for suspicion in self.strikes()}
+        docket = []
+        for suspicion in self.streak:
+            if suspicion.is_open and suspicion.subject.kin not in heard:
+                heard.add(suspicion.subject.kin)
+                docket.append(suspicion)
+        return docket[:DOCKET_SIZE]
+
+    def strikes(self) -> list[Suspicion]:
+        return [suspicion for suspicion in self.streak if self.ref in suspicion.struck_on]
+
+    def record_pass(self, subject: Subject, tick: int) -> None:
+        """A pass answers the failures before it, but only a verified one answers wrong results."""
+        self.has_passed = True
+        self.streak = [
+            suspicion
+            for suspicion in self.streak
+            if suspicion.tick > tick or (suspicion.sign is Sign.WRONG and not subject.verifies)
+        ]
+
+    def preference(self) -> tuple[bool, bool, int]:
+        """Healthy cards first, and among them the one that has rested longest."""
+        ailing = self.card.health not in (None, "OK")
+        return self.card.suspect and not self.has_passed, ailing, self.last_used
+
+
+_VERBS = {
+    Sign.FAULT: "timed out or hit a device fault",
+    Sign.FAILED: "failed",
+    Sign.WRONG: "gave wrong results",
+    Sign.SKIPPED: "skipped themselves",
+}
+
+
+def describe_evidence(suspicions: list[Suspicion]) -> str:
+    all_timeouts = all(suspicion.timed_out for suspicion in suspicions)
+    signs = {suspicion.sign for suspicion in suspicions}
+    verb = "timed out" if all_timeouts else _VERBS[signs.pop() if len(signs) == 1 else Sign.FAILED]
+    cases = listing(suspicion.subject.label for suspicion in suspicions)
+    elsewhere = name_cards(card.id for suspicion in suspicions for card in suspicion.passed_on)
+    return f"{cases} {verb} on it and passed on {elsewhere}"

@@ -1,0 +1,126 @@
+"""Flag beats variable beats `presmoke.toml` beats preset beats default."""
+
+import argparse
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from presmoke.errors import PresmokeError, did_you_mean
+from presmoke.settings.option import Option
+from presmoke.settings.table import OPTIONS, SECTIONS, Override, Settings, options_of
+from presmoke.settings.toml import read_toml
+
+CONFIG_FILE = "presmoke.toml"
+CASES_DIR = "cases"
+RUNNERS_DIR = "scripts/presmoke/cases"
+ASC_DEVKIT_PRESET = Path(__file__).with_name("asc_devkit.toml")
+
+
+class Given(NamedTuple):
+    """A value as it was written, and the directory that a relative path in it starts from."""
+
+    name: str
+    raw: object
+    source: str
+    base: Path
+
+
+def add_flags(parser: argparse.ArgumentParser, names: Iterable[str] = OPTIONS) -> None:
+    wanted = set(names)
+    for section in SECTIONS:
+        options = [option for option in options_of(section) if option.name in wanted]
+        if options:
+            group = parser.add_argument_group(section.__doc__)
+            for option in options:
+                _add_flag(group, option)
+
+
+def _add_flag(group: argparse._ArgumentGroup, option: Option[Any]) -> None:
+    notes = [f"${name}" for name in option.variables[:1]]
+    if option.shown_default:
+        notes.append(f"default: {option.shown_default}")
+    help_text = f"{option.help} [{'; '.join(notes)}]" if notes else option.help
+    how: dict[str, Any] = {"metavar": option.metavar}
+    if option.is_switch:
+        how = {"action": "store_const", "const": True}
+    elif option.repeatable:
+        how["action"] = "append"
+    elif option.bare is not None:
+        how.update(nargs="?", const=option.bare)
+    group.add_argument(option.flag, *option.aliases, dest=option.name, help=help_text, **how)
+    if option.negation:
+        group.add_argument(option.negation, dest=option.name, action="store_const", const=False)
+
+
+def load_settings(
+    flags: Mapping[str, object], environ: Mapping[str, str], home: str | None = None
+) -> Settings:
+    """`home` is the project to fall back on when the current directory is none."""
+    given = [*_from_variables(environ), *_from_flags(flags)]
+    root = _project_root(given, home)
+    files = [ASC_DEVKIT_PRESET] if (root / RUNNERS_DIR).is_dir() else []
+    if os.path.lexists(root / CONFIG_FILE):
+        files.append(root / CONFIG_FILE)
+
+    overrides: list[Override] = []
+    configured: list[Given] = []
+    for file in files:
+        config = read_toml(file)
+        overrides += _overrides(file, config.pop("override", []))
+        configured += _from_config(file, config, root)
+
+    winners = {item.name: item for item in [*configured, *given]}
+    values = {name: _parse(item) for name, item in winners.items()}
+    sources = {name: item.source for name, item in winners.items()}
+    return Settings({**values, "project_root": root}, sources, tuple(overrides))
+
+
+def _from_flags(flags: Mapping[str, object]) -> Iterator[Given]:
+    for name, option in OPTIONS.items():
+        if flags.get(name) is not None:
+            yield Given(name, flags[name], option.flag, Path())
+
+
+def _from_variables(environ: Mapping[str, str]) -> Iterator[Given]:
+    for name, option in OPTIONS.items():
+        for variable in reversed(option.variables):
+            if value := environ.get(variable, "").strip():
+                yield Given(name, value, variable, Path())
+
+
+def _from_config(file: Path, config: Mapping[str, object], root: Path) -> Iterator[Given]:
+    for key, value in config.items():
+        if key == "project_root":
+            raise PresmokeError(f"{file}: project_root cannot be set from inside the project")
+        if key not in OPTIONS:
+            hint = did_you_mean(key, [*OPTIONS, "override"])
+            raise PresmokeError(f'{file}: unknown key "{key}"{hint}')
+        yield Given(key, value, f"{file}: {key}", root)
+
+
+def _overrides(file: Path, tables: object) -> Iterator[Override]:
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise PresmokeError(f"{file}: write each override as [[override]], with two brackets")
+    for number, table in enumerate(tables, 1):
+        yield Override(f"{file}: override {number}", table, file == ASC_DEVKIT_PRESET)
+
+
+def _parse(item: Given) -> object:
+    try:
+        value = OPTIONS[item.name].parse(item.raw)
+    except ValueError as error:
+        raise PresmokeError(f"{item.source}: {item.raw!r} is not valid: {error}") from None
+    return Path(os.path.abspath(item.base / value)) if isinstance(value, Path) else value
+
+
+def _project_root(given: list[Given], home: str | None) -> Path:
+    for item in reversed(given):
+        if item.name == "project_root":
+            root = Path(str(_parse(item)))
+            if not root.is_dir():
+                raise PresmokeError(f"{item.source}: {root} is not a directory")
+            return root
+    here = Path.cwd()
+    is_project = any((here / name).exists() for name in (CONFIG_FILE, CASES_DIR, RUNNERS_DIR))
+    return here if is_project or home is None else Path(home)

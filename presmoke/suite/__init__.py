@@ -1,0 +1,1 @@
+"""Find the cases of a project, apply overrides, select, and check dependencies."""

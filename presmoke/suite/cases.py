@@ -1,0 +1,125 @@
+"""Make the Case that a definition stands for in one mode."""
+
+import os
+import re
+import shlex
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+
+from presmoke.errors import PresmokeError
+from presmoke.model.case import Case, Command, Stage
+from presmoke.settings.table import Settings
+from presmoke.suite.discover import RUNNER, Definition
+
+# Leaves room in a 255-byte name for `retry_`, the card, the attempt and a host.
+MAX_STEM_BYTES = 150
+_PASSED_ON = (
+    *("group", "group_lock", "requires", "expect", "forbid"),
+    *("rebuild_on_retry", "profile_paths", "tags", "env"),
+)
+
+
+def file_stems(ids: Sequence[str]) -> dict[str, str]:
+    """The shell script's names, with a checksum where those would clash or not fit."""
+    plain = {
+        case_id: re.sub(r"[\x00-\x1f\x7f]", "_", case_id.replace("/", "__")) for case_id in ids
+    }
+    uses = Counter(plain.values())
+    stems = {}
+    for case_id, stem in plain.items():
+        if uses[stem] > 1 or len(stem.encode()) > MAX_STEM_BYTES:
+            start = stem.encode()[: MAX_STEM_BYTES - 9].decode(errors="ignore")
+            stem = f"{start}-{zlib.crc32(case_id.encode()):08x}"
+        stems[case_id] = stem
+    return stems
+
+
+def skip_reason(definition: Definition, mode: str) -> str | None:
+    if "skip" in definition.keys:
+        reason: str | None = definition.keys["skip"]
+        return reason
+    if definition.manifest.skip:
+        return definition.manifest.skip_reason or "skipped in the manifest"
+    if mode in _lowered(definition.manifest.skip_modes):
+        return f"Mode {mode} in skip_modes"
+    return None
+
+
+def archs_of(definition: Definition) -> tuple[str, ...]:
+    """Empty stands for any, as for the modes."""
+    return tuple(definition.keys.get("archs", _lowered(definition.manifest.supported_archs)))
+
+
+def modes_of(definition: Definition) -> tuple[str, ...]:
+    return tuple(definition.keys.get("modes", _lowered(definition.manifest.supported_modes)))
+
+
+def _lowered(names: Sequence[str] | None) -> tuple[str, ...]:
+    return tuple(name.strip().lower() for name in names or ())
+
+
+def make_case(definition: Definition, mode: str, stem: str, settings: Settings) -> Case:
+    keys = definition.keys
+    commands = _commands(definition, mode, settings)
+    card_stages = tuple(s for s in keys.get("card_stages", (Stage.RUN,)) if s in commands)
+    cards = keys.get("cards", 1) if mode == "npu" and card_stages else 0
+    locks = keys.get("locks", ())
+    if definition.is_runner and (len(settings.modes) > 1 or definition.matrix):
+        # Nothing says that a run.sh keeps the builds of its modes or matrix values apart.
+        locks += (definition.directory,)
+    return Case(
+        id=definition.id,
+        mode=mode,
+        stem=stem,
+        kin=definition.manifest.source_case or definition.base_id,
+        commands=commands,
+        is_runner=definition.is_runner,
+        has_build_dir=definition.has_case_file,
+        cards=cards,
+        card_stages=card_stages if cards else (),
+        locks=locks,
+        profile=bool(cards and Stage.RUN in card_stages and keys.get("profile", settings.profile)),
+        skip_reason=skip_reason(definition, mode),
+        matrix=definition.matrix,
+        **{key: keys[key] for key in _PASSED_ON if key in keys},
+    )
+
+
+def _commands(definition: Definition, mode: str, settings: Settings) -> dict[Stage, Command]:
+    keys = definition.keys
+    build_timeout = keys.get("build_timeout", settings.build_timeout)
+    timeouts = {Stage.CLEAN: build_timeout, Stage.BUILD: build_timeout}
+    if settings.stages == "all":
+        usual = settings.timeout if mode == "npu" else settings.cpu_run_timeout
+        timeouts[Stage.RUN] = keys.get("timeout", usual)
+        timeouts[Stage.VERIFY] = keys.get("verify_timeout", settings.verify_timeout)
+    timeouts[Stage.CLEANUP] = build_timeout
+
+    runner = f"{definition.directory}/{RUNNER}"
+    commands = {}
+    for stage, timeout in timeouts.items():
+        if script := keys.get(stage.value):
+            argv = ("bash", "-e", "-o", "pipefail", "-c", script)
+            commands[stage] = Command(argv, script.strip(), definition.directory, timeout)
+        elif definition.is_runner:
+            call = ("bash", runner, "clean" if stage is Stage.CLEANUP else stage.value)
+            commands[stage] = Command(call, shlex.join(call), definition.sample_dir, timeout)
+    return commands
+
+
+def check_runner(definition: Definition) -> None:
+    """bash makes nonsense of a script with Windows line ends, so say what is wrong."""
+    path = os.path.join(definition.directory, RUNNER)
+    if not os.path.isfile(path):
+        raise PresmokeError(f"{path}: not a regular file")
+    try:
+        with open(path, "rb") as file:
+            first_line = file.readline(4096)
+    except OSError as error:
+        raise PresmokeError(f"{path}: {error.strerror}") from None
+    if first_line.endswith(b"\r\n"):
+        raise PresmokeError(
+            f"{path}: has Windows line ends (CRLF), which bash cannot run. "
+            "Convert them to LF, for example with dos2unix"
+        )

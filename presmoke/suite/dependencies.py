@@ -1,0 +1,48 @@
+"""Turn the ids and globs of `needs` and `after` into a graph without cycles."""
+
+import graphlib
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from presmoke.errors import PresmokeError, did_you_mean
+from presmoke.suite.discover import Definition
+from presmoke.suite.globs import is_glob
+
+
+class Edges(NamedTuple):
+    needs: tuple[str, ...]
+    after: tuple[str, ...]
+
+
+def resolve_dependencies(definitions: Sequence[Definition]) -> dict[str, Edges]:
+    by_name: dict[str, list[Definition]] = {}
+    for definition in definitions:
+        for name in {definition.id, definition.base_id}:
+            by_name.setdefault(name, []).append(definition)
+
+    @cache
+    def named_by(pattern: str) -> list[Definition]:
+        if pattern in by_name or not is_glob(pattern):
+            return by_name.get(pattern, [])
+        return [other for other in definitions if other.is_named_by(pattern)]
+
+    def targets(definition: Definition, key: str) -> tuple[str, ...]:
+        ids: list[str] = []
+        for pattern in definition.keys.get(key, ()):
+            found, layer = named_by(pattern), definition.layer_of(key)
+            if not found and not layer.from_preset:
+                hint = did_you_mean(pattern, by_name)
+                raise PresmokeError(f'{layer.place}: {key}: no case matches "{pattern}"{hint}')
+            # `after = ["ops/*"]` in ops/last means the others.
+            ids += (d.id for d in found if not is_glob(pattern) or d.base_id != definition.base_id)
+        return tuple(dict.fromkeys(ids))
+
+    graph = {d.id: Edges(targets(d, "needs"), targets(d, "after")) for d in definitions}
+    waits = {name: edges.needs + edges.after for name, edges in graph.items() if any(edges)}
+    try:
+        graphlib.TopologicalSorter(waits).prepare()
+    except graphlib.CycleError as error:
+        cycle = " -> ".join(reversed(error.args[1]))
+        raise PresmokeError(f"these cases wait for each other in a cycle: {cycle}") from None
+    return graph

@@ -1,0 +1,145 @@
+"""The keys of `case.toml` and of an override, and what each accepts."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from presmoke.errors import PresmokeError, did_you_mean
+from presmoke.model.case import Stage
+from presmoke.settings import values
+
+MAX_MATRIX_SIZE = 1024
+_SET_BY_THE_LEASE = ("ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES")
+
+
+def _string(value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError("expected a string that is not empty")
+    return value
+
+
+def _name(value: object) -> str:
+    return _string(value).strip()
+
+
+def _strings(value: object) -> tuple[str, ...]:
+    return tuple(map(_string, value if isinstance(value, list) else [value]))
+
+
+def names(value: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item.strip() for item in _strings(value)))
+
+
+def _archs(value: object) -> tuple[str, ...]:
+    return tuple(arch.lower() for arch in values.words(value))
+
+
+def _modes(value: object) -> tuple[str, ...]:
+    return values.modes(value) if value != [] else ()
+
+
+def _boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("expected true or false")
+    return value
+
+
+def _skip(value: object) -> str | None:
+    if value is True:
+        raise ValueError('give the reason, as in skip = "needs a newer driver"')
+    return None if value is False or value == "" else _name(value)
+
+
+def _card_stages(value: object) -> tuple[Stage, ...]:
+    chosen = set(map(values.one_of("build", "run", "verify"), names(value)))
+    return tuple(stage for stage in Stage if stage.value in chosen)
+
+
+def _patterns(value: object) -> tuple[str, ...]:
+    for pattern in _strings(value):
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError) as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return _strings(value)
+
+
+def _variable_value(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str | int | float) or "\0" in str(value):
+        raise ValueError("expected strings, numbers or booleans as values")
+    return str(value)
+
+
+def _variables(value: object) -> dict[str, object]:
+    if not isinstance(value, dict):
+        raise ValueError("expected a table, such as { NAME = ... }")
+    for name in value:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise ValueError(f'"{name}" is not the name of a variable')
+        if name in _SET_BY_THE_LEASE:
+            raise ValueError(f"presmoke sets {name} to the leased cards; ask for them with `cards`")
+    return value
+
+
+def _env(value: object) -> dict[str, str]:
+    return {name: _variable_value(item) for name, item in _variables(value).items()}
+
+
+def _matrix(value: object) -> dict[str, tuple[str, ...]]:
+    axes = {}
+    for name, items in _variables(value).items():
+        if not isinstance(items, list) or not items:
+            raise ValueError(f"expected a list of values for {name}")
+        axes[name] = tuple(map(_variable_value, items))
+        if len(set(axes[name])) < len(items):
+            raise ValueError(f"{name} has a value twice")
+    size = math.prod(map(len, axes.values()))
+    if size > MAX_MATRIX_SIZE:
+        raise ValueError(f"it makes {size} cases, and the limit is {MAX_MATRIX_SIZE}")
+    return axes
+
+
+KEYS: dict[str, Callable[[object], object]] = {
+    "build": _string,
+    "run": _string,
+    "verify": _string,
+    "archs": _archs,
+    "modes": _modes,
+    "timeout": values.seconds,
+    "build_timeout": values.seconds,
+    "verify_timeout": values.seconds,
+    "cards": values.at_least(0),
+    "card_stages": _card_stages,
+    "needs": names,
+    "after": names,
+    "locks": names,
+    "group": _name,
+    "group_lock": _name,
+    "requires": names,
+    "expect": _patterns,
+    "forbid": _patterns,
+    "rebuild_on_retry": _boolean,
+    "profile": _boolean,
+    "profile_paths": names,
+    "skip": _skip,
+    "tags": names,
+    "inputs": names,
+    "env": _env,
+    "matrix": _matrix,
+}
+
+
+def checked_keys(table: Mapping[str, object], place: str) -> dict[str, Any]:
+    """The table with each value in its parsed form. `place` is where errors point."""
+    checked = {}
+    for key, value in table.items():
+        if key not in KEYS:
+            raise PresmokeError(f'{place}: unknown key "{key}"{did_you_mean(key, KEYS)}')
+        try:
+            checked[key] = KEYS[key](value)
+        except ValueError as error:
+            raise PresmokeError(f"{place}: {key}: {error}") from None
+    return checked

@@ -1,0 +1,32 @@
+import psutil
+import pytest
+
+pytest.register_assert_rewrite("tests.support.project")
+
+from tests.support.project import Project  # noqa: E402
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.fixture
+def make_project(tmp_path):
+    """Projects on one host. A test fails if one of their runs leaves a process behind."""
+    projects = []
+
+    def make(name="project"):
+        projects.append(Project(tmp_path / name, tmp_path / "host"))
+        return projects[-1]
+
+    yield make
+    survivors = [process for project in projects for process in project.survivors()]
+    _, alive = psutil.wait_procs(survivors, timeout=5)
+    alive = [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+    names = [" ".join(process.cmdline()) for process in alive]
+    for process in alive:
+        process.kill()
+    assert not names
+
+
+@pytest.fixture
+def project(make_project):
+    return make_project()
