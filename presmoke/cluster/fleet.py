@@ -1,0 +1,110 @@
+"""The Fleet of a run with --hosts or --scheduler."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, ExitStack, suppress
+from typing import Any, TypeVar
+
+from presmoke import extras
+from presmoke.cluster.identity import identify
+from presmoke.cluster.link import Link
+from presmoke.cluster.members import gather_members
+from presmoke.cluster.run_lock import shared_run_lock
+from presmoke.cluster.target import Local, choose_target
+from presmoke.errors import PresmokeError
+from presmoke.host.host import Briefing
+from presmoke.model.card import HostInfo
+from presmoke.model.case import Case
+from presmoke.model.messages import Order, Reply
+from presmoke.settings.table import Settings
+
+T = TypeVar("T")
+
+
+class Cluster:
+    """Dask gets a thread and an event loop of its own, as heartbeats go on outside the gate's."""
+
+    def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
+        self._settings = settings
+        self._environ = environ
+        self._target = choose_target(settings)
+        self._session = os.urandom(8).hex()
+        self._exits = ExitStack()
+        self._dask_exits = AsyncExitStack()
+        self._opening: asyncio.Task[Any] | None = None
+        self._links: dict[str, Link] = {}
+
+    def open(self, cases: Sequence[Case]) -> list[HostInfo]:
+        extras.require("cluster")
+        # Dask logs tracebacks for what is an ordinary event here, such as a lost host.
+        logging.disable()
+        self._exits.enter_context(shared_run_lock(self._settings.run_lock_path, self._session))
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="dask", daemon=True).start()
+        self._exits.callback(self._loop.call_soon_threadsafe, self._loop.stop)
+        self._exits.callback(lambda: self._submit(self._close()).result())
+        return self._submit(self._open(cases)).result()
+
+    def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> None:
+        gates_loop = asyncio.get_running_loop()
+
+        def later(reply: Reply) -> None:
+            gates_loop.call_soon_threadsafe(deliver, reply)
+
+        beginnings = _all(link.begin(briefing, later) for link in self._links.values())
+        # What stops the run must be known before the first stage starts.
+        for stops in self._submit(beginnings).result():
+            for stop in stops:
+                deliver(stop)
+
+    def send(self, order: Order) -> None:
+        # A resumed run also names the hosts of its earlier parts.
+        if link := self._links.get(order.host):
+            link.file_our_copy(order)
+            self._loop.call_soon_threadsafe(link.send, order)
+
+    async def drain(self, last_snapshot: bool) -> None:
+        drainings = _all(link.drain(last_snapshot) for link in self._links.values())
+        await asyncio.wrap_future(self._submit(drainings))
+
+    def close(self) -> None:
+        self._exits.close()
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    async def _open(self, cases: Sequence[Case]) -> list[HostInfo]:
+        self._opening = asyncio.current_task()
+        members = await gather_members(self._target, self._environ, self._dask_exits)
+        self._links = {member.name: Link(member, self._session) for member in members}
+        links, root = self._links.values(), self._settings.project_root
+        if not isinstance(self._target, Local):
+            ours = identify(str(root))
+            await _all(link.check_identity(root, ours) for link in links)
+        # In turn, since hosts that share a file system also share the run lock.
+        for link in links:
+            await link.move_in(self._settings)
+        return await _all(link.open(cases) for link in links)
+
+    async def _close(self) -> None:
+        if self._opening and self._opening.cancel():
+            await asyncio.wait([self._opening])
+        await _all(link.close() for link in self._links.values())
+        with suppress(OSError):
+            await self._dask_exits.aclose()
+
+
+async def _all(works: Iterable[Awaitable[T]]) -> list[T]:
+    """Let every host answer, so that one error names all those that refuse."""
+    results = await asyncio.gather(*works, return_exceptions=True)
+    errors = [result for result in results if isinstance(result, BaseException)]
+    for error in errors:
+        if not isinstance(error, PresmokeError):
+            raise error
+    if errors:
+        raise PresmokeError("\n".join(map(str, errors)))
+    return [result for result in results if not isinstance(result, BaseException)]

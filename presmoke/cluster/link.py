@@ -1,0 +1,186 @@
+"""The orchestrator's end of one host."""
+
+import asyncio
+import pickle
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar, cast
+
+from presmoke.cluster.identity import Identity, difference, identify
+from presmoke.cluster.members import Member
+from presmoke.cluster.outbox import Lane
+from presmoke.cluster.pieces import Piece, write_piece
+from presmoke.cluster.resident import Drain, Resident, Seat, answer
+from presmoke.errors import PresmokeError
+from presmoke.host.host import Briefing
+from presmoke.keeper.client import OVERDUE_S
+from presmoke.model.card import HostInfo
+from presmoke.model.case import Case
+from presmoke.model.events import HostLost, RunStopped
+from presmoke.model.layout import AttemptFiles
+from presmoke.model.messages import AbortStages, FileAttempt, Order, Reply
+from presmoke.settings.table import Settings
+
+T = TypeVar("T")
+HURRY_S = 10
+"""What a host gets to finish, once the user has asked twice or the deadline has passed."""
+
+
+class Link:
+    """No call is made twice: a host that fails one is lost, and is not heard from again.
+
+    All but `file_our_copy` runs on Dask's event loop.
+    """
+
+    def __init__(self, member: Member, session: str) -> None:
+        self._member = member
+        process = member.process
+        self._seat = Seat(member.name, session, bool(process and process.is_local), bool(process))
+        self._orders: list[Order] = []
+        self._has_orders = asyncio.Event()
+        self._is_overdue = asyncio.Event()
+        self._release_seat: Callable[[], None] | None = None
+        self._conversation: asyncio.Task[None] | None = None
+        self._can_write = True
+
+    async def check_identity(self, root: Path, ours: Identity) -> None:
+        member = self._member
+        try:
+            theirs = await member.connection.call(member.address, identify, str(root))
+        except ImportError as error:
+            raise PresmokeError(f"host {member.name} lacks this presmoke: {error}") from None
+        except Exception as error:
+            raise self._named(error) from None
+        if problem := difference(ours, theirs):
+            raise PresmokeError(f"host {member.name} {problem}")
+
+    async def move_in(self, settings: Settings) -> None:
+        member = self._member
+        try:
+            self._release_seat = await member.connection.place(member.address, self._seat.key)
+            await self._ask(Resident.move_in, settings)
+        except Exception as error:
+            raise self._named(error) from None
+        if member.process:
+            member.process.note_nursery()
+
+    async def open(self, cases: Sequence[Case]) -> HostInfo:
+        self._file_names = {case.key: case.file_name for case in cases}
+        try:
+            return await self._ask(Resident.open, cases)
+        except Exception as error:
+            raise self._named(error) from None
+
+    async def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> list[RunStopped]:
+        """Returns what stops the run already. Later replies go to `deliver`."""
+        self._run_dir, self._deliver = briefing.run_dir, deliver
+        try:
+            stops = await self._ask(Resident.begin, briefing)
+        except Exception as error:
+            await self._lose(_reason(error))
+            return []
+        self._conversation = asyncio.create_task(self._converse())
+        return stops
+
+    def file_our_copy(self, order: Order) -> None:
+        """The logs came before the StageFinished that led to the order, so they are all here."""
+        if isinstance(order, FileAttempt):
+            name = self._file_names[order.key]
+            running = AttemptFiles.while_running(name, order.attempt)
+            running.move_to(AttemptFiles(order.directory, name), self._run_dir)
+
+    def send(self, order: Order) -> None:
+        self._orders.append(order)
+        self._has_orders.set()
+        if isinstance(order, AbortStages) and order.at_once:
+            asyncio.get_running_loop().call_later(HURRY_S, self._is_overdue.set)
+
+    async def drain(self, last_snapshot: bool) -> None:
+        if self._conversation:
+            self.send(Drain(self._member.name, last_snapshot))
+            await self._conversation
+
+    async def close(self) -> None:
+        if self._conversation and self._conversation.cancel():
+            await asyncio.wait([self._conversation])
+        if self._release_seat:
+            with suppress(Exception):
+                await asyncio.wait_for(self._ask(Resident.close), 2 * OVERDUE_S)
+            self._release_seat()
+        if self._member.process:
+            await self._member.process.end()
+
+    async def _converse(self) -> None:
+        """Until the host has drained, or is lost."""
+        receivers = [asyncio.create_task(self._receive(lane)) for lane in Lane]
+        others = [asyncio.create_task(work) for work in (self._send_orders(), self._time_out())]
+        tasks = [*receivers, *others]
+        try:
+            # The others end only by failing.
+            for _, finished in zip(receivers, asyncio.as_completed(tasks), strict=False):
+                await finished
+            return
+        except Exception as error:
+            reason = _reason(error)
+        finally:
+            for task in tasks:
+                task.cancel()
+        await self._lose(reason)
+
+    async def _send_orders(self) -> None:
+        """One call at a time keeps them in order."""
+        while await self._has_orders.wait():
+            orders, self._orders = self._orders, []
+            self._has_orders.clear()
+            await self._ask(Resident.obey, orders)
+
+    async def _receive(self, lane: Lane) -> None:
+        while batch := await self._ask(Resident.collect, lane):
+            for item in batch:
+                if isinstance(item, Piece):
+                    self._write(item)
+                else:
+                    self._deliver(item)
+
+    async def _time_out(self) -> None:
+        await self._is_overdue.wait()
+        raise PresmokeError(f"it did not finish within {HURRY_S} s of the order to stop at once")
+
+    def _write(self, piece: Piece) -> None:
+        try:
+            write_piece(self._run_dir, piece)
+        except OSError as error:
+            if self._can_write:
+                cause = f"{self._run_dir / piece.path}: {error.strerror}"
+                self._deliver(RunStopped(reason=f"the run cannot be recorded: {cause}"))
+            self._can_write = False
+
+    async def _lose(self, reason: str) -> None:
+        """Where we can tell, its stages are gone before their cases start elsewhere."""
+        if self._release_seat:
+            self._release_seat()
+            self._release_seat = None
+        if self._member.process:
+            await self._member.process.end(patience=1)
+        self._deliver(HostLost(host=self._member.name, reason=reason))
+
+    async def _ask(self, method: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        member, request = self._member, pickle.dumps((method, arguments))
+        result = pickle.loads(
+            await member.connection.call(member.address, answer, self._seat, request)
+        )
+        if isinstance(result, PresmokeError):
+            raise result
+        return cast(T, result)
+
+    def _named(self, error: Exception) -> PresmokeError:
+        return PresmokeError(f"host {self._member.name}: {_reason(error)}")
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, PresmokeError):
+        return str(error)
+    if isinstance(error, OSError):  # Dask's words for it are about sockets.
+        return "its Dask worker ended or cannot be reached"
+    return f"{type(error).__name__}: {error}"

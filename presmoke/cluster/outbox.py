@@ -1,0 +1,110 @@
+"""What a host has for the orchestrator: its replies, each behind the files that it refers to."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from pathlib import Path
+
+from presmoke.cluster.pieces import PIECE_BYTES, Piece, Reader
+from presmoke.model.case import Case, CaseKey, Stage
+from presmoke.model.events import AttemptKept, ProfileAnalysed, StageFinished, Warned
+from presmoke.model.layout import ARTIFACTS_DIR, AttemptFiles
+from presmoke.model.messages import FileAttempt, Reply
+
+Item = Reply | Piece
+MAX_BATCH_ITEMS = 500
+
+
+class Lane(Enum):
+    """A profile can take minutes to send, and no card may wait for it."""
+
+    PROMPT = "replies and logs"
+    BULK = "profiles, runtime logs and artifacts"
+
+
+class Outbox:
+    """Files are read only as they are collected, a batch at a time."""
+
+    def __init__(self, host: str, work_dir: Path, cases: Iterable[Case]) -> None:
+        self._host = host
+        self._reader = Reader(work_dir)
+        self._names = {case.key: case.file_name for case in cases}
+        self._filed: dict[CaseKey, dict[int, AttemptFiles]] = {}
+        self._queues: dict[Lane, deque[Iterator[Item]]] = {lane: deque() for lane in Lane}
+        self._news = {lane: asyncio.Event() for lane in Lane}
+        self._is_sealed = False
+        self._emptied: set[Lane] = set()
+        self._has_failed = False
+
+    @property
+    def is_all_collected(self) -> bool:
+        return len(self._emptied) == len(Lane) and not self._has_failed
+
+    def note_filing(self, order: FileAttempt) -> None:
+        files = AttemptFiles(order.directory, self._names[order.key])
+        self._filed.setdefault(order.key, {})[order.attempt] = files
+        self._add_artifacts(order.key)
+
+    def post(self, reply: Reply) -> None:
+        lane = Lane.BULK if isinstance(reply, AttemptKept | ProfileAnalysed) else Lane.PROMPT
+        match reply:
+            case StageFinished():
+                self._add_logs(reply)
+            case AttemptKept():
+                files = self._filed[reply.key][reply.attempt]
+                self._add(lane, self._reader.tree(files.runtime_logs))
+                self._add(lane, self._reader.tree(files.profile))
+            case ProfileAnalysed():
+                self._add(lane, self._reader.tree(self._filed[reply.key][reply.attempt].analysis))
+        self._add(lane, iter([reply]))
+
+    def seal(self) -> None:
+        """Nothing more will be posted."""
+        self._is_sealed = True
+        for news in self._news.values():
+            news.set()
+
+    async def collect(self, lane: Lane) -> list[Item]:
+        """Waits for at least one item. There is none once the lane is sealed and empty."""
+        while self._queues[lane] or not self._is_sealed:
+            if not self._queues[lane]:
+                self._news[lane].clear()
+                await self._news[lane].wait()
+            elif batch := await asyncio.to_thread(self._take_batch, self._queues[lane]):
+                return batch
+        self._emptied.add(lane)
+        return []
+
+    def _take_batch(self, queue: deque[Iterator[Item]]) -> list[Item]:
+        batch: list[Item] = []
+        size = 0
+        while queue and size < PIECE_BYTES and len(batch) < MAX_BATCH_ITEMS:
+            try:
+                batch.append(item := next(queue[0]))
+                size += len(item.data) if isinstance(item, Piece) else 0
+            except StopIteration:
+                queue.popleft()
+            except OSError as error:
+                self._has_failed = True
+                batch.append(Warned(message=f"files are left on host {self._host}: {error}"))
+        return batch
+
+    def _add_logs(self, event: StageFinished) -> None:
+        """After every stage, since a host can be lost between a case's verdict and its filing."""
+        name = self._names[event.key]
+        if event.stage is not Stage.CLEANUP:
+            for log in AttemptFiles.while_running(name, event.attempt).logs():
+                self._add(Lane.PROMPT, self._reader.log(log, name=log))
+        elif filed := self._filed.get(event.key):
+            attempt = max(filed)
+            first_path = AttemptFiles.while_running(name, attempt).log
+            self._add(Lane.PROMPT, self._reader.log(filed[attempt].log, name=first_path))
+            self._add_artifacts(event.key)
+
+    def _add_artifacts(self, key: CaseKey) -> None:
+        self._add(Lane.BULK, self._reader.tree(f"{ARTIFACTS_DIR}/{self._names[key]}"))
+
+    def _add(self, lane: Lane, items: Iterator[Item]) -> None:
+        self._queues[lane].append(items)
+        self._news[lane].set()

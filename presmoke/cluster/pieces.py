@@ -1,0 +1,89 @@
+"""Files in pieces that are small enough to send. Paths are relative to a run directory."""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+from msgspec import Struct
+
+from presmoke.errors import PresmokeError
+from presmoke.files import remove_tree
+
+PIECE_BYTES = 2**20
+
+
+class Piece(Struct, frozen=True):
+    path: str
+    mode: int
+    """With the file's type. The data of a symlink is its target."""
+    data: bytes = b""
+    offset: int = 0
+
+
+class Reader:
+    """Reads only what it has not read before."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._lengths: dict[str, int] = {}
+        self._versions: dict[str, tuple[int, int]] = {}
+
+    def log(self, path: str, name: str) -> Iterator[Piece]:
+        """What was added to a log. It keeps its `name` when it is moved."""
+        if (self._root / path).is_file():
+            for piece in self._content(path, self._lengths.get(name, 0)):
+                self._lengths[name] = piece.offset + len(piece.data)
+                yield piece
+
+    def tree(self, path: str) -> Iterator[Piece]:
+        """Each directory comes before its entries. Symlinks are not followed."""
+        try:
+            status = (self._root / path).lstat()
+            if stat.S_ISDIR(status.st_mode):
+                names = sorted(os.listdir(self._root / path))
+                if names:
+                    yield Piece(path, status.st_mode)
+                for name in names:
+                    yield from self.tree(f"{path}/{name}")
+            elif stat.S_ISLNK(status.st_mode):
+                yield Piece(path, status.st_mode, os.fsencode(os.readlink(self._root / path)))
+            elif stat.S_ISREG(status.st_mode):
+                version = status.st_size, status.st_ctime_ns
+                if self._versions.get(path) != version:
+                    self._versions[path] = version
+                    yield from self._content(path, 0)
+        except FileNotFoundError:
+            pass  # A case may leave nothing, and its next attempt may remove what it left.
+
+    def _content(self, path: str, offset: int) -> Iterator[Piece]:
+        with (self._root / path).open("rb") as file:
+            status = os.fstat(file.fileno())
+            if not status.st_size:
+                yield Piece(path, status.st_mode)
+            for start in range(offset, status.st_size, PIECE_BYTES):
+                yield Piece(
+                    path, status.st_mode, os.pread(file.fileno(), PIECE_BYTES, start), start
+                )
+
+
+def write_piece(root: Path, piece: Piece) -> None:
+    """What is in the way is replaced, so that nothing is ever written through a symlink."""
+    relative = PurePath(piece.path)
+    if relative.is_absolute() or ".." in relative.parts or not relative.parts:
+        raise PresmokeError(f"{piece.path} is not inside the run directory")
+    path = root / relative
+    if stat.S_ISDIR(piece.mode) and path.is_dir() and not path.is_symlink():
+        return
+    if piece.offset == 0:
+        remove_tree(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if stat.S_ISDIR(piece.mode):
+        path.mkdir()
+    elif stat.S_ISLNK(piece.mode):
+        path.symlink_to(os.fsdecode(piece.data))
+    else:
+        flags, permissions = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, piece.mode & 0o777 | 0o600
+        with open(os.open(path, flags, permissions), "wb") as file:
+            file.seek(piece.offset)
+            file.write(piece.data)

@@ -1,0 +1,186 @@
+"""The Host of one run inside a Dask worker, on that worker's event loop."""
+
+import asyncio
+import copy
+import pickle
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from presmoke.cluster.outbox import Item, Lane, Outbox
+from presmoke.cluster.run_lock import shared_run_lock
+from presmoke.cluster.work_dir import clear_work_dir, work_dir
+from presmoke.errors import PresmokeError
+from presmoke.host.environment import callers_environment
+from presmoke.host.host import Briefing, Host
+from presmoke.keeper.client import OVERDUE_S, Keepers
+from presmoke.model.card import HostInfo
+from presmoke.model.case import Case
+from presmoke.model.events import RunStopped
+from presmoke.model.messages import AbortStages, FileAttempt, Order, Reply
+from presmoke.settings.table import Settings
+
+if TYPE_CHECKING:
+    from distributed import Worker
+
+WATCH_INTERVAL_S = 0.25
+_residents: dict[str, "Resident"] = {}
+
+
+class Drain(Order, frozen=True):
+    """The last order, but for AbortStages. The outbox is sealed when it has been carried out."""
+
+    last_snapshot: bool
+
+
+class Seat(NamedTuple):
+    """The place of one host in a run."""
+
+    name: str
+    session: str
+    is_local: bool
+    """One of several hosts that a single machine plays."""
+    owns_the_process: bool
+
+    @property
+    def key(self) -> str:
+        """Dask holds this key in the worker's memory for as long as the orchestrator wants it."""
+        return f"presmoke-{self.session}-{self.name}"
+
+
+class Resident:
+    """The orchestrator calls the public methods, through `answer`."""
+
+    def __init__(self, seat: Seat, worker: "Worker") -> None:
+        self._seat = seat
+        self._exits = ExitStack()
+        self._host: Host | None = None
+        self._opening: asyncio.Task[HostInfo] | None = None
+        self._outbox: Outbox | None = None
+        self._was_stopped = False
+        self._must_leave = asyncio.Event()
+        self._stay = asyncio.create_task(self._stay_while_wanted(worker))
+
+    async def move_in(self, settings: Settings) -> None:
+        seat = self._seat
+        if seat.is_local and settings.state_dir is not None:
+            settings = copy.copy(settings)
+            vars(settings)["state_dir"] /= seat.name
+        self._root = settings.project_root
+        # The run lock goes last, when no process of the run is left.
+        self._exits.enter_context(shared_run_lock(settings.run_lock_path, seat.session))
+        keepers = self._exits.enter_context(Keepers())
+        if seat.owns_the_process:
+            keepers.adopt_orphans()
+        namespace = f"-{seat.name}" if seat.is_local else ""
+        self._host = Host(seat.name, settings, callers_environment(), keepers, namespace)
+
+    async def open(self, cases: Sequence[Case]) -> HostInfo:
+        assert self._host
+        self._cases = cases
+        self._opening = asyncio.create_task(asyncio.to_thread(self._host.open, cases))
+        return await asyncio.shield(self._opening)
+
+    async def begin(self, briefing: Briefing) -> list[RunStopped]:
+        """Returns what stops the run already."""
+        assert self._host
+        self._work_dir = work_dir(self._root, briefing.run_id, self._seat.name)
+        self._outbox = outbox = Outbox(self._seat.name, self._work_dir, self._cases)
+        stops: list[RunStopped] = []
+        has_begun = False
+
+        def deliver(reply: Reply) -> None:
+            if isinstance(reply, RunStopped) and not has_begun:
+                stops.append(reply)
+            else:
+                outbox.post(reply)
+
+        try:
+            self._work_dir.mkdir(parents=True, exist_ok=True)
+            self._host.begin(briefing._replace(run_dir=self._work_dir), deliver)
+        except (OSError, PresmokeError) as error:
+            stops.append(RunStopped(reason=f"the run cannot begin on {self._seat.name}: {error}"))
+        has_begun = True
+        return stops
+
+    async def obey(self, orders: Sequence[Order]) -> None:
+        assert self._host and self._outbox
+        for order in orders:
+            self._was_stopped |= isinstance(order, AbortStages)
+            if isinstance(order, FileAttempt):
+                self._outbox.note_filing(order)
+            if isinstance(order, Drain):
+                self._draining = asyncio.create_task(self._drain(order.last_snapshot))
+                continue
+            try:
+                self._host.send(order)
+            except (OSError, PresmokeError) as error:
+                self._stop_the_run(error)
+
+    async def collect(self, lane: Lane) -> list[Item]:
+        assert self._outbox
+        batch = await self._outbox.collect(lane)
+        if self._must_leave.is_set():
+            raise PresmokeError("it has left the run")
+        return batch
+
+    async def close(self) -> None:
+        """Returns when no process, lease or lock of the run is left here."""
+        self._must_leave.set()
+        await asyncio.shield(self._stay)
+
+    async def _drain(self, last_snapshot: bool) -> None:
+        assert self._host and self._outbox
+        try:
+            await self._host.drain(last_snapshot)
+        except Exception as error:
+            self._stop_the_run(error)
+        self._outbox.seal()
+
+    def _stop_the_run(self, error: Exception) -> None:
+        assert self._outbox
+        self._outbox.post(RunStopped(reason=f"{self._seat.name} cannot go on: {error}"))
+
+    async def _stay_while_wanted(self, worker: "Worker") -> None:
+        try:
+            while not self._must_leave.is_set() and self._seat.key in worker.data:
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(self._must_leave.wait(), WATCH_INTERVAL_S)
+            self._must_leave.set()
+            await self._leave()
+        finally:
+            self._exits.close()
+            del _residents[self._seat.key]
+
+    async def _leave(self) -> None:
+        if self._host is None:
+            return
+        self._host.send(AbortStages(self._seat.name))
+        if self._opening:
+            await asyncio.wait([self._opening])
+        if self._outbox:
+            if self._outbox.is_all_collected:
+                await asyncio.to_thread(clear_work_dir, self._work_dir, self._was_stopped)
+            self._outbox.seal()
+            await asyncio.wait([asyncio.create_task(self._host.drain(False))], timeout=OVERDUE_S)
+        self._host.close()
+        await asyncio.to_thread(self._exits.close)
+
+
+async def answer(seat: Seat, request: bytes, dask_worker: "Worker") -> bytes:
+    """Call a method of the seat's resident. A refusal is returned, or Dask would log the call."""
+    method, arguments = pickle.loads(request)
+    if method is Resident.move_in:
+        _residents[seat.key] = Resident(seat, dask_worker)
+    try:
+        if seat.key not in _residents:
+            raise PresmokeError("it has left the run")
+        result = await method(_residents[seat.key], *arguments)
+    except (OSError, PresmokeError) as error:
+        result = PresmokeError(str(error))
+    return pickle.dumps(result)
+
+
+async def close_all() -> None:
+    for resident in list(_residents.values()):
+        await resident.close()
