@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from presmoke import git
 from presmoke.files import write_atomically
 from presmoke.gate import earlier, ordering
-from presmoke.gate.closing import keep_history, send_copies, write_up
+from presmoke.gate.closing import check_destinations, keep_history, send_copies, write_up
 from presmoke.gate.conductor import Conductor
 from presmoke.gate.interrupts import Interrupts
 from presmoke.gate.opening import run_started
@@ -51,7 +51,7 @@ class Gate:
         settings, self.began = self.settings, time.monotonic()
         with ExitStack() as exits:
             with self.interrupts.raising():
-                _check_upload(settings)
+                check_destinations(settings, self.environ)
                 templates = Templates(settings.template_dir, self.console.warn)
                 selected = earlier.select_cases(settings)
                 commit = git.current_commit(settings.project_root)
@@ -148,13 +148,6 @@ class Gate:
         keeps_vendors = _why_keep_vendors(settings, order.cases)
         briefing = Briefing(record.directory, record.start.run_id, keeps_vendors)
         asyncio.run(conductor.run(briefing, _progress(record), self.began))
-
-
-def _check_upload(settings: Settings) -> None:
-    if settings.upload is not None:
-        from presmoke.cloud.url import check_url
-
-        check_url(settings.upload)
 
 
 def _skip_everything(cases: Sequence[Case], recorder: Recorder) -> None:

@@ -57,7 +57,7 @@ class Stages:
             await remove_directory(self._place.build_dir(case))
         runtime_logs = f"{self._place.run_dir}/{files.runtime_logs}"
         if order.cards and has_entries(runtime_logs):
-            codes = await asyncio.to_thread(_codes_in_logs, Path(runtime_logs))
+            codes = await asyncio.to_thread(codes_in_logs, Path(runtime_logs))
             outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
         self._ready_since[case.key] = time.monotonic()
         return stage_finished(order, outcome, wait_s), outcome.log_error
@@ -120,16 +120,11 @@ class Stages:
         scratch, profile = self._place.scratch_dir(files), self._place.run_dir / files.profile
         program = shutil.which("msprof", path=self._place.environ.get("PATH")) or "msprof"
         argv = msprof.wrap(program, job.argv, profile, scratch, cwd=Path(job.directory))
-        closing = job.closing.replace("[STEP] rc=", "[STEP] msprof_rc=")
-        outcome = await self._jobs.run(job._replace(argv=argv, closing=closing), locks)
-        if outcome.ending != "exited":
-            return outcome
-        status = msprof.exit_status(scratch)
-        if status is None:
+        outcome = await self._jobs.run(job._replace(argv=argv), locks)
+        if outcome.ending == "exited" and msprof.exit_status(scratch) is None:
             problem = f"msprof ended with {outcome.rc} before the stage had finished"
             return outcome._replace(ending="broken", problem=problem)
-        # The last line is msprof's, so it is no reason for a skip.
-        return outcome._replace(rc=status if status >= 0 else 128 - status, last_line="")
+        return outcome
 
 
 def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> StageFinished:
@@ -176,7 +171,7 @@ async def remove_directory(path: str) -> None:
         await asyncio.to_thread(remove_tree, Path(path))
 
 
-def _codes_in_logs(directory: Path) -> list[str]:
+def codes_in_logs(directory: Path) -> list[str]:
     """The first fault is near the start of a log, and its consequences are near the end."""
     codes: list[str] = []
     for path in islice(filter(Path.is_file, directory.rglob("*")), MAX_RUNTIME_LOGS):

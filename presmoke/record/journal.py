@@ -120,7 +120,7 @@ def _decode_lines(data: bytes, path: Path) -> tuple[list[Event], int]:
     lines = data.removeprefix(b"\xef\xbb\xbf").rstrip().split(b"\n")
     for number, line in enumerate(lines, 1):
         try:
-            event = _decode(line) if line.strip() else None
+            event = decode_event(line) if line.strip() else None
         except (ValueError, msgspec.MsgspecError) as error:
             if number < len(lines) or isinstance(error, _NewerFormat):
                 raise PresmokeError(f"{path}: line {number}: {error}") from None
@@ -136,7 +136,8 @@ class _NewerFormat(ValueError):
     pass
 
 
-def _decode(line: bytes) -> Event | None:
+def decode_event(line: bytes) -> Event | None:
+    """None for an event of a later release."""
     try:
         event = _decoder().decode(line)
     except msgspec.ValidationError:
@@ -163,5 +164,5 @@ def _check_format(version: object) -> None:
 
 def _check_name(name: str) -> None:
     """A downloaded journal must not make reports read or write outside its directory."""
-    if "/" in name or "\0" in name or name in (".", ".."):
+    if "/" in name or "\0" in name or name in ("", ".", ".."):
         raise ValueError(f"{name!r} is not the name of a file")

@@ -77,8 +77,8 @@ class Admission:
         return [site for site in homes if all(map(site.fits, others))] or homes
 
     def release_locks(self, unit: Unit) -> None:
-        if unit.holds_locks and unit.host in self._sites:
-            self._sites[unit.host].locks.difference_update(unit.case.locks)
+        if unit.holds_locks and (site := self._sites.get(unit.host or "")):
+            site.locks.difference_update(unit.case.locks)
             self.unblock()
         unit.holds_locks = False
 

@@ -135,10 +135,15 @@ class Blame:
         return review
 
     def relent(self) -> bool:
-        """Give up on the suspicions that block work, else on all. Returns whether any was left."""
+        """Lift the holds, or with none drop all suspicions. Returns whether there were any."""
         accused = [standing for standing in self.roster if standing.streak]
-        for standing in [standing for standing in accused if standing.held] or accused:
-            standing.streak = []
+        held = [standing for standing in accused if standing.held]
+        # Those lifted for the first time stay on record, as the card may yet be convicted.
+        spared = {s for standing in held for s in standing.streak if not s.is_lifted}
+        for standing in held or accused:
+            standing.streak = [suspicion for suspicion in standing.streak if suspicion in spared]
+        for suspicion in spared:
+            suspicion.is_lifted = True
         return bool(accused)
 
     def close(self) -> list[tuple[Subject, Result]]:

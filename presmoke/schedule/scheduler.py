@@ -249,6 +249,7 @@ class Scheduler:
             family.host = None
         for unit in stranded:
             unit.host, unit.at_gate, unit.holds_locks = None, False, False
+        for unit in stranded:
             if unit.status is not None:
                 self._outcomes.cleaned_up(unit)
             elif failure := self._blame.forget(unit.subject):

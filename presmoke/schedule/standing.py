@@ -1,5 +1,6 @@
 """What a run has learned about one card."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,8 +19,10 @@ class Suspicion:
     tick: int
     timed_out: bool
     passed_on: tuple[CardRef, ...] = ()
-    struck_on: set[CardRef] = field(default_factory=set)
-    """Where the case failed again after it had passed elsewhere."""
+    struck_on: Counter[CardRef] = field(default_factory=Counter)
+    """Where and how often the case failed again after it had passed elsewhere."""
+    is_lifted: bool = False
+    """It holds no card any more, but its case still waits to see what becomes of the card."""
     is_open: bool = True
     """Its case has no outcome yet, so it can still be tried."""
 
@@ -49,7 +52,7 @@ class Standing:
         """It gets no new work while two different cases accuse it and one can still be tried."""
         if not self.streak:
             return False
-        accusers = {suspicion.subject.kin for suspicion in self.streak}
+        accusers = {s.subject.kin for s in self.streak if not s.is_lifted}
         return len(accusers) >= 2 and bool(self.docket())
 
     def docket(self) -> list[Suspicion]:
@@ -63,7 +66,9 @@ class Standing:
         return docket[:DOCKET_SIZE]
 
     def strikes(self) -> list[Suspicion]:
-        return [suspicion for suspicion in self.streak if self.ref in suspicion.struck_on]
+        """Against a card that has passed cases, one bad repeat may be a flaky case's bad luck."""
+        needed = 2 if self.has_passed else 1
+        return [suspicion for suspicion in self.streak if suspicion.struck_on[self.ref] >= needed]
 
     def record_pass(self, subject: Subject, tick: int) -> None:
         """A pass answers the failures before it, but only a verified one answers wrong results."""

@@ -1,0 +1,243 @@
+"""The real scheduler on a fake clock, against hosts that only pretend to run stages."""
+
+import heapq
+import itertools
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from presmoke.model.card import Card, HostInfo, Slots
+from presmoke.model.case import Case, CaseKey, Command, Stage
+from presmoke.model.environment import Environment
+from presmoke.model.events import (
+    Event,
+    HostJoined,
+    HostLost,
+    RunFinished,
+    RunStarted,
+    StageFinished,
+    StageStarted,
+)
+from presmoke.model.messages import (
+    AbortStages,
+    Action,
+    Granted,
+    Order,
+    Release,
+    Reply,
+    RequestCards,
+    RequestPaths,
+    RunStage,
+)
+from presmoke.model.outcome import Ending
+from presmoke.model.plan import Plan, PlannedCase, RunOptions
+from presmoke.record.fold import fold
+from presmoke.record.run import RunRecord
+from presmoke.schedule.scheduler import Earlier, Policy, Scheduler
+
+THREE_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
+_NOTHING = Command((), "", "", 0)
+
+
+class Effect(NamedTuple):
+    """What a stage does."""
+
+    seconds: float
+    rc: int = 0
+    ending: Ending = Ending.EXITED
+    stuck: bool = False
+
+
+class Stalled(Exception):
+    """The scheduler is not done, and waits for something that will never happen."""
+
+
+def make_case(case_id: str, stages: Iterable[Stage] = THREE_STAGES, **keys: Any) -> Case:
+    if keys.get("cards") == 0:
+        keys["card_stages"] = ()
+    commands = dict.fromkeys(stages, _NOTHING)
+    return Case(id=case_id, stem=case_id, commands=commands, **{"kin": case_id, **keys})
+
+
+def make_host(name: str, cards: int, jobs: int = 4, npu_slots: int = 1, **keys: Any) -> HostInfo:
+    slots = Slots(jobs=jobs, builds=jobs * cards, make_jobs=1, npu_slots=npu_slots, cpu_run_slots=4)
+    pool = tuple(Card(id=number, virtual=True) for number in range(cards))
+    return HostInfo(name=name, pid=0, cards=pool, slots=slots, **keys)
+
+
+class Desk:
+    """Grants cards as LeaseDesk does, without files."""
+
+    def __init__(self, info: HostInfo) -> None:
+        self.free = {card.id: info.slots.npu_slots for card in info.cards}
+        self.requests: dict[int, tuple[RequestCards, set[int]]] = {}
+        self.leases: dict[int, tuple[int, ...]] = {}
+
+    def release(self, lease: int) -> None:
+        self.requests.pop(lease, None)
+        for card in self.leases.pop(lease, ()):
+            self.free[card] += 1
+
+    def grants(self) -> list[Granted]:
+        grants, reserved = [], set[int]()
+        for lease, (request, seen_free) in list(self.requests.items()):
+            free = [card for card in request.candidates if self.free[card] and card not in reserved]
+            seen_free.update(free)
+            if len(free) >= request.count:
+                del self.requests[lease]
+                self.leases[lease] = tuple(sorted(free[: request.count]))
+                for card in self.leases[lease]:
+                    self.free[card] -= 1
+                grants.append(Granted(lease, self.leases[lease]))
+            elif len(seen_free) >= request.count and not reserved:
+                reserved.update(request.candidates)
+        return grants
+
+
+@dataclass
+class Simulation:
+    cases: Sequence[Case]
+    hosts: Sequence[HostInfo]
+    behave: Callable[[RunStage], Effect]
+    policy: Policy = field(default_factory=Policy)
+    urgency: Mapping[CaseKey, float] = field(default_factory=dict)
+    latency: float = 0.0
+    """Of each message between the scheduler and a host."""
+
+    def __post_init__(self) -> None:
+        self.now = 0.0
+        self.decisions = 0
+        self.thinking_s = 0.0
+        """The real CPU time that the scheduler took."""
+        self.events: list[Event] = []
+        self.desks = {host.name: Desk(host) for host in self.hosts}
+        self._agenda: list[tuple[float, int, Callable[[], None]]] = []
+        self._sequence = itertools.count()
+        self._running: set[RunStage] = set()
+        self._aborted: set[str] = set()
+
+    def at(self, moment: float, happen: Callable[[], None]) -> None:
+        heapq.heappush(self._agenda, (moment, next(self._sequence), happen))
+
+    def tell(self, reply: Reply, sender: str | None = None) -> None:
+        """Nothing arrives from a host once it is lost."""
+        if self._scheduler.is_done or (sender and sender not in self.desks):
+            return
+        if isinstance(reply, HostLost):
+            self.desks.pop(reply.host, None)
+        if isinstance(reply, Event):
+            self._note(reply)
+        self._decide(partial(self._scheduler.handle, reply))
+
+    def lend(self, host: str, card: int, seconds: float) -> None:
+        """Another run takes the card, if it is free."""
+
+        def give_back() -> None:
+            desk.free[card] += 1
+            self._grant(host)
+
+        if (desk := self.desks.get(host)) and desk.free[card]:
+            desk.free[card] -= 1
+            self.at(self.now + seconds, give_back)
+
+    def run(self, earlier: Mapping[CaseKey, Earlier] = {}) -> "Simulation":
+        self._scheduler = Scheduler(self.cases, self.hosts, self.policy, self.urgency)
+        self._decide(partial(self._scheduler.start, earlier))
+        while not self._scheduler.is_done:
+            if not self._agenda:
+                raise Stalled(f"at {self.now:g} s")
+            self.now, _, happen = heapq.heappop(self._agenda)
+            happen()
+        self.makespan = self.now
+        while self._agenda:  # The last orders are still on their way.
+            self.now, _, happen = heapq.heappop(self._agenda)
+            happen()
+        return self
+
+    def record(self, before: Sequence[Event] = ()) -> RunRecord:
+        """What the reports would see. `before` is the journal of a run that this one resumed."""
+        planned = tuple(PlannedCase(id=c.id, mode=c.mode, stem=c.stem) for c in self.cases)
+        start = RunStarted(
+            run_id="simulated",
+            version="",
+            project_root="",
+            commit=None,
+            plan=Plan(arch="", modes=("npu",), cases=planned),
+            options=RunOptions(repeat=self.policy.repeat),
+            environment=Environment(),
+        )
+        joined = [HostJoined(host=host.name, pid=0, info=host) for host in self.hosts]
+        return fold(Path(), [*(before or [start]), *joined, *self.events, RunFinished()])
+
+    def _note(self, event: Event) -> None:
+        self.events.append(replace(event, time=self.now))
+
+    def _decide(self, think: Callable[[], list[Action]]) -> None:
+        began = time.process_time()
+        actions = think()
+        self.thinking_s += time.process_time() - began
+        self.decisions += 1
+        for action in actions:
+            if isinstance(action, Event):
+                self._note(action)
+                continue
+            if isinstance(action, RunStage):
+                which = _naming(action)
+                self._note(StageStarted(**which, cards=action.cards, purpose=action.purpose))
+            self.at(self.now + self.latency, partial(self._obey, action))
+
+    def _obey(self, order: Order) -> None:
+        if (desk := self.desks.get(order.host)) is None:
+            return
+        match order:
+            case RunStage():
+                assert all(lease in desk.leases for lease in order.leases), f"no lease: {order}"
+                self._running.add(order)
+                aborted = order.host in self._aborted
+                effect = Effect(0, 143, Ending.INTERRUPTED) if aborted else self.behave(order)
+                self.at(self.now + effect.seconds, partial(self._end, order, effect))
+            case RequestCards():
+                desk.requests[order.lease] = order, set()
+                self._grant(order.host)
+            case RequestPaths():
+                desk.leases[order.lease] = ()
+                self._reply(order.host, Granted(order.lease))
+            case Release():
+                desk.release(order.lease)
+                self._grant(order.host)
+            case AbortStages():
+                self._aborted.add(order.host)
+                for stage in sorted(self._running, key=lambda stage: stage.key):
+                    if stage.host == order.host:
+                        self._end(stage, Effect(0, 143, Ending.INTERRUPTED))
+
+    def _end(self, order: RunStage, effect: Effect) -> None:
+        if order in self._running:
+            self._running.remove(order)
+            how = {"ending": effect.ending, "rc": effect.rc, "stuck": effect.stuck}
+            self._reply(
+                order.host, StageFinished(**_naming(order), **how, duration_s=effect.seconds)
+            )
+
+    def _grant(self, host: str) -> None:
+        for grant in self.desks[host].grants() if host in self.desks else ():
+            self._reply(host, grant)
+
+    def _reply(self, host: str, reply: Reply) -> None:
+        self.at(self.now + self.latency, partial(self.tell, reply, host))
+
+
+def _naming(order: RunStage) -> dict[str, Any]:
+    case, mode = order.key
+    return {
+        "host": order.host,
+        "case": case,
+        "mode": mode,
+        "attempt": order.attempt,
+        "stage": order.stage,
+    }

@@ -1,0 +1,68 @@
+"""The real scheduler over random graphs, hosts and faults. See audit.py for the properties."""
+
+import random
+from functools import partial
+
+import pytest
+
+from benchmarks.faults import World
+from benchmarks.simulator import Simulation, make_host
+from presmoke.model.events import CaseFinished, RunResumed, RunStopped, StageStarted
+from presmoke.model.outcome import Status
+from presmoke.schedule.scheduler import Earlier
+from tests.schedule.audit import Audit
+from tests.schedule.scenarios import random_cases, random_simulation
+
+SEEDS_PER_TEST = 200
+SEEDS_THAT_FOUND_FAULTS = [2065]
+
+
+def check(seeds, check_one):
+    for seed in seeds:
+        try:
+            check_one(seed)
+        except Exception as error:
+            raise AssertionError(f"seed {seed}") from error
+
+
+@pytest.mark.parametrize("first", range(0, 1000, SEEDS_PER_TEST))
+def test_every_run_ends_with_one_true_outcome_per_case(first):
+    seeds = [*SEEDS_THAT_FOUND_FAULTS, *range(first, first + SEEDS_PER_TEST)]
+    check(seeds, lambda seed: Audit(random_simulation(seed).run()).replay())
+
+
+def test_sound_cases_on_sound_cards_pass_at_the_first_attempt():
+    def check_one(seed):
+        rng = random.Random(seed)
+        record = Simulation(random_cases(rng), [make_host("h", 4)], World(rng)).run().record()
+        assert record.verdict is Status.PASS
+        for result in record.results:
+            assert len(result.attempts) == (result.status is Status.PASS)
+            assert result.status is Status.PASS or "skipped" in result.reason
+
+    check(range(SEEDS_PER_TEST), check_one)
+
+
+def test_a_resume_runs_just_what_has_no_outcome():
+    def check_one(seed):
+        first = random_simulation(seed, mishaps=False)
+        first.at(seed % 7, partial(first.tell, RunStopped(reason="interrupted")))
+        stopped = first.run().record()
+        second = random_simulation(seed, mishaps=False)
+        second.policy = second.policy._replace(max_failures=None)
+        progress = {
+            result.case.key: Earlier(
+                len(result.attempts),
+                result.status if result.is_final else None,
+                result.deciding.host if result.deciding else None,
+            )
+            for result in stopped.results
+        }
+        record = second.run(progress).record(before=[*stopped.events, RunResumed()])
+
+        settled = {result.case.key for result in stopped.results if result.is_final}
+        touched = {e.key for e in second.events if isinstance(e, StageStarted | CaseFinished)}
+        assert touched == progress.keys() - settled
+        assert not record.is_partial
+
+    check(range(SEEDS_PER_TEST), check_one)
