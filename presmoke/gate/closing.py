@@ -50,6 +50,18 @@ def keep_history(record: RunRecord, settings: Settings, console: Console) -> Non
             console.warn(str(error))
 
 
+def check_destinations(settings: Settings, environ: Mapping[str, str]) -> None:
+    """A mistake in them should show before the run, and not after it."""
+    if settings.upload is not None:
+        from presmoke.cloud.url import check_url
+
+        check_url(settings.upload)
+    if settings.otlp_endpoint is not None:
+        from presmoke.cloud.otlp.config import read_config
+
+        read_config(settings.otlp_endpoint, environ)
+
+
 def send_copies(
     record: RunRecord,
     settings: Settings,
@@ -63,15 +75,39 @@ def send_copies(
             copy_logs(record, settings.log_dir)
         except OSError as error:
             console.warn(f"cannot copy the logs to {settings.log_dir}: {error.strerror}")
-    if settings.upload is not None:
-        from presmoke.cloud.progress import showing_progress
-        from presmoke.cloud.upload import upload_run
+    errands = [("upload", _upload, settings.upload)]
+    if not record.start.options.dry_run:  # A dashboard would show it as a run that passed.
+        errands.append(("OTLP export", _export, settings.otlp_endpoint))
+    interrupts.received.clear()  # A run that was cancelled is still worth keeping.
+    for name, send, url in errands:
+        if url is not None:
+            try:
+                with interrupts.raising():
+                    console.say(send(record, url, environ))
+            except (PresmokeError, OSError, ImportError, Interrupted) as error:
+                console.warn(f"the {name} failed, which does not change the verdict: {error}")
 
-        interrupts.received.clear()  # A run that was cancelled is still worth keeping.
-        try:
-            with interrupts.raising(), showing_progress("uploading") as progress:
-                url = upload_run(record.directory, settings.upload, environ, progress)
-        except (PresmokeError, Interrupted) as error:
-            console.warn(f"the upload failed, which does not change the verdict: {error}")
-        else:
-            console.say(f"uploaded to {url}")
+
+def _upload(record: RunRecord, url: str, environ: Mapping[str, str]) -> str:
+    from presmoke.cloud.progress import showing_progress
+    from presmoke.cloud.upload import upload_run
+
+    with showing_progress("uploading") as progress:
+        return f"uploaded to {upload_run(record.directory, url, environ, progress)}"
+
+
+def _export(record: RunRecord, url: str, environ: Mapping[str, str]) -> str:
+    from presmoke import extras
+
+    extras.require("otlp")
+
+    from presmoke.cloud.otlp.config import read_config
+    from presmoke.cloud.otlp.export import export_run
+    from presmoke.report.prometheus import run_gauges
+
+    config = read_config(url, environ)
+    try:
+        export_run(record, run_gauges(record), config)
+    except PresmokeError as error:
+        raise PresmokeError(f"{config.server}: {error}") from None
+    return f"sent spans and metrics to {config.server}"

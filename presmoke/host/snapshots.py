@@ -16,6 +16,8 @@ MAX_SNAPSHOT_CHARS = 2**16
 SHORTEST_COOLING_S = 1.5
 LONGEST_COOLING_S = 10.0
 MEMORY_SLACK_MB = 512
+# Over less than this, the kernel's CPU counters say nothing.
+SHORTEST_PAUSE_S = 0.1
 
 
 class Snapshots:
@@ -46,8 +48,10 @@ class Snapshots:
         import psutil
 
         psutil.cpu_percent()
+        due = 0.0
         while True:
-            pause = asyncio.create_task(asyncio.sleep(interval))
+            await asyncio.sleep(max(SHORTEST_PAUSE_S, due - time.monotonic()))
+            due = time.monotonic() + interval
             cards = tuple(
                 CardSample(
                     id=card.id,
@@ -59,7 +63,6 @@ class Snapshots:
             )
             load, cpu_percent = os.getloadavg()[0], psutil.cpu_percent()
             self._deliver(Sampled(host=self._host, load=load, cpu_percent=cpu_percent, cards=cards))
-            await pause
 
     async def read_cards(self) -> tuple[Card, ...]:
         async with self._one_at_a_time:

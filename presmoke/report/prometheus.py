@@ -58,10 +58,10 @@ def _of_the_run(record: RunRecord) -> Iterator[Gauge]:
     counts: list[Point] = [({"status": status}, n) for status, n in record.counts.items()]
     yield Gauge("presmoke.run.cases", "", "Cases by their final status.", counts)
 
-    seconds = {stage: 0.0 for stage in Stage if stage is not Stage.CLEANUP}
+    seconds = {stage.value: 0.0 for stage in Stage if stage is not Stage.CLEANUP}
     for step in (step for attempt in attempts for step in attempt.steps):
-        seconds[step.stage] += step.duration_s
-    times: list[Point] = [({"stage": stage.value}, total) for stage, total in seconds.items()]
+        seconds[step.stage.value] += step.duration_s
+    times: list[Point] = [({"stage": stage}, total) for stage, total in seconds.items()]
     yield Gauge("presmoke.stage.duration", "s", "Time in each stage, over all attempts.", times)
 
 

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from tests.cloud.helpers import AWS_KEYS, write_tree
-from tests.cloud.servers import Bucket, MetadataService
+from tests.cloud.servers import Bucket, MetadataService, Receiver
 
 
 @pytest.fixture
@@ -17,6 +17,19 @@ def metadata():
 def bucket():
     with Bucket() as server:
         yield server
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        yield server
+
+
+@pytest.fixture
+def gate(project, environ):
+    """A project whose runs see the firmware and the metadata service of `environ`."""
+    project.env.update(environ, HOME=project.env["HOME"])
+    return project
 
 
 @pytest.fixture

@@ -1,11 +1,15 @@
-"""Loopback servers: a metadata service, and a bucket that speaks GCS's and S3's XML API."""
+"""Loopback servers: a metadata service, a bucket with GCS's and S3's XML API, an OTLP receiver."""
 
+import gzip
 import threading
 from collections import namedtuple
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 from xml.sax.saxutils import escape
+
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 Request = namedtuple("Request", "method target path headers body")
 Reply = namedtuple("Reply", "status body headers", defaults=(b"", {}))
@@ -161,3 +165,45 @@ class Bucket(Server):
             for name in {name.partition("/")[0] for name in names if "/" in name}
         )
         return f"<ListBucketResult>{files}{directories}</ListBucketResult>"
+
+
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
+
+
+class Receiver(Server):
+    """Decodes OTLP over HTTP into `spans`, `metrics` and the `resources` that they came with."""
+
+    def __init__(self):
+        super().__init__()
+        self.spans, self.metrics, self.resources = [], [], []
+
+    def answer(self, request):
+        if (request.method, request.headers["Content-Type"]) != ("POST", *PROTOBUF.values()):
+            return Reply(415)
+        is_zipped = request.headers["Content-Encoding"] == "gzip"
+        body = gzip.decompress(request.body) if is_zipped else request.body
+        if request.path.endswith("/v1/traces"):
+            (part,) = ExportTraceServiceRequest.FromString(body).resource_spans
+            self.spans += part.scope_spans[0].spans
+        elif request.path.endswith("/v1/metrics"):
+            (part,) = ExportMetricsServiceRequest.FromString(body).resource_metrics
+            self.metrics += part.scope_metrics[0].metrics
+        else:
+            return Reply(404)
+        self.resources.append(attributes(part.resource))
+        return Reply(200, b"", PROTOBUF)
+
+    def values(self, name, label=None):
+        """The points of a gauge, as pairs of one label and the value."""
+        points = (p for m in self.metrics if m.name == name for p in m.gauge.data_points)
+        return [(attributes(point).get(label), point.as_double) for point in points]
+
+
+def attributes(message):
+    return {pair.key: plain(pair.value) for pair in message.attributes}
+
+
+def plain(value):
+    if value.HasField("array_value"):
+        return [plain(item) for item in value.array_value.values]
+    return getattr(value, value.WhichOneof("value"))
