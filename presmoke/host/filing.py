@@ -4,8 +4,9 @@ import asyncio
 import glob
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from string import Template
 
@@ -101,22 +102,32 @@ class Filing:
                 self._warn(case, problem)
         # Without its run stage, an attempt would pick up what an earlier one left.
         if (self._place.run_dir / files.stage_log(Stage.RUN)).exists():
-            directory = case.commands[Stage.RUN].directory
-            for pattern in case.profile_paths:
-                escaped = {name: glob.escape(value) for name, value in variables.items()}
-                for name in glob.glob(
-                    Template(pattern).safe_substitute(escaped), root_dir=directory
-                ):
-                    await asyncio.to_thread(_copy, Path(directory, name), profile)
+            await asyncio.to_thread(_collect, case, variables, profile)
 
     def _warn(self, case: Case, message: str) -> None:
         self._deliver(Warned(message=f"{case.label}: {message}"))
 
 
+def _collect(case: Case, variables: Mapping[str, str], profile: Path) -> None:
+    directory, profile = case.commands[Stage.RUN].directory, profile.resolve()
+    escaped = {name: glob.escape(value) for name, value in variables.items()}
+    patterns = [Template(pattern).safe_substitute(escaped) for pattern in case.profile_paths]
+    names = (n for each in patterns for n in glob.glob(each, root_dir=directory, recursive=True))
+    taken = {profile}
+    for source in sorted({Path(os.path.realpath(Path(directory, name))) for name in names}):
+        if taken.isdisjoint([source, *source.parents]):
+            taken.add(source)
+            _copy(source, profile)
+
+
 def _copy(source: Path, profile: Path) -> None:
-    if profile.resolve().is_relative_to(source.resolve()):
+    if profile.is_relative_to(source):
         raise PresmokeError(f"{source} holds the run directory")
+    # The name tells the layout, so it is kept, in a numbered directory if it is taken.
+    targets = (profile / str(number or "") / source.name for number in count())
+    target = next(target for target in targets if not os.path.lexists(target))
+    target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir():
-        shutil.copytree(source, profile / source.resolve().name, symlinks=True, dirs_exist_ok=True)
+        shutil.copytree(source, target, symlinks=True)
     else:
-        shutil.copy(source, profile)
+        shutil.copy(source, target)

@@ -3,7 +3,7 @@
 For one stage, with a scratch directory of its own:
 
 1. Run `wrap(...)` in place of the stage's command.
-2. Take the status from `exit_status`. That of msprof says nothing about the program.
+2. Ask `exit_status` whether the program ran to its end.
 3. Release the card, and run `analyze_argv(...)` if there is one.
 4. Call `finish`, however the stage ended.
 """
@@ -15,6 +15,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from presmoke.errors import PresmokeError
@@ -23,6 +24,19 @@ _STATUS = "exit-status"
 # Links in the scratch directory: to where msprof writes, and to a directory that we made for it.
 _OUTPUT = "msprof-output"
 _DETOUR = "msprof-detour"
+LOG = "msprof.log"
+
+# The stage's output and exit code are the program's alone: msprof prints "[ERROR]" for a program
+# that used no NPU, which a `forbid` would hold against the case.
+_AROUND_MSPROF = f"""
+scratch=$1; shift
+echo $$ > "$scratch/pid"
+"$@" > "$scratch/{LOG}" 2>&1
+code=$?
+if [ ! -f "$scratch/{_STATUS}" ]; then printf '%s\\n' "$(< "$scratch/{LOG}")"; exit $code; fi
+code=$(< "$scratch/{_STATUS}")
+exit $((code < 0 ? 128 - code : code))
+"""
 
 
 def wrap(
@@ -50,13 +64,14 @@ def wrap(
     (scratch / _OUTPUT).symlink_to(output)
 
     recorder = Path(__file__).with_name("record_exit.py")
-    command = [sys.executable, "-I", "-S", str(recorder), str(scratch / _STATUS), *argv]
+    command = [sys.executable, "-I", "-S", str(recorder), str(scratch), *argv]
     script = home / "profiled-stage.sh"
     enter = f"cd {shlex.quote(str(cwd.absolute()))} && " if cwd else ""
     script.write_bytes(os.fsencode(f"#!/bin/sh\n{enter}exec {shlex.join(command)}\n"))
     script.chmod(0o700)
     # Through an interpreter, since the temporary directory may be mounted noexec.
-    return [str(msprof), f"--output={output}", "/bin/bash", str(script)]
+    profiler = [str(msprof), f"--output={output}", "/bin/bash", str(script)]
+    return ["/bin/bash", "-c", _AROUND_MSPROF, "bash", str(scratch), *profiler]
 
 
 def exit_status(scratch: Path) -> int | None:
@@ -70,7 +85,8 @@ def exit_status(scratch: Path) -> int | None:
 def analyze_argv(msprof: str | Path, scratch: Path) -> list[str] | None:
     """The command that adds the communication files. It needs no card. None without a profile."""
     output = (scratch / _OUTPUT).resolve()
-    if not any(output.glob("PROF_*")):
+    # After a timeout nothing was exported, and a retry is waiting with its card.
+    if exit_status(scratch) is None or not any(output.glob("PROF_*")):
         return None
     return [str(msprof), "--analyze=on", f"--output={output}"]
 
@@ -85,11 +101,21 @@ def finish(profile_dir: Path, scratch: Path) -> str | None:
     _forget(scratch)
     profiles = list(profile_dir.glob("PROF_*"))
     if not profiles:
-        return "msprof recorded no profile: the stage did not use the NPU, or msprof did not start"
+        return f"msprof recorded no profile; did the stage use the NPU?{_last_words(scratch)}"
+    with suppress(OSError):
+        shutil.move(scratch / LOG, profile_dir / LOG)
     exports = ("mindstudio_profiler_output", "msprof_*.db")
     if not any(any(path.glob(export)) for path in profiles for export in exports):
-        return "msprof did not export its profile; the stage's log has its messages"
+        return f"msprof did not export its profile; {LOG} beside it has its messages"
     return None
+
+
+def _last_words(scratch: Path) -> str:
+    with suppress(OSError), (scratch / LOG).open("rb") as log:
+        log.seek(max(0, log.seek(0, os.SEEK_END) - 300))
+        if lines := log.read().decode(errors="replace").strip().splitlines():
+            return f" It said: {lines[-1]}"
+    return ""
 
 
 def _is_plain(path: Path) -> bool:

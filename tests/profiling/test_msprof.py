@@ -44,7 +44,7 @@ def stage(tmp_path):
     [("true", 0), ("exit 1", 1), ("exit 77", 77), ("exit 139", 139), ("kill -KILL $$", -9)],
 )
 def test_the_true_status_is_kept_and_the_profile_exported(stage, script, status):
-    assert stage.run("bash", "-c", script).returncode == 0
+    assert stage.run("bash", "-c", script).returncode == (137 if status < 0 else status)
     assert (stage.status, stage.finish()) == (status, None)
 
 
@@ -58,7 +58,7 @@ def test_unwrapped_the_stand_in_hides_the_status(stage, code, seen, tmp_path):
 @pytest.mark.parametrize(
     ("trouble", "exit_code", "status", "warning"),
     [
-        ("no-npu", 255, 0, "recorded no profile"),
+        ("no-npu", 0, 0, "It said: [ERROR] Failed to find profiling data"),
         ("export-fails", 0, 0, "did not export"),
         ("driver-fails", 255, None, "recorded no profile"),
     ],
@@ -106,9 +106,9 @@ def test_paths_that_msprof_refuses_work_and_leave_nothing_behind(stage, odd, tmp
     for name in odd:
         setattr(stage, name, tmp_path / f"R&D's {name} 100%")
     argv = stage.wrap("bash", "-c", "exit 3")
-    subprocess.run(argv, check=True, env={**os.environ, "ASCEND_RT_VISIBLE_DEVICES": "2,5"})
+    subprocess.run(argv, env={**os.environ, "ASCEND_RT_VISIBLE_DEVICES": "2,5"})
     assert (stage.finish(), stage.status) == (None, 3)
-    for used in (Path(argv[1].removeprefix("--output=")), Path(argv[-1]).parent):
+    for used in (Path(argv[-3].removeprefix("--output=")), Path(argv[-1]).parent):
         assert used in (stage.profile, stage.scratch) or not used.exists()
     result = analyze(stage.profile)
     assert result.exit_code == 0 and result.summary["ranks"] == [0, 1]
