@@ -7,6 +7,8 @@ from pathlib import Path
 from presmoke.errors import PresmokeError
 
 TIME_LIMIT_S = 60
+# The last two undo settings with which git would leave a change out.
+_DIFF_OPTIONS = ("--name-only", "-z", "--no-renames", "--ignore-submodules=none")
 
 
 def current_commit(root: Path) -> str | None:
@@ -34,7 +36,7 @@ def changed_files(root: Path, ref: str) -> list[Path]:
         base = _git(top, "merge-base", commit, "HEAD").strip()
     except PresmokeError:
         base = commit  # A shallow clone may not reach the fork; this selects more, never less.
-    names = _git(top, "diff", "--name-only", "--no-renames", "-z", base, "--")
+    names = _git(top, "diff", *_DIFF_OPTIONS, base, "--")
     names += _git(top, "ls-files", "--others", "--exclude-standard", "-z")
     return [top / name for name in sorted(set(names.split("\0")) - {""})]
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from presmoke.errors import PresmokeError
 from presmoke.files import write_atomically
 from presmoke.model.card import HostInfo
-from presmoke.model.case import CaseKey, case_label
+from presmoke.model.case import MODES, CaseKey, case_label
 from presmoke.model.outcome import Status
 from presmoke.record.fold import load_run
 from presmoke.record.run import RunRecord
 from presmoke.settings.table import LAST_RUN, Settings
+from presmoke.suite.case_list import read_case_list
 from presmoke.suite.select import Selected, select
 
 OWN_DIR = ".presmoke"
@@ -30,16 +31,28 @@ def remember_as_last(settings: Settings, run_dir: Path) -> None:
 
 
 def select_cases(settings: Settings) -> Selected:
-    if settings.rerun_failed is None:
-        return select(settings)
-    if settings.resume is not None:
-        planned = load_run(settings.resume).start.plan.cases
-        return select(settings, dict.fromkeys((case.key for case in planned), ""))
+    only = None
+    if settings.rerun_failed is not None:
+        only = _to_run_again(settings, settings.rerun_failed)
+    if settings.cases_from is not None:
+        listed = read_case_list(settings.cases_from)
+        if modes := tuple(mode for mode in MODES if any(key.mode == mode for key in listed)):
+            settings.default_to(modes=modes)
+        only = {key: (only or {}).get(key, "") for key in listed if only is None or key in only}
+    return select(settings, only)
 
-    earlier = load_run(_run_to_repeat(settings, settings.rerun_failed))
-    settings.default_to(arch=earlier.start.plan.arch, modes=earlier.start.plan.modes)
+
+def _to_run_again(settings: Settings, given: str) -> dict[CaseKey, str]:
+    """Each with the reason. The earlier run's arch and modes become the defaults."""
+    # By now the last run is the one that is being resumed, so only its plan still knows.
+    resumed = settings.resume if given == LAST_RUN else None
+    earlier = load_run(resumed or _run_to_repeat(settings, given))
+    plan = earlier.start.plan
+    settings.default_to(arch=plan.arch, modes=plan.modes)
+    if resumed:
+        return {case.key: "" for case in plan.cases}
     failed = {
-        result.case.key: f"{result.reason} in {earlier.directory.name}"
+        result.case.key: f"{result.reason or 'flaky'} in {earlier.directory.name}"
         for result in earlier.results
         if result.status is Status.FAIL
         or not result.is_final
@@ -47,13 +60,16 @@ def select_cases(settings: Settings) -> Selected:
         or (result.flaky and earlier.start.options.fail_on_flaky)
     }
     if not failed and not settings.allow_empty:
-        raise PresmokeError(f"nothing is selected: no case failed in {earlier.directory}")
-    return select(settings, failed)
+        raise PresmokeError(
+            f"nothing is selected: no case failed in {earlier.directory}. "
+            "With --allow-empty this passes"
+        )
+    return failed
 
 
 def _run_to_repeat(settings: Settings, given: str) -> Path:
     if given != LAST_RUN:
-        return Path(given).absolute()
+        return Path(os.path.abspath(given))
     try:
         return Path(os.fsdecode((settings.project_root / OWN_DIR / _LAST_RUN_FILE).read_bytes()))
     except OSError:

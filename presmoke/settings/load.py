@@ -49,8 +49,9 @@ def _add_flag(group: argparse._ArgumentGroup, option: Option[Any]) -> None:
     elif option.bare is not None:
         how.update(nargs="?", const=option.bare)
     group.add_argument(option.flag, *option.aliases, dest=option.name, help=help_text, **how)
-    if option.negation:
-        group.add_argument(option.negation, dest=option.name, action="store_const", const=False)
+    for flag in option.off_flags:
+        shown = f"The opposite of {option.flag}." if flag == option.negation else argparse.SUPPRESS
+        group.add_argument(flag, dest=option.name, action="store_const", const=False, help=shown)
 
 
 def load_settings(
@@ -94,9 +95,19 @@ def _from_config(file: Path, config: Mapping[str, object], root: Path) -> Iterat
         if key == "project_root":
             raise PresmokeError(f"{file}: project_root cannot be set from inside the project")
         if key not in OPTIONS:
-            hint = did_you_mean(key, [*OPTIONS, "override"])
-            raise PresmokeError(f'{file}: unknown key "{key}"{hint}')
+            raise PresmokeError(f'{file}: unknown key "{key}"{_key_meant(key)}')
         yield Given(key, value, f"{file}: {key}", root)
+
+
+def _key_meant(key: str) -> str:
+    """The nearest key to `no_deps` would be the one that says the opposite."""
+    flag = "--" + key.replace("_", "-")
+    for name, option in OPTIONS.items():
+        if flag in option.off_flags:
+            return f" (write {name} = false)"
+        if flag in option.aliases or key in option.variables:
+            return f' (did you mean "{name}"?)'
+    return did_you_mean(key, [*OPTIONS, "override"])
 
 
 def _overrides(file: Path, tables: object) -> Iterator[Override]:

@@ -27,7 +27,10 @@ class Option(Generic[T]):
         repeatable: bool = False,
         bare: str | None = None,
     ) -> None:
-        """`env` and `aliases` hold names between spaces. `bare` is the value of a lone flag."""
+        """`env` and `aliases` hold names between spaces. `bare` is the value of a lone flag.
+
+        `negation` is an off flag that is worth showing in the help.
+        """
         self.parse = parse
         self.default = default
         self.help = help
@@ -48,6 +51,12 @@ class Option(Generic[T]):
     @property
     def is_switch(self) -> bool:
         return self.parse is values.switch
+
+    @property
+    def off_flags(self) -> list[str]:
+        """Every switch can be turned off, or no flag could beat a file that turns it on."""
+        flags = [self.negation, f"--no-{self.flag[2:]}"] if self.is_switch else []
+        return list(dict.fromkeys(filter(None, flags)))
 
     @property
     def shown_default(self) -> str:

@@ -10,6 +10,10 @@ from presmoke.settings.option import Option
 from presmoke.settings.values import CardChoice
 
 LAST_RUN = "last"
+_NARROWING = (
+    *("filter", "exact_filter", "exclude", "tag"),
+    *("changed_since", "rerun_failed", "cases_from"),
+)
 
 
 class Override(NamedTuple):
@@ -27,7 +31,7 @@ class Project:
 
     project_root = Option(v.path, Path(), "The checkout to test.",
         env="PROJECT_ROOT PRESMOKE_PROJECT_ROOT", metavar="DIR")
-    arch = Option(v.lower_text, "dav-2201", "The chip architecture.",
+    arch = Option(v.arch, "dav-2201", "The chip architecture.",
         env="ARCH PRESMOKE_ARCH", metavar="ARCH")
     modes = Option[tuple[str, ...]](v.modes, ("npu",),
         "Some of npu, cpu and sim. Only npu needs a card.", env="MODES MODE", metavar="LIST")
@@ -60,6 +64,9 @@ class Selection:
     rerun_failed = Option[str | None](v.text, None,
         "Keep only what failed or did not run in RUN, by default the last run.",
         metavar="RUN", bare=LAST_RUN)
+    cases_from = Option[Path | None](v.path, None,
+        "Keep only the cases in this file, which is in the format of `list --json`.",
+        metavar="FILE")
     shard = Option[Shard | None](v.shard, None, "Run the Kth of N parts.", metavar="K/N")
     with_deps = Option(v.switch, True,
         "Add what the selected cases need. On by default, and off in the asc-devkit preset.",
@@ -140,7 +147,7 @@ class Parallelism:
         env="SCHEDULE_FILE", metavar="FILE")
     strict_schedule = Option(v.switch, False,
         "In a full run, refuse a schedule file with a missing, stale or repeated id.",
-        env="STRICT_SCHEDULE", negation="--no-strict-schedule")
+        env="STRICT_SCHEDULE")
     schedule_report = Option[Path | None](v.path, None,
         "Seed the history from a run directory, a report.json or an ALL_CASE_TIMINGS.tsv.",
         env="SCHEDULE_REPORT", metavar="PATH")
@@ -180,6 +187,11 @@ class Output:
         env="PRESMOKE_PROFILE")
     verbose = Option(v.switch, False, "Also print each stage as it starts.", aliases="-v")
     quiet = Option(v.switch, False, "Print only failures and the summary.", aliases="-q")
+    slow_after = Option(v.seconds, 60.0, "Name a stage that has been running for this long.",
+        env="PRESMOKE_SLOW_AFTER", metavar="S")
+    heartbeat = Option(v.seconds, 30.0,
+        "Off a terminal, print the progress after this much silence.",
+        env="PRESMOKE_HEARTBEAT", metavar="S")
 
 
 class Cloud:
@@ -272,8 +284,8 @@ class Settings(Project, Selection, Cards, Limits, Parallelism, Output, Cloud, Ho
     def selection_flags(self) -> tuple[str, ...]:
         """The options that narrow the suite, as they would be typed. Empty in a full run."""
         flags: list[str] = []
-        for name in ("filter", "exact_filter", "exclude", "tag", "changed_since", "rerun_failed"):
+        for name in _NARROWING:
             value = getattr(self, name) or ()
-            for item in (value,) if isinstance(value, str) else value:
-                flags += [OPTIONS[name].flag, item]
+            for item in value if isinstance(value, tuple) else [value]:
+                flags += [OPTIONS[name].flag, str(item)]
         return tuple(flags)

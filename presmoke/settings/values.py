@@ -1,8 +1,9 @@
 """Parsers for option values. Each takes text or a TOML value, and raises ValueError."""
 
 import math
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from presmoke.model.plan import Shard
 
 MAX_CARD_ID = 65535
 MAX_CARDS = 1024
+MAX_SECONDS = 10**9
 
 
 class CardChoice(NamedTuple):
@@ -27,7 +29,7 @@ class CardChoice(NamedTuple):
 
 
 def text(value: object) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or "\0" in str(value):
         raise ValueError("expected text")
     return str(value).strip()
 
@@ -36,10 +38,16 @@ def lower_text(value: object) -> str:
     return text(value).lower()
 
 
+def arch(value: object) -> str:
+    if not re.fullmatch(r"[\w.+-]{1,64}", lower_text(value)):
+        raise ValueError("expected one architecture, such as dav-2201")
+    return lower_text(value)
+
+
 def path(value: object) -> Path:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError("expected a path")
-    return Path(value).expanduser()
+    return Path(os.path.expanduser(value))
 
 
 def texts(value: object) -> tuple[str, ...]:
@@ -68,8 +76,8 @@ def seconds(value: object) -> float:
         number = float(text(value))
     except ValueError:
         number = math.nan
-    if not 0 < number < math.inf:
-        raise ValueError("expected a number of seconds above 0")
+    if not 0 < number <= MAX_SECONDS:
+        raise ValueError(f"expected a number of seconds above 0 and up to {MAX_SECONDS}")
     return number
 
 
@@ -143,9 +151,16 @@ def cards(value: object) -> CardChoice:
 
 
 def price(value: object) -> float | dict[str, float]:
-    if isinstance(value, dict):
-        return {instance_type: _amount(amount) for instance_type, amount in value.items()}
-    return _amount(value)
+    return dict(_prices(value)) if isinstance(value, dict) else _amount(value)
+
+
+def _prices(table: dict[str, object], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """Without quotes, TOML reads an instance type such as p4d.24xlarge as two nested keys."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _prices(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, _amount(value)
 
 
 def _amount(value: object) -> float:

@@ -1,7 +1,7 @@
 """Which cases a set of changed files touches."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from presmoke import git
@@ -31,7 +31,8 @@ def changed_cases(
         for glob in _input_globs(definition, root):
             watchers.setdefault(glob, []).append(definition.id)
 
-    own_output = _own_output(settings, changed)
+    own_output = _own_output(settings, changed, owners)
+    ignored = [glob.removeprefix("./") for glob in settings.ignore_changes]
     why: dict[str, str] = {}
     unowned: list[str] = []
     for path in changed:
@@ -43,7 +44,7 @@ def changed_cases(
         ids += (i for glob, watching in watchers.items() if _covers(glob, name) for i in watching)
         for case_id in ids:
             why.setdefault(case_id, f"{name} changed")
-        if not ids and not any(_covers(glob, name) for glob in settings.ignore_changes):
+        if not ids and not any(_covers(glob, name) for glob in ignored):
             unowned.append(name)
 
     _add_dependents(why, graph)
@@ -58,29 +59,33 @@ def _input_globs(definition: Definition, root: Path) -> Iterator[str]:
         if glob.startswith(("./", "../")):
             yield os.path.relpath(Path(definition.directory).resolve() / glob, root)
         else:
-            yield glob
+            yield glob.lstrip("/")
 
 
 def _covers(glob: str, name: str) -> bool:
-    return globs.matches(glob, name) or globs.matches(glob.rstrip("/") + "/*", name)
+    return bool(globs.matcher(glob, glob.rstrip("/") + "/*")(name))
 
 
-def _own_output(settings: Settings, changed: Sequence[Path]) -> set[Path]:
+def _own_output(settings: Settings, changed: Sequence[Path], owners: Iterable[Path]) -> set[Path]:
+    """A directory that also holds cases is never only ours."""
     root = settings.project_root.resolve()
     history, lock = settings.history_path, settings.run_lock_path
     paths = [
         *(root / name for name in ("presmoke_reports", ".presmoke", ".presmoke_locks")),
-        *(Path(f"{history}{suffix}") for suffix in ("", "-journal")),
+        *(Path(f"{history}{suffix}") for suffix in ("", "-journal", "-wal", "-shm")),
         *(Path(f"{lock}{suffix}") for suffix in ("", ".guard")),
         *(settings.out, settings.log_dir, settings.state_dir, settings.export_schedule),
         settings.card_lock_dir,
-        *(path.parent for path in changed if path.name == JOURNAL and _is_run(path.parent)),
+        *filter(_is_output, {parent for path in changed for parent in path.parents}),
     ]
-    return {path.resolve() for path in paths if path} - {root, *root.parents}
+    shared = {place for owner in (root, *owners) for place in (owner, *owner.parents)}
+    return {Path(os.path.realpath(path)) for path in paths if path} - shared
 
 
-def _is_run(directory: Path) -> bool:
-    return (directory / "status.txt").is_file()
+def _is_output(directory: Path) -> bool:
+    """Of a run, or of `analyze`."""
+    signs = [(JOURNAL, "status.txt"), ("findings.json", "findings.html")]
+    return any(all(os.path.isfile(directory / name) for name in names) for names in signs)
 
 
 def _add_dependents(why: dict[str, str], graph: Mapping[str, Edges]) -> None:

@@ -34,8 +34,10 @@ def resolve_dependencies(definitions: Sequence[Definition]) -> dict[str, Edges]:
             if not found and not layer.from_preset:
                 hint = did_you_mean(pattern, by_name)
                 raise PresmokeError(f'{layer.place}: {key}: no case matches "{pattern}"{hint}')
-            # `after = ["ops/*"]` in ops/last means the others.
-            ids += (d.id for d in found if not is_glob(pattern) or d.base_id != definition.base_id)
+            # `after = ["ops/*"]` in ops/last means the others, as does an override for all of ops.
+            if is_glob(pattern) or (layer.is_override and pattern == definition.base_id):
+                found = [other for other in found if other.base_id != definition.base_id]
+            ids += (other.id for other in found if other is not definition or not layer.is_override)
         return tuple(dict.fromkeys(ids))
 
     graph = {d.id: Edges(targets(d, "needs"), targets(d, "after")) for d in definitions}

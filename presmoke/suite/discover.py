@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ class Layer(NamedTuple):
     place: str
     keys: dict[str, Any]
     from_preset: bool = False
+    is_override: bool = False
 
 
 class Definition(Struct, frozen=True, kw_only=True):
@@ -50,11 +51,11 @@ class Definition(Struct, frozen=True, kw_only=True):
         return [layer for layer in self.layers if key in layer.keys][-1]
 
     def is_named_by(self, glob: str) -> bool:
-        return globs.matches(glob, self.id) or globs.matches(glob, self.base_id)
+        return any(map(globs.matcher(glob), (self.id, self.base_id)))
 
 
 class _Rule(NamedTuple):
-    globs: tuple[str, ...]
+    matches: Callable[[str], object]
     layer: Layer
 
 
@@ -94,34 +95,49 @@ def _rule(override: Override) -> _Rule:
         message = f"{override.place}: needs `match`, a glob over case ids or a list of them"
         raise PresmokeError(message) from None
     keys = checked_keys(table, override.place)
-    return _Rule(patterns, Layer(override.place, keys, override.from_preset))
+    return _Rule(
+        globs.matcher(*patterns),
+        Layer(override.place, keys, override.from_preset, is_override=True),
+    )
 
 
 def _case_directories(cases_dir: Path) -> Iterator[tuple[str, str, set[str]]]:
     """The id, the path and the case files of each directory that is a case."""
-    pending = [("", str(cases_dir))] if cases_dir.is_dir() else []
+    pending = [("", str(cases_dir), False)] if cases_dir.is_dir() else []
     while pending:
-        case_id, directory = pending.pop()
-        try:
-            with os.scandir(directory) as listing:
-                entries = list(listing)
-        except OSError as error:
-            raise PresmokeError(f"{directory}: {error.strerror}") from None
+        case_id, directory, is_in_a_case = pending.pop()
+        entries = _entries(directory)
         files = {entry.name for entry in entries} & {CASE_FILE, RUNNER}
         if files and case_id:
             if case_id != case_id.encode(errors="replace").decode():
                 raise PresmokeError(f"{directory!r}: the name is not UTF-8; rename the directory")
+            is_in_a_case = True
             yield case_id, directory, files
         for entry in entries:
-            if entry.is_dir() and not entry.name.startswith(".") and not _loops(entry):
-                pending.append((f"{case_id}/{entry.name}".lstrip("/"), entry.path))
+            if _may_hold_cases(entry, is_in_a_case):
+                pending.append((f"{case_id}/{entry.name}".lstrip("/"), entry.path, is_in_a_case))
 
 
-def _loops(entry: os.DirEntry[str]) -> bool:
+def _entries(directory: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(directory) as listing:
+            return list(listing)
+    except FileNotFoundError:
+        return []  # A run that is going on has just removed a build.
+    except OSError as error:
+        raise PresmokeError(f"{directory}: {error.strerror}") from None
+
+
+def _may_hold_cases(entry: os.DirEntry[str], is_in_a_case: bool) -> bool:
+    if entry.name.startswith("."):
+        return False
     if not entry.is_symlink():
+        return entry.is_dir()
+    # A link in a case leads to its data or to a neighbour, and a link upwards leads in circles.
+    if is_in_a_case or not os.path.isdir(entry.path):
         return False
     target = Path(entry.path).resolve()
-    return any(parent.resolve() == target for parent in Path(entry.path).parents)
+    return all(parent.resolve() != target for parent in Path(entry.path).parents)
 
 
 def _define(
@@ -155,11 +171,7 @@ def _define(
 
 
 def _layers(ids: Sequence[str], own: Layer, rules: Sequence[_Rule]) -> tuple[Layer, ...]:
-    matching = [
-        rule.layer
-        for rule in rules
-        if any(globs.matches(glob, case_id) for glob in rule.globs for case_id in ids)
-    ]
+    matching = [rule.layer for rule in rules if any(map(rule.matches, ids))]
     presets = [layer for layer in matching if layer.from_preset]
     return (*presets, own, *matching[len(presets) :])
 
@@ -177,7 +189,7 @@ def _expand_matrix(whole: Definition, rules: Sequence[_Rule]) -> Iterator[Defini
     if not axes:
         yield whole
         return
-    own = next(layer for layer in whole.layers if not layer.from_preset)
+    own = next(layer for layer in whole.layers if not layer.is_override)
     for combination in itertools.product(*axes.values()):
         matrix = dict(zip(axes, combination, strict=True))
         case_id = f"{whole.id}[{','.join(f'{name}={value}' for name, value in matrix.items())}]"

@@ -5,20 +5,22 @@ because matrix ids contain them.
 """
 
 import re
+from collections.abc import Callable
 from functools import cache
 
 _WILDCARDS = {"**/": "(?:.*/)?", "*": ".*", "?": "."}
 
 
 @cache
-def _compiled(glob: str) -> re.Pattern[str]:
-    parts = re.split(r"(\*\*/|\*+|\?)", glob)
+def matcher(*globs: str) -> Callable[[str], object]:
+    """A function that is true of a text which one of the globs matches as a whole."""
+    return re.compile("|".join(map(_expression, globs)) or "(?!)", re.DOTALL).fullmatch
+
+
+def _expression(glob: str) -> str:
+    parts = re.split(r"((?<![^/])\*\*/|\*+|\?)", glob)
     tokens = ("*" if set(part) == {"*"} else part for part in parts)
-    return re.compile("".join(_WILDCARDS.get(t) or re.escape(t) for t in tokens), re.DOTALL)
-
-
-def matches(glob: str, text: str) -> bool:
-    return _compiled(glob).fullmatch(text) is not None
+    return "".join(_WILDCARDS.get(token) or re.escape(token) for token in tokens)
 
 
 def is_glob(text: str) -> bool:

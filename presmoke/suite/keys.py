@@ -8,6 +8,7 @@ from typing import Any
 from presmoke.errors import PresmokeError, did_you_mean
 from presmoke.model.case import Stage
 from presmoke.settings import values
+from presmoke.settings.table import OPTIONS
 
 MAX_MATRIX_SIZE = 1024
 _SET_BY_THE_LEASE = ("ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES")
@@ -52,7 +53,7 @@ def _skip(value: object) -> str | None:
 
 
 def _card_stages(value: object) -> tuple[Stage, ...]:
-    chosen = set(map(values.one_of("build", "run", "verify"), names(value)))
+    chosen = set(map(values.one_of("build", "run", "verify"), values.words(value)))
     return tuple(stage for stage in Stage if stage.value in chosen)
 
 
@@ -60,7 +61,7 @@ def _patterns(value: object) -> tuple[str, ...]:
     for pattern in _strings(value):
         try:
             re.compile(pattern)
-        except (re.error, OverflowError) as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
     return _strings(value)
 
@@ -125,7 +126,7 @@ KEYS: dict[str, Callable[[object], object]] = {
     "profile": _boolean,
     "profile_paths": names,
     "skip": _skip,
-    "tags": names,
+    "tags": values.words,
     "inputs": names,
     "env": _env,
     "matrix": _matrix,
@@ -137,7 +138,10 @@ def checked_keys(table: Mapping[str, object], place: str) -> dict[str, Any]:
     checked = {}
     for key, value in table.items():
         if key not in KEYS:
-            raise PresmokeError(f'{place}: unknown key "{key}"{did_you_mean(key, KEYS)}')
+            hint = did_you_mean(key, KEYS)
+            if key in OPTIONS and not hint:
+                hint = "; it is a setting, and belongs in presmoke.toml above any [[override]]"
+            raise PresmokeError(f'{place}: unknown key "{key}"{hint}')
         try:
             checked[key] = KEYS[key](value)
         except ValueError as error:

@@ -1,6 +1,6 @@
 """Schedule files: one case id to a line, in the order in which to build."""
 
-from collections import Counter
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from presmoke.settings.table import Settings
 from presmoke.suite.select import Selected
 
 MAX_SCHEDULE_BYTES = 64 * 2**20
+_COMMENT = re.compile(r"(?:^|\s)#.*")
 
 
 def schedule_path(settings: Settings) -> Path | None:
@@ -28,24 +29,25 @@ def schedule_path(settings: Settings) -> Path | None:
 def order_by_file(selected: Selected, path: Path, settings: Settings) -> list[Case]:
     """Unlisted cases go last."""
     lines = read_text(path, limit=MAX_SCHEDULE_BYTES).split("\n")
-    entries = [(number, line.split("#")[0].strip()) for number, line in enumerate(lines, 1)]
+    entries = [(number, _COMMENT.sub("", line).strip()) for number, line in enumerate(lines, 1)]
     entries = [(number, case_id) for number, case_id in entries if case_id]
     if settings.strict_schedule and not settings.selection_flags:
-        _check_strictly(path, entries, {key.id for key in selected.everything})
+        modes = settings.modes if settings.schedule_file else ("npu",)
+        _check_strictly(path, entries, {key.id for key in selected.everything if key.mode in modes})
     position = {case_id: number for number, case_id in reversed(entries)}
     return sorted(selected.cases, key=lambda case: position.get(case.id, len(lines) + 1))
 
 
 def _check_strictly(path: Path, entries: Sequence[tuple[int, str]], planned: set[str]) -> None:
-    seen: Counter[str] = Counter()
+    seen: set[str] = set()
     problems = []
     for number, case_id in entries:
-        seen[case_id] += 1
         if case_id not in planned:
             problems.append(f"line {number}: {case_id} is stale")
-        elif seen[case_id] > 1:
+        elif case_id in seen:
             problems.append(f"line {number}: {case_id} is repeated")
-    problems += [f"{case_id} is missing" for case_id in sorted(planned - seen.keys())]
+        seen.add(case_id)
+    problems += [f"{case_id} is missing" for case_id in sorted(planned - seen)]
     if problems:
         more = f"; and {len(problems) - 10} more" if len(problems) > 10 else ""
         raise PresmokeError(f"{path}: {'; '.join(problems[:10])}{more}")

@@ -1,17 +1,14 @@
 """From a project and its settings to the cases of one run."""
 
 import hashlib
-import heapq
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from presmoke.errors import PresmokeError, closest
-from presmoke.model.case import Case, CaseKey
+from presmoke.model.case import Case, CaseKey, case_label
 from presmoke.model.chips import ARCHS
-from presmoke.model.links import families
 from presmoke.model.plan import Shard, Suggestion
 from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
 from presmoke.settings.table import Settings
@@ -26,19 +23,22 @@ from presmoke.suite.cases import (
 from presmoke.suite.dependencies import Edges, resolve_dependencies
 from presmoke.suite.discover import Definition, discover
 from presmoke.suite.filters import apply_filters
+from presmoke.suite.shards import split_into_shards
 
 
 class Selected(Struct, frozen=True, kw_only=True):
     cases: tuple[Case, ...]
     """This shard's cases, by mode and then by id."""
-    everything: tuple[CaseKey, ...]
-    """The cases of all shards."""
+    everything: dict[CaseKey, int]
+    """The cases of all shards, each with the number of its shard."""
     suggestions: tuple[Suggestion, ...]
     warnings: tuple[str, ...]
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(ascii(sorted(map(tuple, self.everything))).encode()).hexdigest()[:16]
+        """Shards add up to the whole only if they agree on the split too."""
+        split = sorted((*key, index) for key, index in self.everything.items())
+        return hashlib.sha256(ascii(split).encode()).hexdigest()[:16]
 
 
 def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Selected:
@@ -77,13 +77,18 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
 
     if not cases and not settings.allow_empty and not settings.suggestions_only:
         raise PresmokeError(_why_empty(chosen, settings))
-    own = _shard_of(cases, settings.shard) if settings.shard else cases
+    shard = settings.shard or Shard(1, 1)
+    everything = split_into_shards(cases, shard.count)
+    if lost := sorted((only or {}).keys() - everything.keys()):
+        more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
+        warnings.append(f"asked for, but gone or filtered out: {case_label(*lost[0])}{more}")
+    own = [case for case in cases if everything[case.key] == shard.index]
     for case in own:
         if case.is_runner and case.skip_reason is None:
             check_runner(by_id[case.id])
     return Selected(
         cases=tuple(own),
-        everything=tuple(case.key for case in cases),
+        everything=everything,
         suggestions=tuple(s for definition in chosen for s in _suggestions(definition, settings)),
         warnings=tuple(warnings),
     )
@@ -143,27 +148,6 @@ def _linked(case: Case, edges: Edges, reasons: Mapping[str, str], settings: Sett
     )
 
 
-def _shard_of(cases: Sequence[Case], shard: Shard) -> list[Case]:
-    """Deal whole families to the lightest shard. Only ids decide, so every job agrees."""
-
-    def weight(family: Sequence[Case]) -> int:
-        return sum(case.skip_reason is None for case in family)
-
-    def largest_first(family: Sequence[Case]) -> tuple[int, int, CaseKey]:
-        # The checksum parts neighbours, which tend to be alike in length.
-        first = min(case.key for case in family)
-        return -weight(family), zlib.crc32(first.id.encode()), first
-
-    loads = [(0, index) for index in range(1, shard.count + 1)]
-    own: set[CaseKey] = set()
-    for family in sorted(families(cases, with_after=True), key=largest_first):
-        load, index = loads[0]
-        heapq.heapreplace(loads, (load + weight(family), index))
-        if index == shard.index:
-            own.update(case.key for case in family)
-    return [case for case in cases if case.key in own]
-
-
 def _suggestions(definition: Definition, settings: Settings) -> Iterator[Suggestion]:
     for mode in settings.modes:
         if not _has_row(definition, mode, settings.arch):
@@ -182,7 +166,7 @@ def _suggestions(definition: Definition, settings: Settings) -> Iterator[Suggest
 
 
 def _why_empty(chosen: Sequence[Definition], settings: Settings) -> str:
-    if chosen and settings.rerun_failed is None:
+    if chosen and settings.rerun_failed is None and settings.cases_from is None:
         cause = f"none of the cases supports {settings.arch} in {' or '.join(settings.modes)} mode"
     else:
         cause = f"no case is left after {' '.join(settings.selection_flags)}"
