@@ -2,14 +2,21 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from presmoke.model.card import Slots
+from presmoke.model.card import Slots, name_cards
 from presmoke.model.outcome import Status
-from presmoke.record.run import CardRecord, CaseResult, RunRecord
+from presmoke.model.profile import ProfileSummary
+from presmoke.record.cost import Cost, Share, cost_of
+from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
+from presmoke.report.causes import causes_of
+from presmoke.report.residue import residue_on
+from presmoke.report.text import count
 
 VIRTUAL_NOTE = "The cards were virtual: nothing ran on an NPU."
 NOTHING_RAN_NOTE = "NOTHING RAN: every selected case was skipped."
+FAULTS = {"case": "the case's fault", "card": "the card's fault", None: "fault not established"}
 _NO_SLOTS = Slots(jobs=0, builds=0, make_jobs=0, npu_slots=0, cpu_run_slots=0)
 
 
@@ -60,6 +67,66 @@ def card_list(record: RunRecord) -> str:
     return " ".join(f"{name}:{ids}" if len(pools) > 1 else ids for name, ids in pools.items())
 
 
+def place(record: RunRecord, host: str, card_ids: Sequence[int]) -> str:
+    """Such as `card 3`, or on several hosts `card 3 of a`. It may be empty."""
+    parts = [name_cards(card_ids)] if card_ids else []
+    return " of ".join([*parts, host] if len(record.hosts) > 1 else parts)
+
+
+def quarantined(record: RunRecord) -> list[CardRecord]:
+    return [card for card in record.cards.values() if card.state == "quarantined"]
+
+
+def card_trouble(record: RunRecord) -> list[str]:
+    """Each quarantine, and each card that the run did not leave as it found it."""
+    remarks = []
+    for card in record.cards.values():
+        name = place(record, card.host, [card.card.id])
+        if card.state == "quarantined":
+            remarks.append(f"{name} quarantined: {card.evidence}")
+        if (residue := residue_on(card, record)) and residue.remark:
+            remarks.append(f"{name} after the run: {residue.remark}")
+    return remarks
+
+
+def headline(record: RunRecord) -> str:
+    """The run in a sentence or two."""
+    counts, total = record.counts, count(len(record.results), "case")
+    if failed := counts["FAIL"]:
+        causes = f", from {count(len(causes_of(record)), 'cause')}" if failed > 1 else ""
+        said = [f"{failed} of {total} failed{causes}."]
+    elif record.problems:
+        said = [f"No case failed, but {record.problems[0]}."]
+    elif record.nothing_ran:
+        said = ["Nothing ran."]
+    else:
+        said = [f"{counts['PASS']} of {total} passed."]
+    for card in quarantined(record):
+        name = place(record, card.host, [card.card.id])
+        said.append(f"{name[0].upper()}{name[1:]} went into quarantine.")
+    if record.flaky:
+        said.append(f"{count(len(record.flaky), 'case')} passed only on a later try.")
+    return " ".join(said)
+
+
+@lru_cache(maxsize=1)
+def cost(record: RunRecord) -> Cost:
+    return cost_of(record, working_cards(record))
+
+
+def spent(share: Share, cost: Cost) -> str:
+    """Money if there is a price, and otherwise card-hours."""
+    if share.amount is None:
+        return f"{figure(share.card_hours)} card-hours"
+    return f"{figure(share.amount)} {cost.currency or ''}".rstrip()
+
+
+def figure(value: float) -> str:
+    """Two decimals, or as many as two digits take: a smoke run often costs less than a cent."""
+    decimals = next((n for n in range(2, 7) if value >= 10 ** (1 - n)), 6 if value else 2)
+    return f"{value:.{decimals}f}"
+
+
 def notes(record: RunRecord) -> list[str]:
     """What a reader must know before trusting the verdict."""
     found = [f"{problem[:1].upper()}{problem[1:]}." for problem in record.problems]
@@ -78,3 +145,8 @@ def reproduce(record: RunRecord, result: CaseResult) -> str:
     if not result.case.id.startswith("-"):
         only[2:] = ["--exact-filter", result.case.id]
     return shlex.join([*record.start.options.reproduce, *only])
+
+
+def analyses(record: RunRecord) -> list[tuple[CaseResult, Attempt, ProfileSummary]]:
+    attempts = ((result, attempt) for result in record.results for attempt in result.attempts)
+    return [(result, attempt, attempt.analysis) for result, attempt in attempts if attempt.analysis]

@@ -1,29 +1,56 @@
-"""`FINAL_REPORT.md`."""
+"""`FINAL_REPORT.md`, and its shorter form for a CI system's own page."""
 
-from functools import partial
-
-from presmoke.record.evidence import explain_codes
-from presmoke.record.run import Attempt, RunRecord
+from presmoke.model.outcome import Status
+from presmoke.record.run import RunRecord
 from presmoke.report import facts
-from presmoke.report.excerpts import step_output
+from presmoke.report.context import template_values
 from presmoke.report.templates import Templates
 
-_OUTPUT_BYTES = (1000, 3000)
+_ARTIFACTS = {
+    "all case timings": "ALL_CASE_TIMINGS.tsv",
+    "failures tsv": "FAILURES.tsv",
+    "junit xml": "junit.xml",
+    "primary JSON": "report.json",
+    "primary Markdown": "FINAL_REPORT.md",
+    "html report": "report.html",
+    "trace": "trace.json",
+}
 
 
 def final_report(record: RunRecord, templates: Templates) -> str:
-    def output(attempt: Attempt) -> str:
-        return step_output(record, attempt, attempt.steps[-1], *_OUTPUT_BYTES)
-
     return templates.render(
         "FINAL_REPORT.md.j2",
-        run=record,
-        notes=facts.notes(record),
-        primary_run=facts.primary_run(record),
-        card_list=facts.card_list(record),
-        slots=facts.slots_of(record),
-        use=facts.card_use(record, facts.working_cards(record)),
-        reproduce=partial(facts.reproduce, record),
-        explain_codes=partial(explain_codes, record=record),
-        output=output,
+        **template_values(record),
+        figures=_figures(record),
+        skips=[result for result in record.results if result.status is Status.SKIP],
+        artifacts={name: record.directory / file for name, file in _ARTIFACTS.items()},
     )
+
+
+def step_summary(record: RunRecord, templates: Templates) -> str:
+    return templates.render("step_summary.md.j2", **template_values(record))
+
+
+def _figures(record: RunRecord) -> dict[str, object]:
+    """Under the shell script's names."""
+    options, slots, counts = record.start.options, facts.slots_of(record), record.counts
+    use = facts.card_use(record, facts.working_cards(record))
+    return {
+        "run": facts.primary_run(record),
+        "card": facts.card_list(record),
+        "arch": record.start.plan.arch,
+        "schedule": options.schedule,
+        "jobs/npu_slots": f"{options.jobs}/{use.slots}",
+        "cpu_run_slots/make_jobs": f"{options.cpu_run_slots}/{options.make_jobs}",
+        "resolved jobs/npu_slots": f"{slots.jobs}/{use.slots}",
+        "resolved cpu_run_slots/make_jobs": f"{slots.cpu_run_slots}/{slots.make_jobs}",
+        "resolved cpu_run_timeout": f"{options.cpu_run_timeout:g}",
+        "timeout": f"{options.timeout:g}",
+        "cpu_run_timeout": f"{options.cpu_run_timeout:g}",
+        "elapsed_sec": round(record.elapsed_s),
+        "planned_results": len(record.results),
+        "pass/fail/skip": f"{counts['PASS']}/{counts['FAIL']}/{counts['SKIP']}",
+        "npu_busy_s": f"{use.busy_s:.3f}",
+        "npu_idle_s": f"{use.idle_s:.3f}",
+        "npu_utilization": f"{use.utilization:.3f}",
+    }

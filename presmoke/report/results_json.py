@@ -1,15 +1,18 @@
 """`report.json`, for the whole run and for each card's directory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from presmoke.model.outcome import Ending, Status
+from presmoke.record.cost import Cost
 from presmoke.record.evidence import explain_codes
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
 from presmoke.report import facts
+from presmoke.report.causes import Cause, causes_of, headlines_of
+from presmoke.report.residue import residue_on
 from presmoke.report.text import iso_time
 
 REPORT_FORMAT = 1
@@ -17,12 +20,27 @@ REPORT_FORMAT = 1
 Json = dict[str, Any]
 
 
-def pretty(document: object) -> bytes:
-    return msgspec.json.format(encode_json(document), indent=2) + b"\n"
+def pretty(document: Json) -> Iterator[bytes]:
+    """In pieces: its `results` are encoded one by one, and may come from a generator."""
+    outline = _indented({**document, "results": []})
+    before, opening, after = outline.partition(b'\n  "results": [')
+    yield before + opening
+    for number, row in enumerate(document["results"]):
+        yield (b",\n    " if number else b"\n    ") + _indented(row).replace(b"\n", b"\n    ")
+    yield b"\n  " + after + b"\n"
 
 
-def run_report(record: RunRecord) -> Json:
+def _indented(value: Json) -> bytes:
+    return msgspec.json.format(encode_json(value), indent=2)
+
+
+def run_report(record: RunRecord) -> Iterator[bytes]:
+    return pretty(_run(record))
+
+
+def _run(record: RunRecord) -> Json:
     start = record.start
+    causes = headlines_of(record)
     return {
         "format": REPORT_FORMAT,
         "verdict": record.verdict.value,
@@ -39,11 +57,13 @@ def run_report(record: RunRecord) -> Json:
         "shard": str(start.shard) if start.shard else None,
         **_legacy_header(record),
         "elapsed_s": round(record.elapsed_s, 3),
-        "results": [_result(record, result) for result in record.results],
-        "cards": [_card(card) for card in record.cards.values()],
+        "results": (_result(record, result, causes.get(result)) for result in record.results),
+        "cards": [_card(card, record) for card in record.cards.values()],
         **legacy_figures(record, facts.working_cards(record), None),
         "warnings": record.warnings,
         "environment": start.environment,
+        "causes": [_cause(cause) for cause in causes_of(record)],
+        "cost": _cost(facts.cost(record)),
     }
 
 
@@ -122,7 +142,7 @@ def _legacy_header(record: RunRecord) -> Json:
     }
 
 
-def _result(record: RunRecord, result: CaseResult) -> Json:
+def _result(record: RunRecord, result: CaseResult, cause: str | None) -> Json:
     return {
         **legacy_row(record, result, result.deciding),
         "status": result.status.value,
@@ -131,6 +151,7 @@ def _result(record: RunRecord, result: CaseResult) -> Json:
         "flaky": result.flaky,
         "blame": result.blame,
         "evidence": result.evidence,
+        "cause": cause,
         "reproduce": facts.reproduce(record, result) if result.status is Status.FAIL else None,
         "tags": result.case.tags,
         "profiles": [attempt.files.profile for attempt in result.attempts if attempt.has_profile],
@@ -175,7 +196,8 @@ def _step(step: Step) -> Json:
     }
 
 
-def _card(card: CardRecord) -> Json:
+def _card(card: CardRecord, record: RunRecord) -> Json:
+    residue = residue_on(card, record)
     return {
         "host": card.host,
         "id": card.card.id,
@@ -188,4 +210,19 @@ def _card(card: CardRecord) -> Json:
         "spare": card.card.spare,
         "passed": card.passed,
         "failed": card.failed,
+        "memory_left_mb": residue.memory_mb if residue else None,
+        "pids_left": residue.pids if residue else None,
     }
+
+
+def _cause(cause: Cause) -> Json:
+    return {
+        "error": cause.headline,
+        "stage": cause.stage or None,
+        "cases": [{"example": r.case.id, "mode": r.case.mode} for r in cause.headlines],
+    }
+
+
+def _cost(cost: Cost) -> Json:
+    dearest = [{"example": r.case.id, "mode": r.case.mode, **vars(s)} for r, s in cost.dearest]
+    return {**vars(cost), "dearest": dearest}

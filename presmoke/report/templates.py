@@ -1,18 +1,25 @@
 """Render the Jinja templates. Every value is escaped for its format unless it is marked safe."""
 
+import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 from markupsafe import Markup
 
+from presmoke import __version__
 from presmoke.bundle import bundled
 from presmoke.errors import PresmokeError, did_you_mean
 from presmoke.files import read_text
 from presmoke.report import text
 
 MAX_TEMPLATE_BYTES = 2**22
+_SUFFIXES = (".j2", ".css", ".js", ".svg")
 
 
 class Templates:
@@ -22,13 +29,13 @@ class Templates:
         self._custom_dir = custom_dir
         self._warn = warn
         own = jinja2.FileSystemLoader(bundled("templates"))
-        self._bundled = _environment(own)
+        self._bundled = _environment(own, _CompiledTemplates())
         self._custom = self._bundled
         if custom_dir is not None:
             theirs = _read_custom(custom_dir, own.list_templates(), warn)
             loaders = [jinja2.DictLoader(theirs), jinja2.PrefixLoader({"bundled": own}), own]
             self._custom = _environment(jinja2.ChoiceLoader(loaders))
-            for name in theirs:
+            for name in (name for name in theirs if name.endswith(".j2")):
                 try:
                     self._custom.get_template(name)
                 except jinja2.TemplateSyntaxError as error:
@@ -48,7 +55,10 @@ class Templates:
 def _read_custom(directory: Path, known: list[str], warn: Callable[[str], None]) -> dict[str, str]:
     if not directory.is_dir():
         raise PresmokeError(f"--template-dir: {directory} is not a directory")
-    files = {str(path.relative_to(directory)): path for path in directory.rglob("*.j2")}
+    found = {str(path.relative_to(directory)): path for path in directory.rglob("*")}
+    files = {
+        name: path for name, path in found.items() if name in known or path.suffix in _SUFFIXES
+    }
     if not files.keys() & set(known):
         hints = (did_you_mean(path.name, known) for path in directory.iterdir())
         warn(f"{directory} replaces no bundled template{next(filter(None, hints), '')}")
@@ -65,9 +75,36 @@ def _finalize(context: jinja2.nodes.EvalContext, value: object) -> object:
     return text.printable(str(value)) if context.autoescape else text.markdown(str(value))
 
 
-def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
+@jinja2.pass_environment
+def _asset(environment: jinja2.Environment, name: str) -> Markup:
+    """A file of the templates as it is. Unlike `include`, this compiles nothing."""
+    assert environment.loader is not None
+    return Markup(environment.loader.get_source(environment, name)[0])
+
+
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling takes longer than rendering, so the result is kept where Python keeps ours."""
+
+    def __init__(self) -> None:
+        pattern = f"template-%s.{__version__}.{sys.implementation.cache_tag}"
+        super().__init__(os.path.dirname(cache_from_source(__file__)), pattern)
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(Exception):  # A damaged file fails in any of pickle's ways.
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
+
+
+def _environment(
+    loader: jinja2.BaseLoader, cache: jinja2.BytecodeCache | None = None
+) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=loader,
+        bytecode_cache=cache,
         autoescape=jinja2.select_autoescape(["html.j2", "svg.j2"]),
         finalize=_finalize,
         undefined=jinja2.StrictUndefined,
@@ -78,5 +115,6 @@ def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
     )
     environment.filters["code"] = lambda value: Markup(text.markdown_code(str(value)))
     environment.filters["code_block"] = lambda value: Markup(text.markdown_code(value, block=True))
-    environment.filters["iso_time"] = text.iso_time
+    environment.filters.update(iso_time=text.iso_time, duration=text.duration, counted=text.count)
+    environment.globals["asset"] = _asset
     return environment

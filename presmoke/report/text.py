@@ -2,25 +2,42 @@
 
 import re
 from datetime import datetime, timezone
+from functools import lru_cache
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
-# An underscore inside a word and a bracket without a link target mean nothing in Markdown.
-_MARKDOWN = re.compile(r"[\\`*|~$]|(?<![^\W_])(?<!_)_+|_+(?![^\W_])(?!_)|(?<=\])\(")
+# Control characters, what XML forbids, and what hides text or turns it around.
+_UNPRINTABLE = (
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u200b\u2028-\u202e\u2060-\u2069\ufeff]"
+)
+_MARKDOWN = re.compile(
+    r"[\\`*|~$]"
+    # An underscore inside a word and a bracket without a link target mean nothing.
+    r"|(?<![^\W_])(?<!_)_+|_+(?![^\W_])(?!_)|(?<=\])[(:]"
+    # These begin a heading, a rule or a list.
+    r"|^[#+=-]"
+)
 
 
 def printable(text: str) -> str:
     """Without colours, and with other control characters spelled out. XML accepts the result."""
+    if text.replace("\n", "").isprintable():
+        return text
     text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return re.sub(_UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
     return text if text.isprintable() else re.sub(r"[\t\n]+", " ", printable(text))
 
 
+def shorten(text: str, limit: int) -> str:
+    """Cut from the middle, since both ends of a line tend to matter."""
+    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
+
+
+@lru_cache(maxsize=64)
 def markdown(text: str) -> str:
-    escaped = _MARKDOWN.sub(lambda match: "".join(f"\\{c}" for c in match[0]), one_line(text))
+    escaped = _MARKDOWN.sub(lambda m: "".join(f"\\{c}" for c in m[0]), one_line(text).strip())
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -38,6 +55,17 @@ def table_cell(value: object) -> str:
     """For tab-separated files, which people open in spreadsheets."""
     text = "" if value is None else one_line(str(value))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@", '"')) else text
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.2f}s" if seconds < 1 else f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
 
 
 def iso_time(seconds: float) -> str:

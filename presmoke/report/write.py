@@ -5,25 +5,36 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.files import write_atomically
+from presmoke.files import replacing
 from presmoke.record.run import RunRecord
 from presmoke.report import facts
 from presmoke.report.directories import Directory, console_logs, directories_of, meta_text
 from presmoke.report.junit import junit_xml
 from presmoke.report.markdown import final_report
+from presmoke.report.page import report_page
+from presmoke.report.prometheus import metrics_text
 from presmoke.report.results_json import directory_report, legacy_row, pretty, run_report
 from presmoke.report.status import STATUS_FILE, status_text
 from presmoke.report.tables import failures_table, timings_table
 from presmoke.report.templates import Templates
+from presmoke.report.trace import trace_json
 
-_WITH_A_VERDICT = ("effective_rc.txt", "junit.xml", "report.json", "FINAL_REPORT.md", "report.html")
+_WITH_A_VERDICT = (
+    *("effective_rc.txt", "junit.xml", "report.json", "FINAL_REPORT.md", "report.html"),
+    "metrics.prom",
+)
+
+_Content = str | bytes | Iterator[str] | Iterator[bytes]
+"""The large files come in pieces."""
 
 
 def write_reports(record: RunRecord, templates: Templates) -> None:
     for name, content in _reports(record, templates):
-        path = record.directory / name
+        path = record.directory / name.lstrip("/")
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content)
+        with replacing(path) as file:
+            for piece in [content] if isinstance(content, str | bytes) else content:
+                file.write(piece.encode(errors="replace") if isinstance(piece, str) else piece)
 
 
 def withdraw_reports(run_dir: Path) -> None:
@@ -44,14 +55,17 @@ def copy_logs(record: RunRecord, target: Path) -> None:
                 shutil.copyfile(log, copy)
 
 
-def _reports(record: RunRecord, templates: Templates) -> Iterator[tuple[str, str | bytes]]:
+def _reports(record: RunRecord, templates: Templates) -> Iterator[tuple[str, _Content]]:
     """One at a time, to keep memory low. Whoever waits for effective_rc.txt finds all others."""
     directories = directories_of(record)
     yield "junit.xml", junit_xml(record)
-    yield "report.json", pretty(run_report(record))
+    yield "report.json", run_report(record)
+    yield "report.html", report_page(record, templates)
     yield "FINAL_REPORT.md", final_report(record, templates)
     yield "ALL_CASE_TIMINGS.tsv", timings_table(record)
     yield "FAILURES.tsv", failures_table(record)
+    yield "trace.json", trace_json(record)
+    yield "metrics.prom", metrics_text(record)
     suggestions = templates.render("suggestions.md.j2", suggestions=record.start.plan.suggestions)
     for directory in directories:
         for name, content in _reports_of(directory, record, templates, suggestions):
@@ -62,7 +76,7 @@ def _reports(record: RunRecord, templates: Templates) -> Iterator[tuple[str, str
 
 def _reports_of(
     directory: Directory, record: RunRecord, templates: Templates, suggestions: str
-) -> Iterator[tuple[str, str | bytes]]:
+) -> Iterator[tuple[str, _Content]]:
     yield "meta.txt", meta_text(record, directory)
     yield from console_logs(directory)
     rows = [legacy_row(record, *entry, base=f"{record.directory}/") for entry in directory.entries]

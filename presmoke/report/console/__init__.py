@@ -1,0 +1,134 @@
+"""What a run prints: a live panel on a terminal, and plain lines anywhere else."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from presmoke.model.events import CardExcluded, Event, HostLost, Warned
+from presmoke.record.fold import Folder
+from presmoke.record.run import RunRecord
+from presmoke.report import facts
+from presmoke.report.console.commentary import Commentary
+from presmoke.report.console.output import Line, Output, Span, is_terminal
+from presmoke.report.console.progress import Progress
+from presmoke.report.console.summary import summary
+from presmoke.report.templates import Templates
+
+if TYPE_CHECKING:
+    from presmoke.report.console.live import Panel
+
+SUCCESS_LINE = "execute samples success"
+FAILURE_LINE = "execute samples failed"
+TICK_S = 0.2
+
+
+class Console:
+    """Call `begin`, then `show` with each event after the folder has it, and always `close`.
+
+    In between, a thread of its own keeps the clocks going. It shares `_lock` with the callers.
+    """
+
+    def __init__(
+        self,
+        verbose: bool = False,
+        quiet: bool = False,
+        slow_after: float = 60,
+        heartbeat: float = 30,
+    ) -> None:
+        self._verbose, self._quiet = verbose, quiet
+        self._slow_after, self._heartbeat = slow_after, heartbeat
+        self._stdout, self._stderr = Output(sys.stdout), Output(sys.stderr)
+        self._panel: Panel | None = None
+        self._lock = threading.RLock()
+        self._closed = threading.Event()
+        self._clock = threading.Thread(target=self._keep_time, name="console", daemon=True)
+        self._last_printed = time.monotonic()
+
+    def begin(self, folder: Folder) -> None:
+        self._progress = Progress(folder.record)
+        self._commentary = Commentary(folder, self._progress, self._verbose, self._quiet)
+        self._print([self._commentary.opening()])
+        if not self._quiet and _is_watched():
+            from presmoke.report.console.live import Panel
+
+            self._panel = Panel(self._stdout, self._progress)
+        self._clock.start()
+
+    def show(self, event: Event) -> None:
+        with self._lock:
+            self._progress.note(event)
+            self._print(self._commentary.on(event))
+        match event:
+            case CardExcluded():
+                card = facts.place(self._progress.record, event.host, [event.card])
+                self.warn(f"{card} is left out: {event.reason}")
+            case HostLost():
+                self.warn(f"host {event.host} was lost: {event.reason}")
+            case Warned():
+                self.warn(event.message)
+
+    def close(self) -> None:
+        """The run's events are over."""
+        self._closed.set()
+        if self._clock.ident is not None:
+            self._clock.join()
+            self._print(self._commentary.overdue(float("inf")))
+        if self._panel:
+            self._panel.close()
+            self._panel = None
+
+    def summarise(self, record: RunRecord, templates: Templates | None = None) -> None:
+        if os.environ.get("GITHUB_ACTIONS") == "true":
+            self._tell_github(record, templates or Templates(None, self.warn))
+        self._print(summary(record))
+
+    def last_line(self, passed: bool) -> None:
+        """Never in colour: callers compare it."""
+        (self._stdout if passed else self._stderr).print(
+            [[SUCCESS_LINE if passed else FAILURE_LINE]]
+        )
+
+    def say(self, line: str) -> None:
+        self._print([[line]])
+
+    def warn(self, message: str) -> None:
+        line: Line = [Span("warning: ", "yellow"), message]
+        with self._lock:
+            is_under_the_panel = self._panel is not None and sys.stderr.isatty()
+            self._print([line]) if is_under_the_panel else self._stderr.print([line])
+
+    def _print(self, lines: Iterable[Line]) -> None:
+        with self._lock:
+            if lines := list(lines):
+                (self._panel or self._stdout).print(lines)
+                self._last_printed = time.monotonic()
+
+    def _keep_time(self) -> None:
+        while not self._closed.wait(TICK_S):
+            with self._lock:
+                now = time.time()
+                self._print(self._commentary.overdue(now))
+                if not self._quiet:
+                    self._print(self._commentary.slow_stages(now, self._slow_after))
+                if self._panel:
+                    self._panel.refresh(now)
+                elif not self._quiet and time.monotonic() - self._last_printed >= self._heartbeat:
+                    self._print([self._commentary.heartbeat(now)])
+
+    def _tell_github(self, record: RunRecord, templates: Templates) -> None:
+        from presmoke.report import github
+
+        self._stdout.write("".join(github.annotations(record, os.environ)))
+        if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+            try:
+                github.append_step_summary(record, templates, path)
+            except OSError as error:
+                self.warn(f"cannot write the step summary to {path}: {error.strerror}")
+
+
+def _is_watched() -> bool:
+    """Some CI systems give a job a terminal, and record all that is drawn on it."""
+    return is_terminal(sys.stdout) and os.environ.get("CI", "").lower() in ("", "0", "false")

@@ -1,0 +1,153 @@
+"""The lines that a run prints as it goes."""
+
+from collections.abc import Iterator
+
+from presmoke.model.events import (
+    AttemptFinished,
+    CardQuarantined,
+    CaseFinished,
+    Event,
+    RunStopped,
+    StageStarted,
+    Waiting,
+)
+from presmoke.model.outcome import NONZERO_RC, TIMEOUT, Status
+from presmoke.record.fold import Folder
+from presmoke.record.run import Attempt, CaseResult
+from presmoke.report import facts
+from presmoke.report.causes import failing_attempt, fingerprint
+from presmoke.report.console.output import Line, Span
+from presmoke.report.console.progress import STATUS_STYLES, Progress, Running
+from presmoke.report.symptoms import symptom_of
+from presmoke.report.text import count, duration
+
+TAIL_LINES = 10
+VERBOSE_TAIL_LINES = 40
+NAMED_IN_A_HEARTBEAT = 3
+SETTLING_S = 0.5
+"""A failed attempt waits this long for its case's verdict, so that one line can tell both."""
+
+
+class Commentary:
+    def __init__(self, folder: Folder, progress: Progress, verbose: bool, quiet: bool) -> None:
+        self._results, self._record = folder.results, folder.record
+        self._progress = progress
+        self._verbose, self._quiet = verbose, quiet
+        self._unsettled: dict[CaseResult, Attempt] = {}
+        self._shown_errors: dict[str, CaseResult] = {}
+
+    def opening(self) -> Line:
+        record = self._record
+        cards = f"cards {facts.card_list(record)}" if facts.card_list(record) else "no cards"
+        about = f"{record.start.project_root}, {count(len(record.results), 'case')}, {cards}"
+        return [Span("presmoke: ", "bold"), about, " (virtual)" if record.is_virtual else ""]
+
+    def on(self, event: Event) -> Iterator[Line]:
+        match event:
+            case StageStarted():
+                yield from self._failed_try(self._results[event.key])
+                if self._verbose:
+                    running = self._progress.running[event.key]
+                    yield [_word("START", "dim"), self._describe(running)]
+            case AttemptFinished() if event.status is Status.FAIL:
+                result = self._results[event.key]
+                self._unsettled[result] = result.attempts[-1]
+            case CaseFinished():
+                yield from self._verdict(self._results[event.key])
+            case CardQuarantined():
+                card = facts.place(self._record, event.host, [event.card])
+                yield [Span(f"{card} quarantined: ", "bold red"), event.evidence]
+            case Waiting():
+                yield [Span("waiting", "yellow"), f" for {event.resource}, held by {event.holder}"]
+            case RunStopped():
+                yield [Span("stopping: ", "bold red"), event.reason]
+
+    def overdue(self, now: float) -> Iterator[Line]:
+        """The failed attempts whose cases are still undecided."""
+        for result, attempt in list(self._unsettled.items()):
+            if now - attempt.ended >= SETTLING_S:
+                yield from self._failed_try(result)
+
+    def slow_stages(self, now: float, slow_after: float) -> Iterator[Line]:
+        """A stage is named again each time that its age has doubled."""
+        for running in self._progress.running.values():
+            if now - running.start.time >= (age := slow_after * 2**running.notices):
+                running.notices += 1
+                bracket = f"[>{duration(age):>7}] "
+                yield [_word("SLOW", "yellow"), Span(bracket, "dim"), self._describe(running)]
+
+    def heartbeat(self, now: float) -> Line:
+        oldest = sorted(self._progress.running.values(), key=lambda running: running.start.time)
+        named = [
+            f"{self._describe(running)} for {duration(now - running.start.time)}"
+            for running in oldest[:NAMED_IN_A_HEARTBEAT]
+        ]
+        named += [f"{len(oldest) - len(named)} more"] if len(oldest) > len(named) else []
+        doing = "; ".join(named) or "nothing is running"
+        return [_word("...", "dim"), *self._progress.line(now), f"; {doing}"]
+
+    def _verdict(self, result: CaseResult) -> Iterator[Line]:
+        if result.status is Status.FAIL and self._unsettled.get(result) is result.deciding:
+            self._unsettled.pop(result, None)
+        yield from self._failed_try(result)
+        if self._quiet and result.status is not Status.FAIL:
+            return
+        word, style = result.status.value, STATUS_STYLES[result.status]
+        attempt = failing_attempt(result) if result.status is Status.FAIL else None
+        remark = self._what_happened(attempt) if attempt else result.reason
+        if result.flaky and result.deciding:
+            style, remark = "yellow", f"flaky, passed on try {result.deciding.number}"
+        total = str(self._progress.total)
+        seconds = sum(step.duration_s for each in result.attempts for step in each.steps)
+        counters = f"[{duration(seconds):>8}] ({self._progress.done:{len(total)}}/{total}) "
+        yield [_word(word, style), Span(counters, "dim"), *_about(result, remark)]
+        if attempt:
+            yield from self._log(result, attempt)
+
+    def _failed_try(self, result: CaseResult) -> Iterator[Line]:
+        attempt = self._unsettled.pop(result, None)
+        if attempt and attempt.went_wrong:
+            bracket = f"[{duration(attempt.steps[-1].duration_s):>8}] "
+            about = _about(result, self._what_happened(attempt))
+            yield [_word(f"TRY {attempt.number}", "yellow"), Span(bracket, "dim"), *about]
+            yield from self._log(result, attempt)
+
+    def _log(self, result: CaseResult, attempt: Attempt) -> Iterator[Line]:
+        """Its end and its first error, unless that error has been shown."""
+        symptom = symptom_of(self._record, attempt)
+        if not symptom.lines or not attempt.went_wrong:
+            return
+        key = fingerprint(symptom.headline, result.case.id)
+        if attempt.reason == TIMEOUT:  # Two cases that hang have no more than that in common.
+            key += result.case.label
+        first = self._shown_errors.get(key)
+        if first is None or self._verbose:
+            self._shown_errors.setdefault(key, result)
+            yield from log_lines(
+                symptom.excerpt(0, VERBOSE_TAIL_LINES if self._verbose else TAIL_LINES)
+            )
+        elif first is not result:
+            yield [Span(f"      like {first.case.label}: ", "dim"), symptom.headline]
+
+    def _what_happened(self, attempt: Attempt) -> str:
+        step = attempt.steps[-1]
+        code = f" {step.rc}" if attempt.reason == NONZERO_RC else ""
+        where = facts.place(self._record, attempt.host, step.cards)
+        return f"{attempt.reason}{code} in {step.stage.value}{where and f' on {where}'}"
+
+    def _describe(self, running: Running) -> str:
+        where = facts.place(self._record, running.start.host, running.start.cards)
+        return f"{running.label}: {running.start.stage.value}{where and f' on {where}'}"
+
+
+def log_lines(lines: list[str]) -> Iterator[Line]:
+    return ([Span("      | ", "dim"), line.expandtabs(4)] for line in lines)
+
+
+def _word(word: str, style: str) -> Span:
+    return Span(f"{word:>5} ", style)
+
+
+def _about(result: CaseResult, remark: str) -> Line:
+    is_bad = result.status is Status.FAIL
+    return [Span(result.case.label, "bold" if is_bad else ""), f": {remark}" if remark else ""]

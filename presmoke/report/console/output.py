@@ -1,0 +1,67 @@
+"""Lines of text on their way to a terminal or a CI log."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, TextIO
+
+from presmoke.report.text import one_line
+
+_CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+# GitHub's runner obeys `::name::` at the start of a line, and `##[name]` anywhere in it.
+# Azure Pipelines and TeamCity obey `##vso[` and `##teamcity[`.
+_CI_COMMAND = re.compile(r"^\s*:(?=:)|##(?=\w*\[)")
+
+
+class Span(NamedTuple):
+    text: str
+    style: str = ""
+    """Words from _CODES, which rich knows too."""
+
+
+Line = Sequence[Span | str]
+
+
+def spans(line: Line) -> list[Span]:
+    """With nothing left that a terminal would obey."""
+    parts = (Span(part) if isinstance(part, str) else part for part in line)
+    return [Span(one_line(part.text), part.style) for part in parts]
+
+
+def wants_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    return os.environ.get("FORCE_COLOR", "0") not in ("", "0") or is_terminal(stream)
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM", "") not in ("dumb", "unknown")
+
+
+class Output:
+    """A closed pipe or a full disk silences it; the run goes on."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+        self.has_colour = wants_colour(stream)
+
+    def print(self, lines: Iterable[Line]) -> None:
+        self.write("".join(self.render(line) + "\n" for line in lines))
+
+    def render(self, line: Line) -> str:
+        text = "".join(self._paint(span) for span in spans(line))
+        return _CI_COMMAND.sub(r"\g<0> ", text)
+
+    def write(self, text: str) -> None:
+        try:
+            self.stream.write(text)
+            self.stream.flush()
+        except OSError:
+            with suppress(OSError), open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self.stream.fileno())
+
+    def _paint(self, span: Span) -> str:
+        if not (self.has_colour and span.style):
+            return span.text
+        return f"\x1b[{';'.join(_CODES[word] for word in span.style.split())}m{span.text}\x1b[0m"

@@ -1,0 +1,79 @@
+"""Annotations and the step summary, for GitHub Actions."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from presmoke.record.run import RunRecord
+from presmoke.report import facts
+from presmoke.report.causes import DIAGNOSTIC, Cause, causes_of
+from presmoke.report.markdown import step_summary
+from presmoke.report.templates import Templates
+from presmoke.report.text import count, one_line, shorten
+
+MAX_ANNOTATIONS = 10
+"""Of each level. GitHub shows no more for a step."""
+MAX_SUMMARY_BYTES = 2**20
+"""GitHub drops a longer one whole."""
+NAMED_CASES = 10
+
+
+def annotations(record: RunRecord, environ: Mapping[str, str]) -> Iterator[str]:
+    """An error for each cause and problem; a warning for each bad card and flaky case."""
+    workspace = Path(environ.get("GITHUB_WORKSPACE") or record.start.project_root)
+    errors = [_command("error", [problem], title="presmoke") for problem in record.problems]
+    errors += (_error(record, cause, workspace) for cause in causes_of(record)[:MAX_ANNOTATIONS])
+    warnings = [
+        _command("warning", [card.evidence], title=f"{name} quarantined")
+        for card in facts.quarantined(record)
+        for name in [facts.place(record, card.host, [card.card.id])]
+    ]
+    warnings += (
+        _command("warning", [result.evidence], title=f"{result.case.label} is flaky")
+        for result in record.flaky
+    )
+    if record.nothing_ran and not errors:
+        warnings.append(_command("warning", facts.notes(record), title="presmoke"))
+    yield from errors[:MAX_ANNOTATIONS]
+    yield from warnings[:MAX_ANNOTATIONS]
+
+
+def append_step_summary(record: RunRecord, templates: Templates, path: str) -> None:
+    text = step_summary(record, templates).encode(errors="replace")
+    with open(path, "ab") as file:
+        room = max(0, MAX_SUMMARY_BYTES - file.tell())
+        file.write(text if len(text) <= room else text[: text.rfind(b"\n", 0, room) + 1])
+
+
+def _error(record: RunRecord, cause: Cause, workspace: Path) -> str:
+    first, results = cause.first, cause.results
+    others = f" and {count(len(results) - 1, 'other case')}" if len(results) > 1 else ""
+    lines = [cause.headline]
+    lines += [f"{facts.FAULTS[first.blame]}; {first.evidence}"] if first.evidence else []
+    lines += [", ".join(r.case.label for r in results[:NAMED_CASES])] if others else []
+    lines.append(f"reproduce: {facts.reproduce(record, first)}")
+    place = _place_in_source(cause.headline, workspace)
+    return _command("error", lines, title=f"{first.case.label}{others} failed", **place)
+
+
+def _place_in_source(headline: str, workspace: Path) -> dict[str, str]:
+    """Only an absolute path says which file a compiler meant."""
+    if found := re.match(DIAGNOSTIC, headline):
+        file = Path(os.path.normpath(found["file"]))
+        if file.is_absolute() and file.is_relative_to(workspace):
+            return {"file": str(file.relative_to(workspace)), "line": found["line"]}
+    return {}
+
+
+def _command(name: str, lines: list[str], **properties: str) -> str:
+    pairs = (
+        f"{key}={_escape(value).replace(':', '%3A').replace(',', '%2C')}"
+        for key, value in properties.items()
+    )
+    return f"::{name} {','.join(pairs)}::{'%0A'.join(map(_escape, lines))}\n"
+
+
+def _escape(text: str) -> str:
+    """While commands are stopped or filtered, the older syntax must not be found in it either."""
+    return shorten(one_line(text), 1000).replace("%", "%25").replace("##[", "## [")

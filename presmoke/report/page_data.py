@@ -1,0 +1,161 @@
+"""The JSON inside `report.html`, from which its scripts draw the timeline and the cases."""
+
+from collections.abc import Iterable, Iterator
+
+from presmoke.model.outcome import Status
+from presmoke.record.evidence import explain_codes
+from presmoke.record.journal import encode_json
+from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
+from presmoke.report import facts
+from presmoke.report.causes import causes_of
+from presmoke.report.excerpts import step_output
+from presmoke.report.symptoms import symptom_of
+from presmoke.report.text import one_line, printable, shorten
+
+# The page stays small enough to open and to mail: the more logs, the less of each.
+FAILING_OUTPUT_BUDGET, MOST_OF_A_FAILING_OUTPUT = 4_000_000, 16_000
+OTHER_OUTPUT_BUDGET, MOST_OF_ANOTHER_OUTPUT = 1_000_000, 1500
+MAX_COMMAND_CHARS = 300
+MAX_SAMPLES = 600
+
+_Json = dict[str, object]
+
+
+def page_data(record: RunRecord) -> Iterator[bytes]:
+    """In pieces, a case at a time."""
+    data = _Data(record)
+    yield _encode(data.header()).removesuffix(b"}") + b',"cases":['
+    for number, result in enumerate(record.results):
+        yield (b",\n" if number else b"\n") + _encode(data.case(result))
+    yield b"]}"
+
+
+def _encode(value: object) -> bytes:
+    """Without `<`, no text can end the script element."""
+    return encode_json(value).replace(b"<", b"\\u003c")
+
+
+class _Data:
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+        self._causes = {
+            result: (number, headline)
+            for number, cause in enumerate(causes_of(record))
+            for result, headline in cause.headlines.items()
+        }
+        attempts = [attempt for result in record.results for attempt in result.attempts]
+        failed = sum(attempt.status is Status.FAIL for attempt in attempts)
+        steps = sum(len(attempt.steps) for attempt in attempts)
+        self._failing_chars = min(MOST_OF_A_FAILING_OUTPUT, FAILING_OUTPUT_BUDGET // (failed or 1))
+        self._other_bytes = min(MOST_OF_ANOTHER_OUTPUT, OTHER_OUTPUT_BUDGET // (steps or 1))
+
+    def header(self) -> _Json:
+        record = self._record
+        in_use = facts.working_cards(record)
+        return {
+            "seconds": max(0.001, self._since_start(record.ended)),
+            "faults": {blame or "null": words for blame, words in facts.FAULTS.items()},
+            "hosts": [self._host(name) for name in record.hosts],
+            "cards": [self._card(card) for card in in_use],
+        }
+
+    def case(self, result: CaseResult) -> _Json:
+        cause, headline = self._causes.get(result, (None, result.reason))
+        is_worth_repeating = result.status is Status.FAIL or result.flaky
+        command = facts.reproduce(self._record, result) if is_worth_repeating else ""
+        return {
+            "id": result.case.id,
+            "label": one_line(result.case.label),
+            "mode": result.case.mode,
+            "status": result.status,
+            "flaky": result.flaky,
+            "reason": result.reason,
+            "remark": one_line(headline),
+            "cause": cause,
+            "blame": result.blame,
+            "evidence": result.evidence,
+            "reproduce": printable(command),
+            "tags": result.case.tags,
+            "attempts": [self._attempt(attempt) for attempt in result.attempts],
+        }
+
+    def _attempt(self, attempt: Attempt) -> _Json:
+        files = [("The whole log", attempt.files.log)]
+        files += [("Runtime logs", attempt.files.runtime_logs)] if attempt.has_runtime_logs else []
+        files += (
+            [("Profile", f"{attempt.files.analysis}/findings.html")] if attempt.analysis else []
+        )
+        remarks = explain_codes(attempt, self._record)
+        remarks += (
+            one_line(f"{step.stage.value} left processes behind: {', '.join(step.end.leftovers)}")
+            for step in attempt.steps
+            if step.end and step.end.leftovers
+        )
+        return {
+            "number": attempt.number,
+            "host": attempt.host,
+            "cards": attempt.cards,
+            "purpose": attempt.purpose,
+            "status": attempt.status,
+            "reason": one_line(attempt.reason),
+            "remarks": remarks,
+            "files": files,
+            "steps": [self._step(attempt, step) for step in attempt.steps if step.command],
+        }
+
+    def _step(self, attempt: Attempt, step: Step) -> _Json:
+        end = step.end
+        if step is attempt.failing_step:
+            lines = symptom_of(self._record, attempt).excerpt(head=10, tail=60)
+            output = shorten("\n".join(lines), self._failing_chars)
+        else:
+            output = step_output(self._record, attempt, step, 0, self._other_bytes).strip("\n")
+        return {
+            "stage": step.stage,
+            "command": shorten(printable(step.command), MAX_COMMAND_CHARS),
+            "cards": step.cards,
+            "start": self._since_start(step.started),
+            "seconds": round(end.duration_s if end else max(0, attempt.ended - step.started), 3),
+            "waited": round(step.wait_s, 3),
+            "rc": step.rc,
+            "cpu": round(end.cpu_s, 3) if end else 0,
+            "memory": end.peak_memory_kb if end else 0,
+            "output": output,
+        }
+
+    def _host(self, name: str) -> _Json:
+        samples = [sample for sample in self._record.samples if sample.host == name]
+        cpu = self._series("% CPU", ((s.time, s.cpu_percent) for s in samples), top=100)
+        load = self._series("load", ((s.time, s.load) for s in samples))
+        return {"name": name, "samples": [cpu, load]}
+
+    def _card(self, card: CardRecord) -> _Json:
+        of_host = (sample for sample in self._record.samples if sample.host == card.host)
+        own = [(s.time, each) for s in of_host for each in s.cards if each.id == card.card.id]
+        capacity = card.card.memory_total_mb or 0
+        return {
+            "host": card.host,
+            "id": card.card.id,
+            "state": card.state,
+            "evidence": one_line(card.evidence),
+            "quarantined": card.quarantined_at and self._since_start(card.quarantined_at),
+            "busy": facts.card_use(self._record, [card]).utilization,
+            "samples": [
+                self._series("% AI core", ((t, s.utilisation) for t, s in own), top=100),
+                self._series("MB", ((t, s.memory_used_mb) for t, s in own), top=capacity),
+                self._series("W", ((t, s.power_w) for t, s in own)),
+            ],
+        }
+
+    def _series(
+        self, unit: str, readings: Iterable[tuple[float, float | None]], top: float = 0
+    ) -> _Json:
+        """A long series is thinned to the peak of each stretch."""
+        known = [(self._since_start(t), round(v, 2)) for t, v in readings if v is not None]
+        stride = len(known) // MAX_SAMPLES + 1
+        stretches = (known[start : start + stride] for start in range(0, len(known), stride))
+        points = [max(stretch, key=lambda point: point[1]) for stretch in stretches]
+        return {"unit": unit, "top": max([top, *(value for _, value in points)]), "points": points}
+
+    def _since_start(self, time: float) -> float:
+        return round(time - self._record.start.time, 3)

@@ -1,0 +1,48 @@
+"""What npu-smi showed on each card before and after the run."""
+
+from typing import NamedTuple
+
+from presmoke.model.card import Card
+from presmoke.record.run import CardRecord, RunRecord
+
+MEMORY_NOISE_MB = 512
+"""The driver's own use drifts."""
+
+
+class Residue(NamedTuple):
+    before: Card
+    after: Card
+
+    @property
+    def memory_mb(self) -> int:
+        before, after = self.before.memory_used_mb, self.after.memory_used_mb
+        if before is None or after is None or after - before <= MEMORY_NOISE_MB:
+            return 0
+        return after - before
+
+    @property
+    def pids(self) -> list[int]:
+        return [pid for pid in self.after.pids if pid not in self.before.pids]
+
+    @property
+    def remark(self) -> str:
+        """Empty if the card is as it was found."""
+        parts = [f"{self.memory_mb} MB more memory in use"] if self.memory_mb else []
+        if pids := ", ".join(map(str, self.pids)):
+            parts.append(f"new processes {pids}" if len(self.pids) > 1 else f"new process {pids}")
+        if self.after.health != self.before.health:
+            parts.append(f"health {self.after.health}, which was {self.before.health}")
+        return "; ".join(parts)
+
+
+def residue_on(card: CardRecord, record: RunRecord) -> Residue | None:
+    """None unless npu-smi listed the card both times."""
+
+    def seen(occasion: str) -> list[Card]:
+        taken = (s for s in record.snapshots if (s.host, s.occasion) == (card.host, occasion))
+        return [
+            listed for snapshot in taken for listed in snapshot.cards if listed.id == card.card.id
+        ]
+
+    before, after = seen("before"), seen("after")
+    return Residue(before[0], after[-1]) if before and after and not card.card.virtual else None

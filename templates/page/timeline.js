@@ -1,0 +1,142 @@
+// A lane for each card, with the samples beneath it, and for each host the stages off the cards.
+const ROW_PX = 22;
+const CHART_POINTS = 800;
+const NAMED_FROM_PX = 46;
+const MAX_ZOOM = 256;
+const TICKS_S = [0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 14400, 86400];
+const percent = (seconds) => `${(100 * seconds) / run.seconds}%`;
+const spansByPlace = new Map();
+let zoom = 1;
+
+function lane(name, figure, content) {
+  const label = element("div", { class: "name" }, element("span", {}, name), element("span", { class: "faint" }, figure));
+  return element("div", { class: "lane" }, label, content);
+}
+
+function bar({ entry, attempt, step }, row, pixels) {
+  const tone = attempt.status === "PASS" && entry.flaky ? "retry" : attempt.status;
+  const outcome = [attempt.status, attempt.reason].filter(Boolean).join(": ");
+  const node = element("a", {
+    class: `bar ${tone}${pixels > 4 ? " roomy" : ""}`,
+    href: linkTo(entry),
+    tabindex: -1,
+    title: `${entry.label}\n${step.stage}, attempt ${attempt.number}, ${duration(step.seconds)}\n${outcome}`,
+  }, pixels > NAMED_FROM_PX && entry.label.split("/").at(-1));
+  node.style.cssText = `left:${percent(step.start)};width:${percent(step.seconds)};top:${row * ROW_PX}px`;
+  return node;
+}
+
+// Several stages share a card when --npu-slots is above 1.
+function track(spans, width) {
+  const freeAt = [0];
+  const node = element("div", { class: "track" });
+  for (const span of spans.sort((a, b) => a.step.start - b.step.start)) {
+    const { start, seconds } = span.step;
+    const free = freeAt.findIndex((time) => time <= start + 0.002);
+    const row = free < 0 ? freeAt.length : free;
+    freeAt[row] = start + seconds;
+    node.append(bar(span, row, (width * seconds) / run.seconds));
+  }
+  node.style.height = `${freeAt.length * ROW_PX}px`;
+  return node;
+}
+
+// Each line is { points: [[time, value]], top, style, unit }.
+function chart(lines) {
+  const svgElement = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
+  const svg = svgElement("svg");
+  svg.setAttribute("viewBox", `0 -0.05 ${run.seconds} 1.1`);
+  svg.setAttribute("preserveAspectRatio", "none");
+  for (const { points, top, style } of lines) {
+    const line = svg.appendChild(svgElement("polyline"));
+    line.setAttribute("class", style);
+    line.setAttribute("points", points.map(([time, value]) => `${time},${1 - value / (top || 1)}`).join(" "));
+  }
+  const onmousemove = ({ currentTarget, offsetX }) => {
+    const time = (run.seconds * offsetX) / currentTarget.clientWidth;
+    const nearest = (points) => points.reduce((a, b) => (Math.abs(b[0] - time) < Math.abs(a[0] - time) ? b : a));
+    const values = lines.map(({ points, unit }) => `${nearest(points)[1]} ${unit}`);
+    currentTarget.title = `${duration(Math.max(0, time))}: ${values.join(", ")}`;
+  };
+  return element("div", { class: "chart", onmousemove }, svg);
+}
+
+function sampleLane(series) {
+  const lines = series.map((line, index) => ({ ...line, style: "abc"[index] })).filter((line) => line.points.length);
+  if (!lines.length) return null;
+  byId("sample-legend").hidden = false;
+  return lane("", "samples", chart(lines));
+}
+
+function cardLanes(card, width) {
+  const spans = spansByPlace.get(cardName(card.host, card.id)) ?? [];
+  const node = track(spans, width);
+  if (card.quarantined !== null) {
+    const mark = node.appendChild(element("div", { class: "quarantine", title: `In quarantine: ${card.evidence}` }));
+    mark.style.left = percent(card.quarantined);
+  }
+  const figure = card.state === "ok" ? `${Math.round(100 * card.busy)}% busy` : card.state;
+  return [lane(cardName(card.host, card.id), figure, node), sampleLane(card.samples)];
+}
+
+function hostLanes(host) {
+  const counts = new Array(CHART_POINTS + 1).fill(0);
+  const index = (time) => Math.max(0, Math.min(CHART_POINTS, Math.round((CHART_POINTS * time) / run.seconds)));
+  for (const { step } of spansByPlace.get(`host ${host.name}`) ?? []) {
+    for (let at = index(step.start); at < index(step.start + step.seconds); at++) counts[at]++;
+  }
+  const points = [[0, 0], ...counts.map((number, at) => [(run.seconds * at) / CHART_POINTS, number])];
+  const top = Math.max(...counts);
+  const busy = chart([{ points, top, style: "area", unit: "stages off the cards" }]);
+  return [lane(run.hosts.length > 1 ? host.name : "no card", `up to ${top}`, busy), sampleLane(host.samples)];
+}
+
+function axis(width) {
+  const step = TICKS_S.find((seconds) => (width * seconds) / run.seconds > 80) ?? run.seconds;
+  const node = element("div", { class: "axis" });
+  for (let tick = 0; tick * step < run.seconds * (1 - 40 / width); tick++) {
+    const time = tick * step;
+    const text = time < 60 ? `${Number(time.toFixed(2))}s` : duration(time);
+    node.appendChild(element("span", {}, text)).style.left = percent(time);
+  }
+  return lane("", "", node);
+}
+
+function drawTimeline() {
+  const names = 100 + 7 * most(run.cards, (card) => cardName(card.host, card.id).length);
+  const width = Math.max(100, byId("scroller").clientWidth * zoom - names);
+  byId("lanes").style.cssText = `width:${zoom * 100}%;--names:${Math.max(names, 140)}px`;
+  const lanes = run.hosts.map((host) => [
+    run.cards.filter((card) => card.host === host.name).map((card) => cardLanes(card, width)),
+    hostLanes(host),
+  ]);
+  byId("lanes").replaceChildren(...lanes.flat(3).filter(Boolean), axis(width));
+  byId("zoom-out").disabled = zoom === 1;
+  byId("zoom-in").disabled = zoom === MAX_ZOOM;
+}
+
+function zoomBy(factor) {
+  const scroller = byId("scroller");
+  const middle = scroller.scrollLeft + scroller.clientWidth / 2;
+  zoom *= factor;
+  drawTimeline();
+  scroller.scrollLeft = middle * factor - scroller.clientWidth / 2;
+}
+
+function setUpTimeline() {
+  for (const entry of run.cases) {
+    for (const attempt of entry.attempts) {
+      for (const step of attempt.steps) {
+        const cards = step.cards.map((id) => cardName(attempt.host, id));
+        for (const place of cards.length ? cards : [`host ${attempt.host}`]) {
+          if (!spansByPlace.has(place)) spansByPlace.set(place, []);
+          spansByPlace.get(place).push({ entry, attempt, step });
+        }
+      }
+    }
+  }
+  byId("timeline").hidden = !spansByPlace.size;
+  byId("zoom-in").onclick = () => zoomBy(2);
+  byId("zoom-out").onclick = () => zoomBy(0.5);
+  if (spansByPlace.size) drawTimeline();
+}
