@@ -23,7 +23,7 @@ def execute(args: argparse.Namespace) -> int:
         from presmoke.host.environment import callers_environment
         from presmoke.report.console import Console
 
-        console = Console(settings.verbose, settings.quiet)
+        console = Console(settings.verbose, settings.quiet, settings.slow_after, settings.heartbeat)
         gate = Gate(settings, callers_environment(), _program(), keepers, console, interrupts)
         try:
             exit_code = gate.run().exit_code

@@ -26,6 +26,6 @@ def publish(record: RunRecord, templates: Templates, console: Console) -> int:
     """Write the reports, and end as the gate would have."""
     tidy(record)
     write_reports(record, templates)
-    console.summarise(record)
+    console.summarise(record, templates)
     console.last_line(passed=record.exit_code == 0)
     return record.exit_code

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from presmoke.model.layout import AttemptFiles
 from presmoke.record.run import Attempt, RunRecord, Step
@@ -18,15 +19,18 @@ def step_output(record: RunRecord, attempt: Attempt, step: Step, head: int, tail
         return ""
     # An attempt's logs move to its directory a moment after it has finished.
     for files in (attempt.files, AttemptFiles.while_running(attempt.files.name, attempt.number)):
-        try:
-            return _excerpt(f"{record.directory}/{files.stage_log(step.stage)}", head, tail, span)
-        except (OSError, OverflowError):
-            continue
+        path = f"{record.directory}/{files.stage_log(step.stage)}"
+        if text := excerpt(path, head, tail, span):
+            return text
     return ""
 
 
-def _excerpt(path: str, head: int, tail: int, span: tuple[int, int] | None) -> str:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+def excerpt(path: str | Path, head: int, tail: int, span: tuple[int, int] | None = None) -> str:
+    """Of the whole file, or of `span` in it. Empty if it cannot be read."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return ""
     try:
         start, end = span or (0, os.fstat(descriptor).st_size)
         left_out = end - start - head - tail
@@ -35,6 +39,8 @@ def _excerpt(path: str, head: int, tail: int, span: tuple[int, int] | None) -> s
         else:
             cut = f"\n[... {left_out} bytes cut ...]\n".encode()
             data = os.pread(descriptor, head, start) + cut + os.pread(descriptor, tail, end - tail)
+    except (OSError, OverflowError):
+        return ""
     finally:
         os.close(descriptor)
     return printable(data.decode(errors="replace"))

@@ -1,10 +1,13 @@
 """Lines of text on their way to a terminal or a CI log."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TextIO
+
+import msgspec
 
 from presmoke.report.text import one_line
 
@@ -48,6 +51,12 @@ class Output:
 
     def print(self, lines: Iterable[Line]) -> None:
         self.write("".join(self.render(line) + "\n" for line in lines))
+
+    def print_json(self, value: object) -> None:
+        """In ASCII, which every locale can print, and with nothing that a CI system obeys."""
+        self.write(
+            json.dumps(msgspec.to_builtins(value), indent=2).replace("##", r"#\u0023") + "\n"
+        )
 
     def render(self, line: Line) -> str:
         text = "".join(self._paint(span) for span in spans(line))
