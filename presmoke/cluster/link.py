@@ -24,7 +24,7 @@ from presmoke.settings.table import Settings
 
 T = TypeVar("T")
 HURRY_S = 10
-"""What a host gets to finish, once the user has asked twice or the deadline has passed."""
+"""What a host gets to answer, and to drain, once the user has asked twice or the deadline has passed."""
 
 
 class Link:
@@ -39,7 +39,8 @@ class Link:
         self._seat = Seat(member.name, session, bool(process and process.is_local), bool(process))
         self._orders: list[Order] = []
         self._has_orders = asyncio.Event()
-        self._is_overdue = asyncio.Event()
+        self._is_hurried = asyncio.Event()
+        self._is_draining = asyncio.Event()
         self._release_seat: Callable[[], None] | None = None
         self._conversation: asyncio.Task[None] | None = None
         self._can_write = True
@@ -48,9 +49,9 @@ class Link:
         member = self._member
         try:
             theirs = await member.connection.call(member.address, identify, str(root))
-        except ImportError as error:
-            raise PresmokeError(f"host {member.name} lacks this presmoke: {error}") from None
         except Exception as error:
+            if "ModuleNotFoundError" in str(error):  # Dask passes on only its text.
+                raise PresmokeError(f"host {member.name} lacks this presmoke: {error}") from None
             raise self._named(error) from None
         if problem := difference(ours, theirs):
             raise PresmokeError(f"host {member.name} {problem}")
@@ -94,11 +95,12 @@ class Link:
         self._orders.append(order)
         self._has_orders.set()
         if isinstance(order, AbortStages) and order.at_once:
-            asyncio.get_running_loop().call_later(HURRY_S, self._is_overdue.set)
+            self._is_hurried.set()
 
     async def drain(self, last_snapshot: bool) -> None:
         if self._conversation:
             self.send(Drain(self._member.name, last_snapshot))
+            self._is_draining.set()
             await self._conversation
 
     async def close(self) -> None:
@@ -144,8 +146,13 @@ class Link:
                     self._deliver(item)
 
     async def _time_out(self) -> None:
-        await self._is_overdue.wait()
-        raise PresmokeError(f"it did not finish within {HURRY_S} s of the order to stop at once")
+        """In a hurry, we wait neither for a frozen host nor for the rest of a large profile."""
+        await self._is_hurried.wait()
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._ask(Resident.obey, []), HURRY_S)
+            await self._is_draining.wait()
+            await asyncio.sleep(HURRY_S)
+        raise PresmokeError(f"it was told to stop at once, and took over {HURRY_S} s")
 
     def _write(self, piece: Piece) -> None:
         try:
