@@ -24,7 +24,7 @@ from presmoke.settings.table import Settings
 
 T = TypeVar("T")
 HURRY_S = 10
-"""What a host gets to answer, and to drain, once the user has asked twice or the deadline has passed."""
+"""What a host gets to answer, and to drain, after an order to stop at once."""
 
 
 class Link:

@@ -125,8 +125,7 @@ def test_a_running_cluster_is_closed_to_others_and_ctrl_c_ends_it(project):
         (port,) = (c.laddr for c in node.net_connections() if c.status == psutil.CONN_LISTEN)
         assert port.ip == "127.0.0.1"
         assert_wants_a_certificate(port)
-    for process in project.survivors():
-        assert "PRIVATE KEY" not in f"{process.cmdline()} {process.environ()}"
+        assert "PRIVATE KEY" not in f"{node.cmdline()} {node.environ()}"
     assert_refused(project.run(), f"presmoke is already running, pid={run.process.pid}")
 
     os.killpg(run.process.pid, signal.SIGINT)
