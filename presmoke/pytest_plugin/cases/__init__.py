@@ -1,0 +1,1 @@
+"""`pytest --presmoke`: cases as items, run by one gate whose journal pytest follows."""

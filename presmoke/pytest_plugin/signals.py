@@ -1,0 +1,20 @@
+"""End a session in good order on SIGINT, SIGTERM and SIGHUP."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from presmoke.keeper.watch import ENDING_SIGNALS
+
+
+@contextmanager
+def redirecting_signals(listener: Callable[[int], object]) -> Iterator[None]:
+    """pytest may be a guest in this process, so the old handlers come back."""
+    with ExitStack() as exits:
+        for number in ENDING_SIGNALS:
+            is_under_nohup = number == signal.SIGHUP and signal.getsignal(number) is signal.SIG_IGN
+            if threading.current_thread() is threading.main_thread() and not is_under_nohup:
+                before = signal.signal(number, lambda received, _: listener(received))
+                exits.callback(signal.signal, number, before or signal.SIG_DFL)
+        yield

@@ -1,0 +1,298 @@
+"""The controller's view of one worker: its state, its clock and its messages."""
+
+import asyncio
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+import execnet
+import pytest
+from xdist.workermanage import NodeManager, WorkerController  # type: ignore[import-untyped]
+
+from presmoke.host.stages import codes_in_logs
+from presmoke.keeper.client import Keepers
+from presmoke.keeper.protocol import GRACE_S, Outcome
+from presmoke.keeper.scan import find_codes
+from presmoke.model.card import name_cards
+from presmoke.model.codes import RUNTIME_CODES
+from presmoke.model.outcome import INTERRUPTED, TIMEOUT, Status
+from presmoke.pytest_plugin.workers.attempt import CRASHED, Attempt, poisons
+from presmoke.pytest_plugin.workers.process import WorkerProcess
+from presmoke.pytest_plugin.workers.remote import DUMP_SIGNAL
+from presmoke.report.text import printable
+
+RUNTIME_LOGS = "runtime_logs"
+LAST_CALL_S = 10.0
+"""To tear down after a device error or a signal, and to exit."""
+OUTPUT_BYTES = 2**14
+
+
+class State(Enum):
+    STARTING = auto()
+    IDLE = auto()
+    BUSY = auto()
+    LEAVING = auto()
+
+
+class Owner(Protocol):
+    """What a worker tells its session."""
+
+    def post(self, work: Callable[[], object]) -> None: ...
+    def collected(self, worker: "Worker", tests: Sequence[tuple[str, str | None]]) -> None: ...
+    def attempted(self, attempt: Attempt) -> None: ...
+    def untidy(self, last: Attempt, error: str) -> None: ...
+    def failed_to_start(self, worker: "Worker", problem: str) -> None: ...
+    def asked_to_stop(self, reason: str) -> None: ...
+    def ended(self, worker: "Worker", was_killed: bool, stuck: bool) -> None: ...
+
+
+class Worker:
+    def __init__(
+        self, name: str, cards: tuple[int, ...], owner: Owner, manager: NodeManager
+    ) -> None:
+        self.name = name
+        self.cards = cards
+        self.state = State.STARTING
+        self.attempt: Attempt | None = None
+        self.group: Hashable = None
+        """The group of tests that it is working through."""
+        self.collect_reports: list[pytest.CollectReport] = []
+        self._owner = owner
+        self._manager = manager
+        self._config: pytest.Config = manager.config
+        self._node: Any = None
+        self._last: Attempt | None = None
+        self._captures: dict[str, int] = {}
+        self._timer: asyncio.TimerHandle | None = None
+        self._timers_set = 0
+        self._overdue_after: float | None = None
+        self._is_doomed = False
+        """Its time is fixed, and what goes wrong from now on is nobody's failure."""
+        self._remote_error = ""
+        self._was_interrupted = False
+        self._has_finished = False
+        self._has_ended = False
+
+    def start(
+        self,
+        keepers: Keepers,
+        directory: Path,
+        environ: Mapping[str, str],
+        locks: Sequence[int],
+        limit: float,
+    ) -> None:
+        self._runtime_logs = directory / RUNTIME_LOGS
+        self._process = WorkerProcess(
+            keepers,
+            self.name,
+            directory,
+            environ,
+            locks,
+            on_connected=lambda gateway: self._owner.post(partial(self._connected, gateway)),
+            on_ended=lambda outcome: self._owner.post(partial(self._ended, outcome)),
+        )
+        self._set_timer(limit)
+
+    def run(self, attempt: Attempt) -> None:
+        self.state, self.attempt = State.BUSY, attempt
+        with suppress(OSError, ValueError):  # It has died, and its keeper will say so.
+            self._node.send_runtest_some([attempt.index])
+
+    def dismiss(self) -> None:
+        """For a worker that has no test."""
+        was_starting, self.state = self.state is State.STARTING, State.LEAVING
+        if was_starting:
+            self._is_doomed, self._node = True, None
+            self._process.end(at_once=False)
+        else:
+            self._node.shutdown()
+
+    def interrupt(self, at_once: bool) -> None:
+        """pytest tears fixtures down on SIGINT."""
+        self._was_interrupted = True
+        if at_once:
+            self._process.end(at_once=True)
+        elif self.state is State.BUSY:
+            self._process.send_signal(signal.SIGINT)
+        self._last_call(2 * GRACE_S)
+
+    def _connected(self, gateway: execnet.Gateway) -> None:
+        if self.state is State.STARTING and not self._has_ended:
+            self._config.hook.pytest_xdist_newgateway(gateway=gateway)
+            self._node = _Node(self._manager, gateway, self._config, self._put)
+            with suppress(OSError, ValueError):
+                self._node.setup()
+
+    def _put(self, event: tuple[str, dict[str, Any]]) -> None:
+        self._owner.post(partial(self._handle, *event))
+
+    def _handle(self, name: str, data: dict[str, Any]) -> None:
+        if self._node is None or self._overdue_after is not None or self._has_ended:
+            return
+        match name:
+            case "workerready":
+                self._node.workerinfo = data["workerinfo"]
+                self._node.workerinfo.update(id=self.name, spec=self._node.gateway.spec)
+                self._config.hook.pytest_testnodeready(node=self._node)
+            case "collectreport":
+                self.collect_reports.append(data["rep"])
+            case "npu_collected":
+                self._collected(data["tests"], data["captures"])
+            case "npu_timer" if not self._is_doomed:
+                self._set_timer(data["limit"], data["since"])
+            case "logstart" if self.attempt:
+                self.attempt.begin_round(data["location"])
+            case "testreport" if self.attempt:
+                self.attempt.reports.append(data["rep"])
+            case "npu_done":
+                self._done(data["codes"], data["stop"])
+            case "npu_untidy" if self._last and not self._is_doomed:
+                self._owner.untidy(self._last, data["error"])
+            case "warning_recorded":
+                self._config.hook.pytest_warning_recorded.call_historic(kwargs=data)
+            case "workerfinished":
+                self._finished(self._node.workeroutput)
+            case "internal_error":
+                raise RuntimeError(f"in worker {self.name}:\n{data['formatted_error']}")
+            case "errordown":
+                self._remote_error = "" if isinstance(data["error"], str) else str(data["error"])
+                self._process.hang_up()
+                self._end_soon()
+
+    def _collected(self, tests: list[tuple[str, str | None]], captures: dict[str, int]) -> None:
+        for name, number in captures.items():
+            with suppress(OSError):
+                self._captures[name] = os.open(
+                    f"/proc/{self._process.pid}/fd/{number}", os.O_RDONLY
+                )
+        self.state = State.IDLE
+        self._set_timer(None)
+        ids = [nodeid for nodeid, _ in tests]
+        self._config.hook.pytest_xdist_node_collection_finished(node=self._node, ids=ids)
+        self._owner.collected(self, tests)
+
+    def _done(self, codes: list[str], stop: str) -> None:
+        attempt, self.attempt, self.state = self.attempt, None, State.IDLE
+        assert attempt is not None
+        self._hand_in(attempt, codes)
+        if stop:
+            self._owner.asked_to_stop(stop)
+        if poisons(attempt.codes):
+            self._last_call(LAST_CALL_S)
+            self.dismiss()
+
+    def _hand_in(self, attempt: Attempt, codes: list[str]) -> None:
+        in_logs = codes_in_logs(self._runtime_logs) if attempt.status is Status.FAIL else []
+        attempt.codes = codes + in_logs
+        for report in attempt.reports:
+            report.node = self._node  # type: ignore[attr-defined]
+        self._last = attempt
+        self._owner.attempted(attempt)
+
+    def _finished(self, output: dict[str, Any]) -> None:
+        self._has_finished = True
+        if output["exitstatus"] == pytest.ExitCode.USAGE_ERROR:
+            unsaid = ["a worker ended with a usage error; --collect-only may show it"]
+            raise pytest.UsageError(*output.get("usage_error", unsaid))
+        if self.state is not State.LEAVING and not self._was_interrupted:
+            self._was_interrupted = True
+            where = f" in {self.attempt.nodeid}" if self.attempt else ""
+            self._owner.asked_to_stop(f"worker {self.name} ended its session{where}")
+        self.state = State.LEAVING
+        self._last_call(LAST_CALL_S)
+        self._process.hang_up()
+
+    def _end_soon(self) -> None:
+        """For a worker that should now be dying by itself."""
+        if self.state is State.IDLE:
+            self.state = State.LEAVING
+        self._later(GRACE_S, partial(self._process.end, at_once=False))
+
+    def _last_call(self, limit: float) -> None:
+        self._is_doomed = True
+        self._set_timer(limit)
+
+    def _set_timer(self, limit: float | None, since: float | None = None) -> None:
+        self._timers_set += 1
+        if self._timer:
+            self._timer.cancel()
+        if limit is not None:
+            delay = limit - (time.monotonic() - since if since else 0)
+            self._timer = self._later(delay, partial(self._expire, self._timers_set, limit))
+
+    def _later(self, delay: float, work: Callable[[], object]) -> asyncio.TimerHandle:
+        """In turn with the worker's messages, so that one which came in time is heard first."""
+        return asyncio.get_running_loop().call_later(
+            delay, self._owner.post, lambda: self._has_ended or work()
+        )
+
+    def _expire(self, timer: int, limit: float) -> None:
+        if timer == self._timers_set:
+            self._overdue_after = limit
+            self._process.send_signal(DUMP_SIGNAL)
+            self._end_soon()
+
+    def _ended(self, outcome: Outcome) -> None:
+        self._has_ended = True
+        self._set_timer(None)
+        self._process.release_keeper(outcome)
+        sections = self._read_captures()
+        reason, headline = self._cause_of_death(outcome)
+        said = printable(outcome.captured[-OUTPUT_BYTES:].decode(errors="replace")).strip()
+        message = "\n\n".join(filter(None, [headline, self._remote_error, said]))
+        if self._node is not None and hasattr(self._node, "workerinfo"):
+            error = None if self._has_finished else headline
+            self._config.hook.pytest_testnodedown(node=self._node, error=error)
+
+        attempt = self.attempt
+        if attempt and attempt.location:
+            attempt.stuck = outcome.stuck
+            attempt.cut_short(reason, message, sections)
+            texts = [said, *(text for _, text in sections)]
+            self._hand_in(attempt, find_codes("\n".join(texts), RUNTIME_CODES))
+            self.attempt = None
+        elif self._is_doomed:
+            if self._has_finished:  # Under xdist, a worker's stderr reaches the terminal.
+                sys.stderr.write(outcome.captured.decode(errors="replace"))
+        elif self._last:
+            self._owner.untidy(self._last, f"after this test, {message}")
+        else:
+            self._owner.failed_to_start(self, message)
+        was_killed = not self._has_finished or self._overdue_after or outcome.leftovers
+        self._owner.ended(self, bool(was_killed), outcome.stuck)
+
+    def _cause_of_death(self, outcome: Outcome) -> tuple[str, str]:
+        who = f"worker {self.name} on {name_cards(self.cards)}"
+        if self._was_interrupted:
+            return INTERRUPTED, f"{who} was interrupted"
+        if self._overdue_after is not None:
+            return TIMEOUT, f"Timeout (>{self._overdue_after:g}s): {who} was ended"
+        last_line = self._remote_error.strip().rpartition("\n")[2]
+        how = outcome.problem or last_line or f"exit code {outcome.rc}"
+        return CRASHED, f"{who} crashed: {how}"
+
+    def _read_captures(self) -> list[tuple[str, str]]:
+        sections = []
+        for name, descriptor in self._captures.items():
+            start = max(0, os.fstat(descriptor).st_size - OUTPUT_BYTES)
+            if data := os.pread(descriptor, OUTPUT_BYTES, start):
+                sections.append((f"Captured {name} call", printable(data.decode(errors="replace"))))
+            os.close(descriptor)
+        return sections
+
+
+class _Node(WorkerController):  # type: ignore[misc]
+    """xdist refuses events that it does not know."""
+
+    def process_from_remote(self, eventcall: Any) -> None:
+        if isinstance(eventcall, tuple) and eventcall[0].startswith("npu_"):
+            self.notify_inproc(eventcall[0], **eventcall[1])
+        else:
+            super().process_from_remote(eventcall)
