@@ -10,14 +10,13 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
 from benchmarks.cluster_profile import Faults, generate
+from benchmarks.measure import Cost, at_least, at_most, judge, measure, typical
 from presmoke.bundle import bundled
 from tests.profiling.agreement import differences
 
@@ -26,21 +25,6 @@ OUTPUT = "cluster_analysis_output"
 STEPS = 2
 MIN_SPEEDUP = 10.0
 MAX_GROWTH = 1.3
-# A child's peak memory starts at that of its parent, so a bare interpreter does the measuring.
-MEASURE = """
-import resource, subprocess, sys, time
-began = time.perf_counter()
-status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-sys.exit(status)
-"""
-
-
-class Cost(NamedTuple):
-    """Memory is the peak of the largest process, which flatters the peer: it runs several."""
-
-    seconds: float
-    megabytes: float
 
 
 def install_peer(environment: Path) -> Path:
@@ -52,29 +36,20 @@ def install_peer(environment: Path) -> Path:
     return program
 
 
-def measure(out: Path, *command: str | Path) -> Cost:
+def measure_into(out: Path, *command: str | Path) -> Cost:
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir()
-    argv = [sys.executable, "-S", "-c", MEASURE, *map(str, command)]
-    done = subprocess.run(argv, capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(f"{' '.join(argv[4:])} exited with {done.returncode}:\n{done.stderr[-2000:]}")
-    seconds, kibibytes = done.stdout.split()
-    return Cost(float(seconds), int(kibibytes) * 1024 / 1e6)
+    return measure(command)
 
 
 def run_ours(profile: Path) -> Cost:
     out = profile.with_suffix(".ours")
-    return measure(out, sys.executable, "-m", "presmoke", "analyze", profile, "--out", out)
+    return measure_into(out, sys.executable, "-m", "presmoke", "analyze", profile, "--out", out)
 
 
 def run_peer(peer: Path, profile: Path) -> Cost:
     out = profile.with_suffix(".peer")
-    return measure(out, peer, "cluster", "-d", profile, "-m", "all", "-o", out)
-
-
-def typical(costs: list[Cost]) -> Cost:
-    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+    return measure_into(out, peer, "cluster", "-d", profile, "-m", "all", "-o", out)
 
 
 def ring_profile(work: Path) -> Path:
@@ -138,15 +113,11 @@ def compare_cost(peer: Path, work: Path, *, quick: bool) -> bool:
     speedup, memory = theirs.seconds / ours.seconds, ours.megabytes / theirs.megabytes
     growth = scaled.seconds / 10 / ours.seconds
     targets = (
-        ("speed, times the peer's", speedup, f"at least {MIN_SPEEDUP:g}", speedup >= MIN_SPEEDUP),
-        ("memory, times the peer's", memory, "below 1", memory < 1),
-        ("time per rank, at 10x ranks", growth, f"at most {MAX_GROWTH:g}", growth <= MAX_GROWTH),
+        at_least("speed, times the peer's", speedup, MIN_SPEEDUP),
+        at_most("memory, times the peer's", memory, 1),
+        at_most("time per rank, at ten times the ranks", growth, MAX_GROWTH),
     )
-    print()
-    for name, value, target, met in targets:
-        verdict = "not judged at this size" if quick else "met" if met else "MISSED"
-        print(f"{name:<30}{value:6.2f}  ({target}: {verdict})")
-    return agreed and (quick or all(met for *_, met in targets))
+    return judge(targets, quick=quick) and agreed
 
 
 def main() -> int:

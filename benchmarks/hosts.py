@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.measure import at_least, judge
 from tests.support.project import Project
 
 HOSTS = 4
@@ -45,10 +46,8 @@ def main() -> int:
     print(f"{cases} cases of {sleep_s:g} s; {CARDS_PER_HOST} virtual cards per host", flush=True)
     with tempfile.TemporaryDirectory(prefix="presmoke-hosts-") as name:
         one, many = (measure(Path(name), hosts, cases, sleep_s) for hosts in (1, HOSTS))
-    met = one / many >= MIN_SPEEDUP
-    verdict = "not judged at this size" if quick else "met" if met else "MISSED"
-    print(f"speed, times one host's {one / many:6.2f}  (at least {MIN_SPEEDUP:g}: {verdict})")
-    return 0 if quick or met else 1
+    speed = at_least("speed, times one host's", one / many, MIN_SPEEDUP)
+    return 0 if judge([speed], quick=quick) else 1
 
 
 if __name__ == "__main__":

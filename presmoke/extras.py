@@ -14,7 +14,7 @@ Extra = Literal["upload", "otlp", "cluster"]
 MODULES: dict[Extra, tuple[str, ...]] = {
     "upload": ("obstore",),
     "otlp": ("opentelemetry.proto",),
-    "cluster": ("distributed", "asyncssh", "cryptography"),
+    "cluster": ("distributed", "cryptography"),
 }
 
 

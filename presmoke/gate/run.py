@@ -72,7 +72,7 @@ class Gate:
             record = write_up(recorder, templates)
         if fleet is not None:
             keep_history(record, settings, self.console)
-        self.console.summarise(record)
+        self.console.summarise(record, templates)
         send_copies(record, settings, self.environ, self.console, self.interrupts)
         return record
 

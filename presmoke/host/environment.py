@@ -13,7 +13,7 @@ OTHER_SET_ENV = Path("/usr/local/Ascend/cann/set_env.sh")
 TIME_LIMIT_S = 60
 _MARK = b"\0presmoke environment\0"
 _PROBE = "4711"
-_SHELL_NOISE = ("_", "PWD", "OLDPWD", "SHLVL")
+_SHELL_NOISE = ("_", "PWD", "OLDPWD")
 
 # Some login profiles reset PATH, but the cases need the caller's python3. Their output and that
 # of set_env.sh comes before the mark.
@@ -74,6 +74,7 @@ def capture_environment(
     captured = _parse(variables)
     for name in (*_SHELL_NOISE, VISIBLE_DEVICES):
         captured.pop(name, None)
+    captured["SHLVL"] = "1"  # Under ssh, a bash that takes itself for the first reads ~/.bashrc.
     captured["PATH"] = ":".join(dict.fromkeys(filter(None, captured.get("PATH", path).split(":"))))
     return captured
 

@@ -125,7 +125,7 @@ def test_a_run_that_cannot_be_recorded_is_not_green(project, limit):
 
 
 def test_a_flood_of_output_is_cut_with_a_mark_and_keeps_its_end(project):
-    project.case("a", run="head -c 1G /dev/zero | tr '\\0' x; echo; echo LA''ST; exit 1")
+    project.case("a", run="head -c 1G < <(yes a line of output); echo; echo LA''ST; exit 1")
     run = project.start(log_limit_mb=1)
     _, status, usage = os.wait4(run.process.pid, 0)
     assert os.waitstatus_to_exitcode(status) == 1

@@ -59,6 +59,12 @@ def test_a_login_profile_that_picks_a_card_is_refused(project):
     assert run.code == 2 and "login profile" in run.stderr
 
 
+def test_a_stage_does_not_read_bashrc_when_the_run_was_started_over_ssh(project):
+    (project.host / "home" / ".bashrc").write_text("export FROM_BASHRC=yes\n")
+    project.case("a", run='[ -z "${FROM_BASHRC-}" ]')
+    project.run(env={"SSH_CLIENT": "127.0.0.1 50000 22"}).assert_all_agree(0)
+
+
 def test_values_of_variables_reach_no_file_of_the_run(project):
     project.case("a", run="false", env={"OWN": "hunter2-own"})
     project.case("b", env={"COPY": "${TOKEN}"})

@@ -1,0 +1,102 @@
+"""The gate against CTest, pytest-xdist and xargs.
+
+    python -m benchmarks.gate [--quick] [mixed] [empty] [large]
+
+All run as commands, start-up and reports included. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import shutil
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from benchmarks.contenders import Contenders
+from benchmarks.measure import Target, at_most, judge, typical
+from benchmarks.workloads import MIXED_CASES, bound, empty_timings, mixed_timings
+
+ROUNDS = 5
+
+
+def medians(title: str, rounds: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    print(f"\n{title}: the median, then each round")
+    columns = {name: [each[name] for each in rounds] for name in rounds[0]}
+    for name, values in columns.items():
+        each = " ".join(f"{value:.2f}" for value in values)
+        print(f"  {name:<48}{statistics.median(values):7.2f}  ({each})", flush=True)
+    return {name: statistics.median(values) for name, values in columns.items()}
+
+
+def mixed(work: Path, quick: bool) -> Iterator[Target]:
+    rounds = []
+    for seed in range(1 if quick else ROUNDS):
+        timings = mixed_timings(seed, 8 if quick else MIXED_CASES)
+        suite, best = Contenders(work / f"mixed{seed}", timings), bound(timings)
+        seconds = {
+            "presmoke, first run": suite.presmoke().seconds,
+            "CTest, first run": suite.ctest().seconds,
+            "presmoke, with timings": suite.presmoke().seconds,
+            "CTest, with timings": suite.ctest().seconds,
+            "pytest-xdist": suite.xdist().seconds,
+        }
+        hanging = suite.presmoke_afresh(TIMEOUT="2", HANG_CARD="3").seconds
+        ratios = {name: value / best for name, value in seconds.items()}
+        rounds.append({**ratios, "hang, times healthy": hanging / seconds["presmoke, first run"]})
+    found = medians("Mixed, times the bound", rounds)
+    ours, theirs = found["presmoke, first run"], found["CTest, first run"]
+    yield at_most("mixed, first run, times CTest", ours / theirs, 1.05)
+    yield at_most("mixed, with timings, times the bound", found["presmoke, with timings"], 1.10)
+    yield at_most(
+        "mixed, one card hangs, times the healthy run", found["hang, times healthy"], 1.25
+    )
+
+
+def empty(work: Path, quick: bool) -> Iterator[Target]:
+    suite = Contenders(work / "empty", empty_timings(10 if quick else 300))
+    rounds = [
+        {
+            "xargs": suite.xargs().seconds,
+            "presmoke": suite.presmoke().seconds,
+            "CTest": suite.ctest().seconds,
+            "pytest-xdist": suite.xdist().seconds,
+        }
+        for _ in range(1 if quick else ROUNDS)
+    ]
+    found = medians("Empty, in seconds", rounds)
+    floor = found.pop("xargs")
+    print("  times xargs:", ", ".join(f"{name} {s / floor:.2f}" for name, s in found.items()))
+    yield at_most("empty, times CTest", found["presmoke"] / found["CTest"], 1)
+
+
+def large(work: Path, quick: bool) -> Iterator[Target]:
+    costs = {}
+    print("\nEmpty, by size")
+    for size in (5, 50) if quick else (500, 5000):
+        suite = Contenders(work / f"large{size}", empty_timings(size))
+        costs[size] = cost = typical(suite.presmoke() for _ in range(1 if quick else 3))
+        print(f"  {size:5} cases {cost.seconds:7.2f} s {cost.megabytes:5.0f} MB", flush=True)
+    small, big = costs.values()
+    yield at_most("time per case, at ten times the cases", big.seconds / 10 / small.seconds, 1.2)
+    yield at_most("MB, at ten times the cases", big.megabytes, 150)
+
+
+def main() -> int:
+    parts = {part.__name__: part for part in (mixed, empty, large)}
+    parser = argparse.ArgumentParser(description="Compare the gate with its peers.")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it works")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - parts.keys():
+        parser.error(f"no such part: {', '.join(unknown)}")
+    if shutil.which("ctest") is None:
+        parser.error("ctest is not on PATH; it comes with CMake")
+    with tempfile.TemporaryDirectory(prefix="presmoke-gate-") as work:
+        chosen = (parts[name] for name in args.parts or parts)
+        targets = [target for part in chosen for target in part(Path(work), args.quick)]
+    return 0 if judge(targets, quick=args.quick) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

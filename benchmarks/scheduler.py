@@ -1,0 +1,54 @@
+"""What one decision of the real scheduler costs, as suites and fleets grow.
+
+    python -m benchmarks.scheduler [--quick]
+
+Exits with 1 if the cost grows with the number of cases.
+"""
+
+import argparse
+import sys
+
+from benchmarks.measure import at_most, judge
+from benchmarks.simulator import Effect, Simulation, make_case, make_host
+from benchmarks.workloads import CARDS, mixed_timings
+from presmoke.model.case import Stage
+from presmoke.model.messages import RunStage
+
+MAX_GROWTH = 1.3
+
+
+def decision_cost(hosts: int, cases: int) -> float:
+    """In seconds of CPU time. The stages are those of a `run.sh` case."""
+
+    def behave(order: RunStage) -> Effect:
+        timing = timings[order.key.id]
+        return Effect({Stage.BUILD: timing.build, Stage.RUN: timing.run}.get(order.stage, 0.01))
+
+    timings = mixed_timings(0, cases)
+    suite = [make_case(name, Stage) for name in timings]
+    fleet = [make_host(f"host{number}", CARDS) for number in range(hosts)]
+    done = Simulation(suite, fleet, behave).run()
+    cost = done.thinking_s / done.decisions
+    print(
+        f"{hosts * CARDS:6}{cases:8}{done.decisions:11}{cost * 1e6:14.0f}"
+        f"{cases / done.thinking_s:18.0f}",
+        flush=True,
+    )
+    return cost
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Measure the scheduler in the simulator.")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it works")
+    quick = parser.parse_args().quick
+    cases = 200 if quick else 50_000
+    print(f"{'cards':>6}{'cases':>8}{'decisions':>11}{'µs for each':>14}{'cases per second':>18}")
+    few, _, many = (decision_cost(8, size) for size in (cases // 100, cases // 10, cases))
+    for hosts in (1, 32, 128):
+        decision_cost(hosts, cases // 10)
+    growth = at_most("cost of a decision, at 100 times the cases", many / few, MAX_GROWTH)
+    return 0 if judge([growth], quick=quick) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
