@@ -56,7 +56,7 @@ def modes_of(definition: Definition) -> tuple[str, ...]:
 
 
 def _lowered(names: Sequence[str] | None) -> tuple[str, ...]:
-    return tuple(name.strip().lower() for name in names or ())
+    return tuple(name.strip().lower() for name in names) if names else ()
 
 
 def make_case(definition: Definition, mode: str, stem: str, settings: Settings) -> Case:
@@ -97,14 +97,16 @@ def _commands(definition: Definition, mode: str, settings: Settings) -> dict[Sta
     timeouts[Stage.CLEANUP] = build_timeout
 
     runner = f"{definition.directory}/{RUNNER}"
+    quoted = shlex.quote(runner)
     commands = {}
     for stage, timeout in timeouts.items():
         if script := keys.get(stage.value):
             argv = ("bash", "-e", "-o", "pipefail", "-c", script)
             commands[stage] = Command(argv, script.strip(), definition.directory, timeout)
         elif definition.is_runner:
-            call = ("bash", runner, "clean" if stage is Stage.CLEANUP else stage.value)
-            commands[stage] = Command(call, shlex.join(call), definition.sample_dir, timeout)
+            word = "clean" if stage is Stage.CLEANUP else stage.value
+            call, text = ("bash", runner, word), f"bash {quoted} {word}"
+            commands[stage] = Command(call, text, definition.sample_dir, timeout)
     return commands
 
 

@@ -83,8 +83,8 @@ def _own_output(settings: Settings, changed: Sequence[Path], owners: Iterable[Pa
 
 
 def _is_output(directory: Path) -> bool:
-    """Of a run, or of `analyze`."""
-    signs = [(JOURNAL, "status.txt"), ("findings.json", "findings.html")]
+    """Of a run, of `analyze`, or of the first start of run_presmoke.py."""
+    signs = [(JOURNAL, "status.txt"), ("findings.json", "findings.html"), ("pyvenv.cfg",)]
     return any(all(os.path.isfile(directory / name) for name in names) for names in signs)
 
 

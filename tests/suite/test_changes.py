@@ -1,0 +1,110 @@
+import os
+
+import pytest
+
+from tests.settings.helpers import cases_of, ids_of, refusal
+
+EVERYTHING = ["add", "add_v2", "lib", "sample", "user", "watcher", "加法"]
+
+
+@pytest.fixture
+def repo(project):
+    for case_id in ("add", "add_v2", "lib", "加法"):
+        project.case(case_id)
+    project.case("user", needs=["lib"])
+    project.case("watcher", inputs=["include/**", "../common/*.py"])
+    project.runner("sample")
+    for name in ("examples/sample/a.c", "cases/add/a.c", "include/a/b.h", "README.md"):
+        project.write(name, f"the text of {name}\n")
+    project.write(".gitignore", "*.o\n")
+    project.commit()
+    return project
+
+
+def changed(project, ref="HEAD", **options):
+    return ids_of(project, changed_since=ref, allow_empty=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("cases/add/a.c", ["add"]),
+        ('cases/加法/新 "文件"\n.c', ["加法"]),
+        (os.fsdecode(b"cases/add/\xff"), ["add"]),
+        ("examples/sample/a.c", ["sample"]),
+        ("include/a/b.h", ["watcher"]),
+        ("cases/common/tensors.py", ["watcher"]),
+        ("cases/lib/new.c", ["lib", "user"]),
+        ("cases/add/ignored.o", []),
+        ("README.md", EVERYTHING),
+    ],
+    ids=ascii,
+)
+def test_a_change_counts_before_and_after_it_is_committed(repo, name, expected):
+    repo.write(name, "changed")
+    assert changed(repo) == expected
+    repo.commit()
+    assert changed(repo, "HEAD~") == expected and changed(repo) == []
+
+
+def test_a_renamed_file_counts_for_both_cases(repo):
+    repo.git("mv", "cases/add/a.c", "cases/add_v2/a.c")
+    assert changed(repo) == ["add", "add_v2"]
+
+
+def test_ignored_changes_select_nothing_unless_a_case_owns_them(repo):
+    repo.write("presmoke.toml", 'ignore_changes = ["*.md", "./docs", "presmoke.toml"]')
+    for name in ("README.md", "docs/a/b.txt", "cases/add/README.md"):
+        repo.write(name, "changed")
+    assert changed(repo) == ["add"]
+
+
+def test_what_the_base_branch_did_since_the_fork_does_not_count(repo):
+    repo.git("branch", "topic")
+    repo.write("README.md", "changed on main")
+    repo.commit()
+    repo.git("checkout", "-q", "topic")
+    repo.write("cases/add/a.c", "changed")
+    repo.commit()
+    assert changed(repo, "main") == ["add"]
+
+
+def test_the_gate_runs_what_changed_and_its_own_output_is_no_change(repo):
+    repo.write(".git/info/exclude", "*.jsonl\n")
+    repo.write("cases/lib/new.c", "")
+    listing = repo.command("list", changed_since="main").stdout.splitlines()
+    assert listing == ["lib  # cases/lib/new.c changed", "user  # needs lib, which changed"]
+    for out in (None, repo.root / "ci/out"):
+        run = repo.run(changed_since="main", out=out, history="ci/history.db", log_dir="logs")
+        assert run.code == 0
+    assert run.statuses == {"lib": "PASS", "user": "PASS"}
+    repo.write(".venv/pyvenv.cfg", "")
+    own = {"history": repo.root / "ci/history.db", "log_dir": repo.root / "logs"}
+    assert changed(repo, **own) == ["lib", "user"]
+
+
+def test_an_output_directory_does_not_hide_the_cases_in_it(repo):
+    repo.write("cases/add/a.c", "changed")
+    assert changed(repo, log_dir=repo.root / "cases") == ["add"]
+
+
+def test_a_project_may_be_a_linked_part_of_a_repository(make_project):
+    outer, inner = make_project("outer"), make_project("outer/smoke")
+    inner.cases(2)
+    outer.commit()
+    inner.write("cases/case01/new.c", "")
+    (inner.host / "link").symlink_to(inner.root)
+    inner.root = inner.host / "link"
+    assert changed(inner) == ["case01"]
+    outer.write("src/lib.c", "")
+    why = cases_of(inner, changed_since="HEAD")["case00"].why
+    assert why == "../src/lib.c changed, which belongs to no case"
+
+
+def test_without_an_answer_from_git_the_run_is_refused(repo, make_project):
+    assert "a shallow clone must fetch it" in refusal(repo, changed_since="origin/none")
+    assert "not a revision" in refusal(repo, changed_since="--all")
+    assert "no case is left after --changed-since HEAD" in refusal(repo, changed_since="HEAD")
+    plain = make_project("plain")
+    plain.case("add")
+    assert "not a git repository" in refusal(plain, changed_since="HEAD")
