@@ -1,13 +1,11 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from presmoke.record.fold import load_run
-from presmoke.report.prometheus import metrics_text
 from tests.support.project import on_card
 
 
 def samples_of(run):
-    families = list(text_string_to_metric_families(metrics_text(load_run(run.directory))))
+    families = list(text_string_to_metric_families(run.read("metrics.prom")))
     assert all(family.type == "gauge" and family.documentation for family in families)
     samples = [sample for family in families for sample in family.samples]
     assert len({(s.name, *sorted(s.labels.items())) for s in samples}) == len(samples)

@@ -45,8 +45,8 @@ def test_a_profile_is_listed_and_analysed_and_the_run_can_be_analysed_again(proj
     assert run["train"].profiles == [attempt.profile] and run["plain"].profiles == []
     assert len(list((run.directory / attempt.profile).iterdir())) == len(list(job.iterdir()))
     assert [(finding.kind, finding.ranks) for finding in attempt.findings] == [("slow_rank", [5])]
-    assert "Rank 5 is slow" in run.read("FINAL_REPORT.md")
-    assert "Rank 5 is slow" in run.read(f"{attempt.analysis}/findings.html")
+    for name in ("FINAL_REPORT.md", "report.html", f"{attempt.analysis}/findings.html"):
+        assert "Rank 5 is slow" in run.read(name)
     assert run.report.warnings == []
 
     moved = shutil.move(run.directory, run.directory.with_name("moved"))
