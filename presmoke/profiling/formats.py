@@ -21,6 +21,7 @@ T = TypeVar("T")
 # Column definitions in SQL, and rows.
 Table = tuple[str, Sequence[Sequence[object]]]
 
+DATABASE_FORMAT = 1
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _CSV_HEADER_WITHIN_LINES = 10
 
@@ -158,6 +159,7 @@ def write_database(path: Path, tables: Mapping[str, Table]) -> None:
     path.parent.mkdir(exist_ok=True)
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+        connection.execute(f"PRAGMA user_version = {DATABASE_FORMAT}")
         for name, (columns, rows) in tables.items():
             if rows:
                 connection.execute(f"CREATE TABLE {name} ({columns})")

@@ -65,17 +65,17 @@ def _story(attempts: Sequence[Attempt], record: RunRecord) -> str:
             attempts, key=lambda attempt: (attempt.host, attempt.cards, _verb(attempt))
         )
     parts = []
-    for phrase, run in groupby(_phrase(attempt, record) for attempt in attempts):
+    for (verb, where), run in groupby((_verb(a), _place(a, record)) for a in attempts):
         times = len(list(run))
-        parts.append(phrase if times == 1 else f"{phrase} {times} times")
+        parts.append(verb + {1: "", 2: " twice"}.get(times, f" {times} times") + where)
     return (", " if record.start.options.repeat > 1 else ", then ").join(parts)
 
 
-def _phrase(attempt: Attempt, record: RunRecord) -> str:
+def _place(attempt: Attempt, record: RunRecord) -> str:
     where = f" on {name_cards(attempt.cards)}" if attempt.cards else ""
     if len(record.hosts) > 1:
         where += f" {'of' if where else 'on'} {attempt.host}"
-    return _verb(attempt) + where
+    return where
 
 
 def _verb(attempt: Attempt) -> str:

@@ -38,7 +38,8 @@ def read_timings(path: Path, arch: str, virtual: bool) -> dict[CaseKey, Timing]:
     for file in files:
         text = read_text(file, limit=MAX_REPORT_BYTES).strip()
         try:
-            rows = list(_from_json(json.loads(text)) if text[:1] in "{[" else _from_table(text))
+            is_json = text.startswith(("{", "["))
+            rows = list(_from_json(json.loads(text)) if is_json else _from_table(text))
         except (ValueError, TypeError, AttributeError, RecursionError, csv.Error) as error:
             raise PresmokeError(f"{file}: not a report with timings: {error}") from None
         except KeyError as error:
@@ -54,7 +55,7 @@ def _from_json(report: dict[str, Any]) -> Iterator[_Row]:
         attempts = result.get("attempts") or [result]
         steps = [step for attempt in attempts for step in attempt.get("steps") or ()]
         yield _Row(
-            CaseKey(str(result["example"]), str(result.get("mode", "npu"))),
+            CaseKey(str(result["example"]), str(result.get("mode", "npu")).lower()),
             result.get("arch", ""),
             report.get("virtual"),
             [(step["kind"], float(step["duration_s"])) for step in steps if step.get("rc", 0) == 0],
@@ -71,7 +72,7 @@ def _from_table(text: str) -> Iterator[_Row]:
         row = dict(zip(map(str.lower, header), cells + [""] * len(header), strict=False))
         steps = _STEP.findall(row["steps"])
         yield _Row(
-            CaseKey(row["example"], row.get("mode") or "npu"),
+            CaseKey(row["example"], row.get("mode", "").lower() or "npu"),
             row.get("arch", ""),
             {"1": True, "0": False}.get(row.get("virtual", "")),
             [(kind, float(seconds)) for kind, seconds, notes in steps if "rc=" not in notes],

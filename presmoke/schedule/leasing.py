@@ -30,7 +30,8 @@ class Leasing:
 
     def update(self, site: Site, demands: Mapping[Unit, Demand]) -> None:
         """`demands` are the further attempts wanted here, which go before all first attempts."""
-        if not (demands or site.requests or site.singles or site.gangs):
+        can_start_one = site.singles and any(site.free_slots.values())
+        if not (demands or site.requests or site.gangs or can_start_one):
             return
         first = Demand(Purpose.FIRST, site.name, self._roster.open_cards(site.name))
         unclaimed = dict(site.free_slots)
