@@ -24,5 +24,8 @@ def execute(args: argparse.Namespace) -> int:
         before, after = (load_run(local_run(given, Path(downloads))) for given in args.runs)
         comparison = compare(before, after, args.runs, headlines_of(after))
     output = Output(sys.stdout)
-    output.print_json(comparison) if args.json else output.print(describe_comparison(comparison))
+    if args.json:
+        output.print_json(comparison)
+    else:
+        output.print(describe_comparison(comparison))
     return int(args.exit_code and bool(comparison.new_failures))

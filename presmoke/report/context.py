@@ -15,7 +15,7 @@ HEAD_LINES, TAIL_LINES = 3, 12
 
 
 def template_values(record: RunRecord) -> dict[str, object]:
-    cost = facts.cost(record)
+    cost, costs = facts.cost(record), _costs(record)
     return {
         "run": record,
         "headline": facts.headline(record),
@@ -25,10 +25,8 @@ def template_values(record: RunRecord) -> dict[str, object]:
         "faults": facts.FAULTS,
         "cards": [(card, residue_on(card, record)) for card in record.cards.values()],
         "analyses": facts.analyses(record),
-        "costs": _costs(record),
-        "dearest": [(f"Case {r.case.label}", facts.spent(s, cost)) for r, s in cost.dearest]
-        if _costs(record)
-        else [],
+        "costs": costs,
+        "dearest": [(r.case.label, facts.spent(s, cost)) for r, s in cost.dearest if costs],
         "place": partial(facts.place, record),
         "reproduce": partial(facts.reproduce, record),
         "explain_codes": partial(explain_codes, record=record),

@@ -17,8 +17,9 @@ def step_output(record: RunRecord, attempt: Attempt, step: Step, head: int, tail
     span = step.end.output if step.end else None
     if span and span[0] == span[1]:
         return ""
-    # An attempt's logs move to its directory a moment after it has finished.
-    for files in (attempt.files, AttemptFiles.while_running(attempt.files.name, attempt.number)):
+    # An attempt's logs move to its directory after it has finished, perhaps between two looks.
+    unfiled = AttemptFiles.while_running(attempt.files.name, attempt.number)
+    for files in (attempt.files, unfiled, attempt.files):
         path = f"{record.directory}/{files.stage_log(step.stage)}"
         if text := excerpt(path, head, tail, span):
             return text

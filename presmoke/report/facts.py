@@ -100,7 +100,8 @@ def headline(record: RunRecord) -> str:
     elif record.nothing_ran:
         said = ["Nothing ran."]
     else:
-        said = [f"{counts['PASS']} of {total} passed."]
+        skipped = f", {counts['SKIP']} skipped" if counts["SKIP"] else ""
+        said = [f"{count(counts['PASS'], 'case')} passed{skipped}."]
     for card in quarantined(record):
         name = place(record, card.host, [card.card.id])
         said.append(f"{name[0].upper()}{name[1:]} went into quarantine.")

@@ -125,14 +125,20 @@ class _Data:
 
     def _host(self, name: str) -> _Json:
         samples = [sample for sample in self._record.samples if sample.host == name]
-        cpu = self._series("% CPU", ((s.time, s.cpu_percent) for s in samples), top=100)
-        load = self._series("load", ((s.time, s.load) for s in samples))
-        return {"name": name, "samples": [cpu, load]}
+        cpu = self._series("%", ((s.time, s.cpu_percent) for s in samples), top=100)
+        cpus = self._record.start.environment.cpus or 0
+        load = self._series("", ((s.time, s.load) for s in samples), top=cpus)
+        return {"name": name, "samples": {"CPU use": cpu, "load": load} if samples else {}}
 
     def _card(self, card: CardRecord) -> _Json:
         of_host = (sample for sample in self._record.samples if sample.host == card.host)
         own = [(s.time, each) for s in of_host for each in s.cards if each.id == card.card.id]
         capacity = card.card.memory_total_mb or 0
+        series = {
+            "AI core use": self._series("%", ((t, s.utilisation) for t, s in own), top=100),
+            "Memory": self._series(" MB", ((t, s.memory_used_mb) for t, s in own), top=capacity),
+            "Power": self._series(" W", ((t, s.power_w) for t, s in own)),
+        }
         return {
             "host": card.host,
             "id": card.card.id,
@@ -140,11 +146,7 @@ class _Data:
             "evidence": one_line(card.evidence),
             "quarantined": card.quarantined_at and self._since_start(card.quarantined_at),
             "busy": facts.card_use(self._record, [card]).utilization,
-            "samples": [
-                self._series("% AI core", ((t, s.utilisation) for t, s in own), top=100),
-                self._series("MB", ((t, s.memory_used_mb) for t, s in own), top=capacity),
-                self._series("W", ((t, s.power_w) for t, s in own)),
-            ],
+            "samples": {name: each for name, each in series.items() if each["points"]},
         }
 
     def _series(

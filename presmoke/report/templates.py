@@ -12,14 +12,12 @@ import jinja2
 from jinja2.bccache import Bucket
 from markupsafe import Markup
 
-from presmoke import __version__
 from presmoke.bundle import bundled
 from presmoke.errors import PresmokeError, did_you_mean
 from presmoke.files import read_text
 from presmoke.report import text
 
 MAX_TEMPLATE_BYTES = 2**22
-_SUFFIXES = (".j2", ".css", ".js", ".svg")
 
 
 class Templates:
@@ -32,9 +30,12 @@ class Templates:
         self._bundled = _environment(own, _CompiledTemplates())
         self._custom = self._bundled
         if custom_dir is not None:
-            theirs = _read_custom(custom_dir, own.list_templates(), warn)
+            # The page of a profile is rendered by the analysis, which takes no templates.
+            known = [name for name in own.list_templates() if not name.startswith("profile/")]
+            theirs = _read_custom(custom_dir, known, warn)
             loaders = [jinja2.DictLoader(theirs), jinja2.PrefixLoader({"bundled": own}), own]
-            self._custom = _environment(jinja2.ChoiceLoader(loaders))
+            their_assets = jinja2.FileSystemLoader(custom_dir)
+            self._custom = _environment(jinja2.ChoiceLoader([*loaders, their_assets]))
             for name in (name for name in theirs if name.endswith(".j2")):
                 try:
                     self._custom.get_template(name)
@@ -56,9 +57,7 @@ def _read_custom(directory: Path, known: list[str], warn: Callable[[str], None])
     if not directory.is_dir():
         raise PresmokeError(f"--template-dir: {directory} is not a directory")
     found = {str(path.relative_to(directory)): path for path in directory.rglob("*")}
-    files = {
-        name: path for name, path in found.items() if name in known or path.suffix in _SUFFIXES
-    }
+    files = {name: path for name, path in found.items() if name in known or path.suffix == ".j2"}
     if not files.keys() & set(known):
         hints = (did_you_mean(path.name, known) for path in directory.iterdir())
         warn(f"{directory} replaces no bundled template{next(filter(None, hints), '')}")
@@ -86,8 +85,13 @@ class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
     """Compiling takes longer than rendering, so the result is kept where Python keeps ours."""
 
     def __init__(self) -> None:
-        pattern = f"template-%s.{__version__}.{sys.implementation.cache_tag}"
+        pattern = f"template-%s.{sys.implementation.cache_tag}"
         super().__init__(os.path.dirname(cache_from_source(__file__)), pattern)
+
+    def get_source_checksum(self, source: str) -> str:
+        """The compiled code also depends on Jinja, and on the options in this file."""
+        made_with = (os.path.getmtime(path) for path in (__file__, jinja2.__file__))
+        return super().get_source_checksum(f"{list(made_with)}{source}")
 
     def load_bytecode(self, bucket: Bucket) -> None:
         with suppress(Exception):  # A damaged file fails in any of pickle's ways.

@@ -14,7 +14,7 @@ _MARKDOWN = re.compile(
     # An underscore inside a word and a bracket without a link target mean nothing.
     r"|(?<![^\W_])(?<!_)_+|_+(?![^\W_])(?!_)|(?<=\])[(:]"
     # These begin a heading, a rule or a list.
-    r"|^[#+=-]"
+    r"|(?:^|(?<=^ ))[#+=-]"
 )
 
 
@@ -37,7 +37,8 @@ def shorten(text: str, limit: int) -> str:
 
 @lru_cache(maxsize=64)
 def markdown(text: str) -> str:
-    escaped = _MARKDOWN.sub(lambda m: "".join(f"\\{c}" for c in m[0]), one_line(text).strip())
+    line = re.sub(r"^\s+", " ", one_line(text))  # Four spaces would begin a code block.
+    escaped = _MARKDOWN.sub(lambda match: "".join(f"\\{c}" for c in match[0]), line)
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

@@ -1,5 +1,5 @@
-// The scripts of this directory are joined into one module. Text from cases only ever becomes
-// text nodes and attribute values, never markup.
+// report.html.j2 joins this and the scripts after it into one module.
+// Text from cases only ever becomes text nodes and attribute values, never markup.
 const byId = (id) => document.getElementById(id);
 const run = JSON.parse(byId("data").textContent);
 

@@ -40,16 +40,7 @@ function copyCommand(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-function setUpTheme() {
-  const classes = document.documentElement.classList;
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  system.onchange = () => classes.toggle("dark", system.matches);
-  system.onchange();
-  byId("theme").onclick = () => classes.toggle("dark");
-}
-
-document.documentElement.classList.add("scripted");
-setUpTheme();
+byId("theme").onclick = () => document.documentElement.classList.toggle("dark");
 setUpTable();
 setUpTimeline();
 addEventListener("hashchange", followLink);

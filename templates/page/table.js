@@ -1,12 +1,12 @@
 // The table of cases. It draws a page of rows at a time, which keeps a large run quick.
-const PAGE_ROWS = 50;
+const PAGE_ROWS = 100;
 const URGENCY = { FAIL: 0, FLAKY: 1, SKIP: 2, PASS: 3 };
 const FILTERS = { "": "All", FAIL: "Failed", FLAKY: "Flaky", SKIP: "Skipped", PASS: "Passed" };
 const timeOf = (entry, seconds) => (entry.attempts.length ? duration(seconds) : "");
 const COLUMNS = [
   { title: "Status", key: (e) => URGENCY[e.shown], cell: (e) => chip(e.shown) },
   { title: "Case", key: (e) => e.label, cell: (e) => element("a", { href: linkTo(e) }, e.label) },
-  { title: "Why", key: whyOf, cell: whyOf },
+  { title: "Why", key: whyOf, cell: (e) => element("span", { title: whyOf(e) }, whyOf(e)) },
   { title: "Cards", key: (e) => e.cards.join(), cell: cardsOf },
   { title: "Time", key: (e) => e.seconds, cell: (e) => timeOf(e, e.seconds), isNumber: true },
   { title: "CPU time", key: (e) => e.cpu, cell: (e) => timeOf(e, e.cpu), isNumber: true },
@@ -65,6 +65,7 @@ function changeView(changes) {
   Object.assign(view, changes);
   rowLimit = PAGE_ROWS;
   drawTable();
+  byId("listing").scrollTop = 0;
 }
 
 function listOnly(changes) {

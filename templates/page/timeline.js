@@ -41,31 +41,26 @@ function track(spans, width) {
   return node;
 }
 
-// Each line is { points: [[time, value]], top, style, unit }.
-function chart(lines) {
+function chart({ points, top, unit }, style) {
   const svgElement = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
   const svg = svgElement("svg");
-  svg.setAttribute("viewBox", `0 -0.05 ${run.seconds} 1.1`);
+  svg.setAttribute("viewBox", `0 -0.05 ${run.seconds} 1.05`);
   svg.setAttribute("preserveAspectRatio", "none");
-  for (const { points, top, style } of lines) {
-    const line = svg.appendChild(svgElement("polyline"));
-    line.setAttribute("class", style);
-    line.setAttribute("points", points.map(([time, value]) => `${time},${1 - value / (top || 1)}`).join(" "));
-  }
+  const outline = [[points[0][0], 0], ...points, [points.at(-1)[0], 0]];
+  const corners = outline.map(([time, value]) => `${time},${1 - value / (top || 1)}`);
+  svg.appendChild(svgElement("polyline")).setAttribute("points", corners.join(" "));
   const onmousemove = ({ currentTarget, offsetX }) => {
     const time = (run.seconds * offsetX) / currentTarget.clientWidth;
-    const nearest = (points) => points.reduce((a, b) => (Math.abs(b[0] - time) < Math.abs(a[0] - time) ? b : a));
-    const values = lines.map(({ points, unit }) => `${nearest(points)[1]} ${unit}`);
-    currentTarget.title = `${duration(Math.max(0, time))}: ${values.join(", ")}`;
+    const [at, value] = points.reduce((a, b) => (Math.abs(b[0] - time) < Math.abs(a[0] - time) ? b : a));
+    currentTarget.title = `${value}${unit} at ${duration(at)}`;
   };
-  return element("div", { class: "chart", onmousemove }, svg);
+  return element("div", { class: `chart ${style}`, onmousemove }, svg);
 }
 
-function sampleLane(series) {
-  const lines = series.map((line, index) => ({ ...line, style: "abc"[index] })).filter((line) => line.points.length);
-  if (!lines.length) return null;
-  byId("sample-legend").hidden = false;
-  return lane("", "samples", chart(lines));
+function sampleLane(series, name = "") {
+  if (!series) return null;
+  const peak = most(series.points, ([, value]) => value);
+  return lane(name, `peak ${peak}${series.unit}`, chart(series, "samples"));
 }
 
 function cardLanes(card, width) {
@@ -76,7 +71,7 @@ function cardLanes(card, width) {
     mark.style.left = percent(card.quarantined);
   }
   const figure = card.state === "ok" ? `${Math.round(100 * card.busy)}% busy` : card.state;
-  return [lane(cardName(card.host, card.id), figure, node), sampleLane(card.samples)];
+  return [lane(cardName(card.host, card.id), figure, node), sampleLane(card.samples[byId("metric").value])];
 }
 
 function hostLanes(host) {
@@ -85,10 +80,11 @@ function hostLanes(host) {
   for (const { step } of spansByPlace.get(`host ${host.name}`) ?? []) {
     for (let at = index(step.start); at < index(step.start + step.seconds); at++) counts[at]++;
   }
-  const points = [[0, 0], ...counts.map((number, at) => [(run.seconds * at) / CHART_POINTS, number])];
+  const points = counts.map((number, at) => [(run.seconds * at) / CHART_POINTS, number]);
   const top = Math.max(...counts);
-  const busy = chart([{ points, top, style: "area", unit: "stages off the cards" }]);
-  return [lane(run.hosts.length > 1 ? host.name : "no card", `up to ${top}`, busy), sampleLane(host.samples)];
+  const busy = chart({ points, top, unit: " stages off the cards" }, "stages");
+  const samples = Object.entries(host.samples).map(([name, series]) => sampleLane(series, name));
+  return [lane(run.hosts.length > 1 ? host.name : "host", `peak ${top}`, busy), samples];
 }
 
 function axis(width) {
@@ -135,6 +131,10 @@ function setUpTimeline() {
       }
     }
   }
+  const metrics = new Set(run.cards.flatMap((card) => Object.keys(card.samples)));
+  for (const name of metrics) byId("metric").append(element("option", {}, name));
+  byId("metric").hidden = !metrics.size;
+  byId("metric").onchange = drawTimeline;
   byId("timeline").hidden = !spansByPlace.size;
   byId("zoom-in").onclick = () => zoomBy(2);
   byId("zoom-out").onclick = () => zoomBy(0.5);

@@ -80,9 +80,9 @@ class Console:
             self._panel.close()
             self._panel = None
 
-    def summarise(self, record: RunRecord, templates: Templates | None = None) -> None:
+    def summarise(self, record: RunRecord, templates: Templates) -> None:
         if os.environ.get("GITHUB_ACTIONS") == "true":
-            self._tell_github(record, templates or Templates(None, self.warn))
+            self._tell_github(record, templates)
         self._print(summary(record))
 
     def last_line(self, passed: bool) -> None:
@@ -97,8 +97,10 @@ class Console:
     def warn(self, message: str) -> None:
         line: Line = [Span("warning: ", "yellow"), message]
         with self._lock:
-            is_under_the_panel = self._panel is not None and sys.stderr.isatty()
-            self._print([line]) if is_under_the_panel else self._stderr.print([line])
+            if self._panel and sys.stderr.isatty():
+                self._panel.print([line])  # The next redraw would wipe it off the screen.
+            else:
+                self._stderr.print([line])
 
     def _print(self, lines: Iterable[Line]) -> None:
         with self._lock:

@@ -1,0 +1,146 @@
+"""`compare` and `history`."""
+
+import json
+import random
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from presmoke.model.profile import OperatorTime, ProfileSummary
+from presmoke.record.fold import load_run
+from presmoke.record.history import History
+from tests.reports.journals import Story
+
+
+def compare(project, before, after):
+    done = project.command("compare", before.write(), after.write(), "--json")
+    assert done.code == 0, done
+    return json.loads(done.stdout)
+
+
+def ids(entries):
+    return [entry["example"] for entry in entries]
+
+
+def test_compare_names_what_broke_what_was_fixed_and_what_came_and_went(project):
+    for case_id, script in {"breaks": "true", "mends": "false", "stays": "false"}.items():
+        project.case(case_id, run=script)
+    project.cases(2)
+    before = project.run()
+    project.case("breaks", run="echo 'error: new'; false")
+    project.case("mends")
+    project.case("case00", skip="later")
+    project.case("fresh", run="false")
+    after = project.run(exclude="case01")
+
+    changes = json.loads(
+        project.command("compare", before.directory, after.directory, "--json").stdout
+    )
+    assert ids(changes["new_failures"]) == ["breaks", "fresh"]
+    kinds = ("fixed", "still_failing", "newly_skipped", "added", "removed")
+    assert [ids(changes[k]) for k in kinds] == [
+        ["mends"],
+        ["stays"],
+        ["case00"],
+        ["fresh"],
+        ["case01"],
+    ]
+    text = project.command("compare", before.directory, after.directory, "--exit-code")
+    assert text.code == 1 and "New failures (2)\n  breaks: error: new\n" in text.stdout
+    same = project.command("compare", after.directory, after.directory, "--exit-code")
+    assert same.code == 0 and "New failures" not in same.stdout
+
+
+@pytest.mark.parametrize(
+    ("noise", "slowdown", "slower"), [(0.03, 1.4, ["c7"]), (0.4, 1.4, []), (0.4, 6, ["c7"])]
+)
+def test_a_slowdown_must_stand_out_from_the_noise(project, tmp_path, noise, slowdown, slower):
+    before, after, dice = Story(tmp_path / "a"), Story(tmp_path / "b"), random.Random(1)
+    for number in range(40):
+        factor = slowdown if number == 7 else 1 + dice.uniform(-noise, noise)
+        before.case(f"c{number}", run=10)
+        after.case(f"c{number}", run=10 * factor)
+    assert ids(compare(project, before, after)["slower"]) == slower
+
+
+def test_a_slowdown_that_all_share_is_no_noise_but_a_blink_and_a_timeout_are_none(
+    project, tmp_path
+):
+    before, after = Story(tmp_path / "a"), Story(tmp_path / "b")
+    for number in range(10):
+        before.case(f"c{number}", build=10)
+        after.case(f"c{number}", build=20)
+    before.case("blink", run=0.01).case("hangs")
+    after.case("blink", run=0.2).case("hangs", run=120, rc=124)
+    slower = compare(project, before, after)["slower"]
+    assert [(each["stage"], each["ratio"]) for each in slower] == [("build", 2.0)] * 10
+
+
+def test_compare_shows_the_operators_that_became_slower_per_call(project, tmp_path):
+    def story(name, *operators):
+        analysis = ProfileSummary(operators=tuple(OperatorTime(*each) for each in operators))
+        return Story(tmp_path / name).case("train", analysis=analysis)
+
+    before = story("a", ("MatMul", 10, 4000), ("Add", 10, 1000), ("Cast", 1, 2))
+    after = story("b", ("MatMul", 10, 9000), ("Add", 40, 4000), ("Cast", 1, 8), ("New", 1, 900))
+    assert [each["operator"] for each in compare(project, before, after)["slower_operators"]] == [
+        "MatMul"
+    ]
+    text = project.command("compare", before.directory, after.directory).stdout
+    assert "train: MatMul 400.0 -> 900.0 us a call (2.2x)" in text
+
+
+def test_a_case_that_a_killed_run_never_ended_is_not_a_new_failure(project, tmp_path):
+    before, after = (
+        Story(tmp_path / "a").case("add").write(),
+        Story(tmp_path / "b").case("add").write(),
+    )
+    journal = after / "events.jsonl"
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-4]))
+    text = project.command("compare", before, after).stdout
+    assert "the second run ended early" in text and "No outcome changed" in text
+
+
+def test_history_ranks_flaky_cases_slow_cases_and_bad_cards(project, tmp_path, bad_card_run):
+    history = History(project.root / ".presmoke/history.db")
+    for number, commit in enumerate("aaab"):
+        story = Story(tmp_path / f"run{number}", commit=commit)
+        story.case("dice", rc=number % 2).case("regressed", rc=int(commit == "b"))
+        history.add(load_run(story.case("slow", build=30, run=10 + number).write()))
+    history.add(load_run(bad_card_run.directory))
+
+    trends = json.loads(project.command("history", "--json").stdout)
+    assert (trends["runs"], trends["failed_runs"]) == (5, 2)
+    dice, *victims = trends["flakiest"]
+    assert (dice["example"], dice["flips"], dice["failures"]) == ("dice", 2, 2)
+    assert victims and all(each["flaky"] == each["blamed_on_a_card"] == 1 for each in victims)
+    assert (trends["slowest"][0]["example"], trends["slowest"][0]["duration_s"]) == ("slow", 41.5)
+    (card,) = trends["cards"]
+    assert (card["id"], card["quarantined"], card["blamed"]) == (1, 1, len(victims))
+
+    text = project.command("history", limit=1).stdout
+    assert "41.5s" in text and "card 1 of" in text and "regressed" not in text
+    assert json.loads(project.command("history", "--json", runs=1).stdout)["runs"] == 1
+    assert "has no runs for dav-3510" in project.command("history", arch="dav-3510").stdout
+
+
+def test_history_explains_a_missing_or_damaged_database(project):
+    assert "has no runs yet" in project.command("history").stdout
+    assert not (project.root / ".presmoke").exists()
+    damaged = project.write("history.db", "not a database, but long enough to be taken for one")
+    done = project.command("history", history=damaged)
+    assert done.code == 2 and f"error: history {damaged}" in done.stderr
+
+
+def test_a_history_of_format_1_can_be_read_and_added_to(project, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as database:
+        database.executescript(
+            Path(__file__).with_name("fixtures").joinpath("history-1.sql").read_text()
+        )
+    History(tmp_path / "old.db").add(load_run(Story(tmp_path / "new").case("add", run=4).write()))
+    slowest = json.loads(project.command("history", "--json", history=tmp_path / "old.db").stdout)[
+        "slowest"
+    ]
+    assert [(each["example"], each["runs"], each["run_s"]) for each in slowest] == [("add", 2, 3.0)]

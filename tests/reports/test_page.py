@@ -1,0 +1,224 @@
+"""report.html in headless Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from presmoke.model.profile import Finding, ProfileSummary
+from tests.reports.helpers import HOSTILE_ID
+from tests.reports.journals import Story
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session: while Playwright is up, no other test can run an event loop."""
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a run's page. The test fails if a page logs anything, asks for anything, or alerts."""
+    contexts, surprises = [], []
+
+    def open_page(directory, fragment="", **options):
+        contexts.append(browser.new_context(**options))
+        page, url = contexts[-1].new_page(), (directory / "report.html").as_uri()
+        page.set_default_timeout(60_000)
+        page.on("console", lambda message: surprises.append(message.text))
+        page.on("pageerror", surprises.append)
+        page.on("dialog", lambda dialog: (surprises.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda request: request.url == url or surprises.append(request.url))
+        page.goto(url + fragment)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not surprises
+
+
+def listed(page):
+    return page.locator("#rows td:nth-child(2)")
+
+
+def test_the_verdict_comes_first_and_then_one_cause_for_one_broken_header(red_run, visit):
+    page = visit(red_run.directory)
+    expect(page.locator("h1")).to_have_text("FAIL 4 of 7 cases failed, from 2 causes.")
+    header, wrong_result = page.locator(".cause").all()
+    expect(header.locator("summary")).to_contain_text("TILE_SIZE")
+    expect(header.locator("summary")).to_contain_text("3 cases")
+    expect(header.locator("mark")).to_contain_text("tiling.h:1")
+    expect(header).to_be_in_viewport()
+    expect(wrong_result.locator("summary")).to_contain_text("ValueError: 17 of 4096 values differ")
+    expect(wrong_result.locator("summary")).to_contain_text("the case's fault")
+
+
+def test_the_verdict_and_the_failures_need_no_script(red_run, visit):
+    page = visit(red_run.directory, java_script_enabled=False)
+    text = page.inner_text("body")
+    assert "4 of 7 cases failed" in text and "TILE_SIZE" in text and "--exact-filter norm" in text
+    assert "Search" not in text and "Show more" not in text
+
+
+def test_cases_can_be_searched_filtered_and_sorted(red_run, visit):
+    page = visit(red_run.directory)
+    expect(listed(page)).to_have_count(7)
+    for words, found in [
+        ("ATTENTION fl", "attention/flash"),
+        ("nightly", "norm"),
+        ("乘", "算子/乘法"),
+    ]:
+        page.fill("#search", words)
+        expect(listed(page)).to_have_text([found])
+    page.fill("#search", "tile_size")
+    expect(listed(page)).to_have_count(3)
+    page.fill("#search", "no such thing")
+    expect(page.locator("#shown")).to_have_text("No case matches.")
+
+    page.click("header >> text=1 skipped")
+    expect(listed(page)).to_have_text(["old"])
+    page.click("#filters >> text=All")
+    page.get_by_role("button", name="Case", exact=True).click()
+    expect(listed(page).first).to_have_text("attention/flash")
+    page.get_by_role("button", name="Time").first.click()
+    expect(listed(page).last).to_have_text("old")
+
+
+def test_a_failure_opens_with_its_log_its_figures_and_a_link_of_its_own(red_run, visit):
+    page = visit(red_run.directory)
+    page.click("#rows >> text=norm")
+    dialog = page.locator("dialog")
+    expect(dialog.locator("details[open] pre")).to_contain_text("Traceback")
+    expect(dialog.locator(".command code")).to_have_text(red_run["norm"].reproduce)
+    expect(dialog.locator("tr", has_text="verify.py")).to_contain_text("MB")
+    log = dialog.get_by_text("The whole log").get_attribute("href")
+    assert "17 of 4096" in (red_run.directory / log).read_text()
+
+    linked = visit(red_run.directory, "#" + page.url.partition("#")[2])
+    expect(linked.locator("dialog h2")).to_have_text("FAIL norm")
+
+
+def test_the_command_is_copied(red_run, visit):
+    page = visit(red_run.directory)
+    page.locator(".cause .copy").last.click()
+    page.focus("#search")
+    page.keyboard.press("Control+V")
+    expect(page.locator("#search")).to_have_value(red_run["norm"].reproduce)
+
+
+def test_the_keyboard_alone_reaches_a_case_and_leaves_it(red_run, visit):
+    page = visit(red_run.directory)
+    page.keyboard.press("/")
+    page.keyboard.type("attention")
+    for key in ("ArrowDown", "j", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("dialog h2")).to_have_text("FAIL attention/paged")
+    page.keyboard.press("Escape")
+    expect(page.locator("dialog")).to_be_hidden()
+    page.keyboard.press("k")
+    expect(page.locator("#rows a").first).to_be_focused()
+
+
+def test_the_page_follows_the_system_theme_until_told_otherwise(red_run, visit):
+    light, dark = "rgb(246, 247, 249)", "rgb(17, 21, 27)"
+    expect(visit(red_run.directory).locator("body")).to_have_css("background-color", light)
+    page = visit(red_run.directory, color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", dark)
+    page.click("#theme")
+    expect(page.locator("body")).to_have_css("background-color", light)
+
+
+def test_a_phone_needs_no_scrolling_sideways(red_run, visit):
+    page = visit(red_run.directory, viewport={"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_bad_card_shows_in_the_headline_the_timeline_and_the_snapshots(bad_card_run, visit):
+    page = visit(bad_card_run.directory)
+    expect(page.locator("h1")).to_contain_text("PASS 8 cases passed. Card 1 went into quarantine.")
+    expect(page.locator("#forgiven")).to_contain_text(
+        "16000 MB more memory in use; new process 4821"
+    )
+    good, bad = (page.locator(".lane", has_text=f"card {card}") for card in (0, 1))
+    expect(bad.locator(".quarantine")).to_be_visible()
+    assert bad.locator(".bar.FAIL").count() == bad.locator(".bar").count() >= 2
+    assert good.locator(".bar.retry").count() >= 2 and not good.locator(".quarantine").count()
+
+    expect(page.locator("#lanes")).to_contain_text("peak 37%")
+    page.select_option("#metric", "Memory")
+    expect(page.locator("#lanes")).to_contain_text("peak 19000 MB")
+    expect(page.locator("#lanes")).to_contain_text("CPU use")
+    expect(page.locator("#cards details", has_text="before the run")).not_to_contain_text("19000")
+    expect(page.locator("#cards details", has_text="after the run")).to_contain_text("19000")
+
+    page.select_option("#card", "card 1")
+    expect(listed(page)).to_have_count(sum(r.flaky for r in bad_card_run.report.results))
+    bad.locator(".bar").first.dispatch_event("click")
+    expect(page.locator("dialog")).to_contain_text("runtime error 507010: heartbeat lost")
+    expect(page.locator("dialog")).to_contain_text("the card's fault")
+
+
+def test_the_timeline_is_to_scale_and_zooms(tmp_path, visit):
+    Story(tmp_path, cards=1).case("late", build=6, run=4).report()
+    page = visit(tmp_path)
+    track, bar = (page.locator(name).bounding_box() for name in (".track", ".bar"))
+    assert (bar["x"] - track["x"]) / track["width"] == pytest.approx(0.6, abs=0.01)
+    assert bar["width"] / track["width"] == pytest.approx(0.4, abs=0.01)
+    page.click("#zoom-in")
+    assert page.locator(".bar").bounding_box()["width"] >= 2 * bar["width"]
+
+
+def test_hostile_text_stays_text(hostile_run, visit):
+    page = visit(hostile_run.directory)
+    expect(page.locator(".cause pre")).to_contain_text("</script><script>alert(1)</script>")
+    expect(page.locator("#rows")).to_contain_text("<img src=x onerror=alert(1)>")
+    page.click(".cause p a")
+    expect(page.locator("dialog h2")).to_have_text(f"FAIL {HOSTILE_ID}")
+    expect(page.locator("dialog pre")).to_contain_text(r"red  \x1bc \x00 \uffff ]]>")
+    expect(page.locator("dialog")).to_contain_text("<b>tag</b>")
+    assert (page.locator("script").count(), page.locator("img").count()) == (3, 0)
+
+
+def test_findings_and_the_cost_are_shown(tmp_path, visit):
+    analysis = ProfileSummary(findings=(Finding("slow_rank", "The others wait for rank 3."),))
+    story = Story(tmp_path, price_per_hour=36, currency="CNY")
+    story.case("allreduce", run=100, analysis=analysis).report()
+    page = visit(tmp_path)
+    expect(page.get_by_text("The others wait for rank 3.")).to_be_visible()
+    expect(page.locator("#cost tr", has_text="Idle cards")).to_contain_text("0.50 CNY")
+
+
+def test_a_dry_run_has_a_page_that_says_nothing_ran(project, visit):
+    project.case("add")
+    page = visit(project.run(dry_run=True).directory)
+    expect(page.locator("h1")).to_have_text("PASS Nothing ran.")
+    expect(listed(page)).to_have_text(["add"])
+
+
+def test_five_thousand_cases_make_a_small_page_that_draws_few_rows(tmp_path, visit):
+    story = Story(tmp_path, cards=8)
+    for number in range(5000):
+        fails = number % 100 == 0
+        story.case(f"op/{number}", rc=int(fails), output="error: boom\n" * 9000 if fails else "")
+    story.report()
+    assert (tmp_path / "report.html").stat().st_size < 5_000_000
+    page = visit(tmp_path)
+    expect(page.locator("#shown")).to_have_text("100 of 5000 cases")
+    page.click("#more")
+    expect(page.locator("#shown")).to_have_text("400 of 5000 cases")
+    page.click("text=List all 50")
+    expect(page.locator("#shown")).to_have_text("50 of 50 cases with this cause")
+    page.click("#filters >> text=All")
+    page.fill("#search", "op/4999")
+    expect(listed(page)).to_have_text(["op/4999"])
+
+
+def test_a_run_without_cards_has_a_timeline_of_its_host(project, visit):
+    project.case("add", run="sleep 0.1")
+    page = visit(project.run(modes="cpu,sim", cards=None).directory, "#case=add&mode=sim")
+    expect(page.locator("dialog h2")).to_have_text("PASS add [sim]")
+    expect(page.locator(".lane", has_text="host").locator("polyline")).to_be_attached()
