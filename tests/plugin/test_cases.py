@@ -68,12 +68,11 @@ def test_collecting_runs_nothing_and_finds_the_project_from_elsewhere(suite, pro
 
 
 def test_a_selection_can_hold_thousands_of_long_ids(suite, project):
-    project.case(
-        "a" * 200, skip="only counted", matrix={"M": list(range(41)), "N": list(range(50))}
-    )
-    suite.run("--presmoke", "cases", "-q", "-k", "not 40").expect(0, skipped=40 * 49)
+    for letter in "abc":
+        project.case(letter * 200, skip="only counted", matrix={"N": list(range(701))})
+    suite.run("--presmoke", "cases", "-q", "-k", "not 700").expect(0, skipped=2100)
     (run,) = (project.root / "presmoke_reports").iterdir()
-    assert len(json.loads((run / "report.json").read_text())["results"]) == 40 * 49
+    assert len(json.loads((run / "report.json").read_text())["results"]) == 2100
 
 
 def test_a_retried_case_is_one_flaky_pass(suite, project):

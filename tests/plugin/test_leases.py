@@ -65,7 +65,7 @@ def test_without_n_one_worker_takes_a_card_of_npu_cards(suite, project, monkeypa
         @pytest.mark.parametrize("n", range(4))
         def test_it(device, worker_id, n):
             note("ran", worker_id, *CARDS)
-            assert n == 3
+            assert n == 0
     """)
     suite.run("--npu").expect(1, passed=1, failed=3)
     assert project.noted("ran") == ["gw0 5"] * 4

@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from presmoke.host.snapshots import SHORTEST_COOLING_S
+from tests.support.npu_smi import install_npu_smi
+
 
 def test_a_hang_with_the_gil_held_is_retried_on_another_card(suite):
     suite.write("""
@@ -33,6 +36,7 @@ def test_a_test_that_hangs_everywhere_fails_once_and_shows_where(suite, project)
     stuck = session["test_stuck"]
     assert stuck.properties["npu_attempts"] == "timed out on card 0, then timed out on card 1"
     assert "Timeout (>1s)" in stuck.text and "in hang_with_the_gil" in stuck.text
+    assert "pluggy" not in stuck.text
     assert "\nHERE\n" in session.output
 
 
@@ -54,7 +58,7 @@ def test_a_teardown_that_hangs_after_a_failure_is_timed_out_too(suite):
 def test_a_card_that_keeps_hanging_gets_no_more_tests_and_loses_none(suite, project):
     suite.write("""
         @pytest.mark.timeout(1, func_only=True)
-        @pytest.mark.parametrize("n", range(900))
+        @pytest.mark.parametrize("n", range(300))
         def test_kernel(pace, n):
             if CARDS == ["1"]:
                 note("hangs", n)
@@ -63,9 +67,9 @@ def test_a_card_that_keeps_hanging_gets_no_more_tests_and_loses_none(suite, proj
         @pytest.fixture
         def pace():
             if not os.path.exists(os.environ["PRESMOKE_CARD_LOCK_DIR"] + "/virtual-1.note"):
-                time.sleep(0.1)
+                time.sleep(0.3)
     """)
-    session = suite.npu("-n", "auto").expect(0, passed=900)
+    session = suite.npu("-n", "auto").expect(0, passed=300)
     assert "card 1 quarantined: test_it.py::test_kernel[" in session.output
     assert len(project.noted("hangs")) == 3  # Two that passed elsewhere, and one of them again.
     assert (
@@ -85,6 +89,15 @@ def test_a_card_that_ends_every_test_at_once_does_not_swallow_the_suite(suite, s
             wait_until(lambda: len(noted("bad")) >= 2)
     """)
     assert "card 1 quarantined" in suite.npu("-n", "2").expect(0, passed=12).output
+
+
+def test_a_single_worker_moves_off_a_card_that_skips_everything(suite):
+    suite.write("""
+        @pytest.mark.skipif(CARDS == ["0"], reason="no device")
+        @pytest.mark.parametrize("n", range(6))
+        def test_kernel(n): ...
+    """)
+    assert "card 0 quarantined" in suite.npu().expect(0, passed=6).output
 
 
 def test_ordinary_failures_stand_and_blame_no_card(suite):
@@ -137,6 +150,26 @@ def test_a_device_fault_is_retried_on_another_card(suite, fault):
     """)
     properties = suite.npu("-x").expect(0, passed=1)["test_it"].properties
     assert properties["npu_attempts"] == "hit a device fault on card 0, then passed on card 1"
+
+
+def test_a_spare_takes_the_retry_while_the_card_frees_its_memory(suite, project, monkeypatch):
+    install_npu_smi(project, [0, 1])
+    monkeypatch.setenv("RETRY_CARDS", "1")
+    suite.write("""
+        def test_dies():
+            if CARDS == ["0"]:
+                print("ret=507053", flush=True)
+                note("times", time.monotonic())
+                os._exit(1)
+
+        def test_next():
+            note("times", time.monotonic())
+    """)
+    session = suite.run("--npu", "--npu-cards=0").expect(0, passed=2)
+    assert session["test_dies"].properties["npu_cards"] == "1"
+    assert session["test_next"].properties["npu_cards"] == "0"
+    died, reused = map(float, project.noted("times"))
+    assert reused - died >= SHORTEST_COOLING_S
 
 
 def test_a_collective_is_retried_on_other_cards(suite):

@@ -76,7 +76,8 @@ class Attempt:
         elif self.reason == INTERRUPTED:
             sign = Sign.NONE
         elif self.status is Status.SKIP:
-            sign = Sign.NONE if cards_have_passed else Sign.SKIPPED
+            is_marked = any("skip" in report.keywords for report in self.reports)
+            sign = Sign.NONE if cards_have_passed or is_marked else Sign.SKIPPED
         else:
             sign = Sign.PASSED if self.status is Status.PASS else Sign.FAILED
         return Result(self.status, self.reason, sign, number, self.stuck)

@@ -20,6 +20,7 @@ class Dispatcher:
         self._workers = workers
         self._limit = limit
         self._count = count
+        self._left_behind: set[int] = set()
         self.demands: dict[int, Demand] = {}
         """The further attempts that are wanted and have not begun."""
 
@@ -37,12 +38,29 @@ class Dispatcher:
         """Other runs want cards too, and two runs that waited with cards in hand could deadlock."""
         is_waiting_for_cards = not self._in(State.STARTING, State.BUSY, State.LEAVING)
         for worker in self._in(State.IDLE):
-            may_be_needed = (
-                self._ledger.undecided or worker.group in self._ledger.backlog or self._unclaimed(1)
-            )
+            may_be_needed = self._ledger.undecided or self._has_tests_for(worker)
             is_useless = self._is_surplus(worker) or not may_be_needed
             if is_waiting_for_cards or (is_useless and not self._demands_for(worker)):
                 worker.dismiss()
+
+    def try_other_cards(self) -> bool:
+        """Move a worker off held cards that have passed nothing. Returns whether one leaves.
+
+        A worker is dear to start, so other holds are lifted instead, and a card is left only once.
+        """
+        taken = {card for worker in self._workers for card in worker.cards}
+        untried = set(self._roster.open_cards(HOST)) - taken - self._left_behind
+        if len(self._workers) < self._limit or len(untried) < self._count:
+            return False
+        for worker in self._in(State.IDLE):
+            standings = [self._roster[CardRef(HOST, card)] for card in worker.cards]
+            is_suspect = any(standing.held and not standing.has_passed for standing in standings)
+            is_first_time = self._left_behind.isdisjoint(worker.cards)
+            if is_suspect and is_first_time and self._has_tests_for(worker):
+                self._left_behind.update(worker.cards)
+                worker.dismiss()
+                return True
+        return False
 
     def wishes(self) -> Mapping[str, Sequence[int]]:
         """The cards that would do for a new worker, by what it is for, the most urgent first."""
@@ -76,6 +94,9 @@ class Dispatcher:
                 worker.group = group
                 return backlog.take(group), Purpose.FIRST
         return None
+
+    def _has_tests_for(self, worker: Worker) -> bool:
+        return worker.group in self._ledger.backlog or bool(self._unclaimed(1))
 
     def _demands_for(self, worker: Worker) -> list[int]:
         return [index for index, demand in self.demands.items() if _suits(worker, demand)]

@@ -49,6 +49,15 @@ class Remote:
         self._config.option.maxfail = 0  # Only the controller knows which failures stand.
         faulthandler.register(DUMP_SIGNAL, file=os.dup(2), chain=True)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        """Older releases of xdist lose the message of a usage error."""
+        try:
+            return (yield)
+        except pytest.UsageError as error:
+            self._xdist.sendevent("npu_refused", messages=list(map(str, error.args)))
+            raise
+
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         if (visible := os.environ.get(_VISIBLE_DEVICES)) != self._visible:

@@ -152,7 +152,8 @@ class Session:
         if not self._inbox.empty():
             return  # A lease was granted at once.
         is_quiet = all(worker.state is State.IDLE for worker in workers)
-        if is_quiet and not dispatcher.demands and self._blame.relent():
+        is_stuck = is_quiet and not dispatcher.demands
+        if is_stuck and (dispatcher.try_other_cards() or self._blame.relent()):
             self._step()
             return
         if not self._awaits_latecomers:

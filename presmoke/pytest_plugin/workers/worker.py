@@ -1,7 +1,6 @@
 """The controller's view of one worker: its state, its clock and its messages."""
 
 import asyncio
-import os
 import signal
 import sys
 import time
@@ -25,13 +24,12 @@ from presmoke.model.codes import RUNTIME_CODES
 from presmoke.model.outcome import INTERRUPTED, TIMEOUT, Status
 from presmoke.pytest_plugin.workers.attempt import CRASHED, Attempt, poisons
 from presmoke.pytest_plugin.workers.process import WorkerProcess
+from presmoke.pytest_plugin.workers.remains import Captures, last_words
 from presmoke.pytest_plugin.workers.remote import DUMP_SIGNAL
-from presmoke.report.text import printable
 
 RUNTIME_LOGS = "runtime_logs"
 LAST_CALL_S = 10.0
 """To tear down after a device error or a signal, and to exit."""
-OUTPUT_BYTES = 2**14
 
 
 class State(Enum):
@@ -69,7 +67,7 @@ class Worker:
         self._config: pytest.Config = manager.config
         self._node: Any = None
         self._last: Attempt | None = None
-        self._captures: dict[str, int] = {}
+        self._captures = Captures()
         self._timer: asyncio.TimerHandle | None = None
         self._timers_set = 0
         self._overdue_after: float | None = None
@@ -143,6 +141,8 @@ class Worker:
                 self._config.hook.pytest_testnodeready(node=self._node)
             case "collectreport":
                 self.collect_reports.append(data["rep"])
+            case "npu_refused":
+                raise pytest.UsageError(*data["messages"])
             case "npu_collected":
                 self._collected(data["tests"], data["captures"])
             case "npu_timer" if not self._is_doomed:
@@ -167,11 +167,7 @@ class Worker:
                 self._end_soon()
 
     def _collected(self, tests: list[tuple[str, str | None]], captures: dict[str, int]) -> None:
-        for name, number in captures.items():
-            with suppress(OSError):
-                self._captures[name] = os.open(
-                    f"/proc/{self._process.pid}/fd/{number}", os.O_RDONLY
-                )
+        self._captures.open(self._process.pid, captures)
         self.state = State.IDLE
         self._set_timer(None)
         ids = [nodeid for nodeid, _ in tests]
@@ -198,9 +194,8 @@ class Worker:
 
     def _finished(self, output: dict[str, Any]) -> None:
         self._has_finished = True
-        if output["exitstatus"] == pytest.ExitCode.USAGE_ERROR:
-            unsaid = ["a worker ended with a usage error; --collect-only may show it"]
-            raise pytest.UsageError(*output.get("usage_error", unsaid))
+        if messages := output.get("usage_error"):
+            raise pytest.UsageError(*messages)
         if self.state is not State.LEAVING and not self._was_interrupted:
             self._was_interrupted = True
             where = f" in {self.attempt.nodeid}" if self.attempt else ""
@@ -243,9 +238,9 @@ class Worker:
         self._has_ended = True
         self._set_timer(None)
         self._process.release_keeper(outcome)
-        sections = self._read_captures()
+        sections = self._captures.read()
         reason, headline = self._cause_of_death(outcome)
-        said = printable(outcome.captured[-OUTPUT_BYTES:].decode(errors="replace")).strip()
+        said = last_words(outcome.captured)
         message = "\n\n".join(filter(None, [headline, self._remote_error, said]))
         if self._node is not None and hasattr(self._node, "workerinfo"):
             error = None if self._has_finished else headline
@@ -277,15 +272,6 @@ class Worker:
         last_line = self._remote_error.strip().rpartition("\n")[2]
         how = outcome.problem or last_line or f"exit code {outcome.rc}"
         return CRASHED, f"{who} crashed: {how}"
-
-    def _read_captures(self) -> list[tuple[str, str]]:
-        sections = []
-        for name, descriptor in self._captures.items():
-            start = max(0, os.fstat(descriptor).st_size - OUTPUT_BYTES)
-            if data := os.pread(descriptor, OUTPUT_BYTES, start):
-                sections.append((f"Captured {name} call", printable(data.decode(errors="replace"))))
-            os.close(descriptor)
-        return sections
 
 
 class _Node(WorkerController):  # type: ignore[misc]
