@@ -43,6 +43,7 @@ class Contenders:
         self._environ = {
             "PATH": os.environ["PATH"],
             "HOME": str(root),
+            "SHELL": "/bin/bash",  # Or every bash would look up the user.
             "PRESMOKE_CARD_LOCK_DIR": str(root / "card-locks"),
             "ASCEND_OPP_PATH": str(root / "opp"),
         }

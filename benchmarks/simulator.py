@@ -108,6 +108,8 @@ class Simulation:
     urgency: Mapping[CaseKey, float] = field(default_factory=dict)
     latency: float = 0.0
     """Of each message between the scheduler and a host."""
+    lag: float = 0.0
+    """For how long replies gather before the scheduler gets them."""
 
     def __post_init__(self) -> None:
         self.now = 0.0
@@ -117,6 +119,7 @@ class Simulation:
         self.events: list[Event] = []
         self.desks = {host.name: Desk(host) for host in self.hosts}
         self._agenda: list[tuple[float, int, Callable[[], None]]] = []
+        self._inbox: list[Reply] = []
         self._sequence = itertools.count()
         self._running: set[RunStage] = set()
         self._aborted: set[str] = set()
@@ -130,9 +133,9 @@ class Simulation:
             return
         if isinstance(reply, HostLost):
             self.desks.pop(reply.host, None)
-        if isinstance(reply, Event):
-            self._note(reply)
-        self._decide(partial(self._scheduler.handle, reply))
+        if not self._inbox:
+            self.at(self.now + self.lag, self._read_inbox)
+        self._inbox.append(reply)
 
     def lend(self, host: str, card: int, seconds: float) -> None:
         """Another run takes the card, if it is free."""
@@ -174,6 +177,15 @@ class Simulation:
         joined = [HostJoined(host=host.name, pid=0, info=host) for host in self.hosts]
         return fold(Path(), [*(before or [start]), *joined, *self.events, RunFinished()])
 
+    def _read_inbox(self) -> None:
+        replies, self._inbox = self._inbox, []
+        for reply in replies:
+            if isinstance(reply, Event):
+                self._note(reply)
+            self._decide(partial(self._scheduler.handle, reply))
+        self._decide(self._scheduler.dispatch)
+        self.decisions += 1
+
     def _note(self, event: Event) -> None:
         self.events.append(replace(event, time=self.now))
 
@@ -181,7 +193,6 @@ class Simulation:
         began = time.process_time()
         actions = think()
         self.thinking_s += time.process_time() - began
-        self.decisions += 1
         for action in actions:
             if isinstance(action, Event):
                 self._note(action)

@@ -27,12 +27,13 @@ class LockDir:
     def open(self, name: str) -> int:
         """A descriptor of the shared file `name`, which is made usable for all if it is new."""
         self._prepare()
+        path = f"{self.path}/{name}"
         try:
             try:
-                descriptor = self._open_or_create(self.path / name)
+                descriptor = self._open_or_create(path)
             except PermissionError:
                 time.sleep(0.1)  # Its maker may be between creating it and opening it up.
-                descriptor = self._open_or_create(self.path / name)
+                descriptor = self._open_or_create(path)
         except OSError as error:
             cause = "is a symlink, which is not followed" if error.errno == errno.ELOOP else ""
             raise self._unusable(self.path / name, cause or str(error.strerror)) from None
@@ -57,7 +58,7 @@ class LockDir:
     def read(self, name: str) -> str:
         """Empty where there is nothing to read."""
         try:
-            descriptor = os.open(self.path / name, os.O_RDONLY | _SAFELY)
+            descriptor = os.open(f"{self.path}/{name}", os.O_RDONLY | _SAFELY)
         except OSError:
             return ""
         try:
@@ -81,7 +82,7 @@ class LockDir:
         self._ready = True
 
     @staticmethod
-    def _open_or_create(path: Path) -> int:
+    def _open_or_create(path: str) -> int:
         # In a sticky directory, O_CREAT is refused on another user's file even when it exists.
         while True:
             try:

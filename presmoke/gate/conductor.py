@@ -32,6 +32,8 @@ class Conductor:
         self._fleet = fleet
         self._recorder = recorder
         self._interrupts = interrupts
+        self._inbox: list[Reply] = []
+        self._has_mail = asyncio.Event()
         self._signals_handled = 0
         self._starvation: asyncio.TimerHandle | None = None
         self._obstacle = ""
@@ -41,24 +43,24 @@ class Conductor:
         self, briefing: Briefing, earlier: Mapping[CaseKey, Earlier], began: float
     ) -> None:
         """`began` is the monotonic time from which the deadline counts."""
-        self._inbox: asyncio.Queue[Reply | None] = asyncio.Queue()
         self._loop = loop = asyncio.get_running_loop()
         self._interrupts.listener = lambda: loop.call_soon_threadsafe(self._handle_signals)
         try:
             self._begin(briefing, began)
             # What went wrong so far must stop the run before anything starts.
-            while not self._inbox.empty():
-                self._handle(self._inbox.get_nowait(), only_stops=True)
+            self._handle_mail()
             self._carry_out(self._scheduler.start(earlier))
             while not self._scheduler.is_done:
-                self._handle(await self._inbox.get())
+                await self._has_mail.wait()
+                self._handle_mail()
+                self._carry_out(self._scheduler.dispatch())
             await self._drain()
         finally:
             self._interrupts.listener = lambda: None
 
     def _begin(self, briefing: Briefing, began: float) -> None:
         try:
-            self._fleet.begin(briefing, self._inbox.put_nowait)
+            self._fleet.begin(briefing, self._post)
         except (OSError, PresmokeError) as error:
             self._stop(f"the run cannot begin: {error}")
         self._handle_signals()
@@ -70,19 +72,33 @@ class Conductor:
     async def _drain(self) -> None:
         """Hosts still file attempts, analyse profiles and take their last snapshots."""
         draining = asyncio.create_task(self._fleet.drain(not self._interrupts.received))
-        draining.add_done_callback(lambda _: self._inbox.put_nowait(None))
-        while not (draining.done() and self._inbox.empty()):
-            if isinstance(reply := await self._inbox.get(), Event):
-                self._recorder.note(reply)
+        draining.add_done_callback(lambda _: self._has_mail.set())
+        while not draining.done() or self._inbox:
+            await self._has_mail.wait()
+            for reply in self._take_mail():
+                self._record(reply)
         draining.result()
 
-    def _handle(self, reply: Reply | None, only_stops: bool = False) -> None:
+    def _post(self, reply: Reply) -> None:
+        self._inbox.append(reply)
+        self._has_mail.set()
+
+    def _take_mail(self) -> list[Reply]:
+        replies, self._inbox = self._inbox, []
+        self._has_mail.clear()
+        return replies
+
+    def _handle_mail(self) -> None:
+        for reply in self._take_mail():
+            self._record(reply)
+            if actions := self._scheduler.handle(reply):
+                self._carry_out(actions)
+
+    def _record(self, reply: Reply) -> None:
         if isinstance(reply, Event):
             self._recorder.note(reply)
         if isinstance(reply, Waiting):
             self._obstacle = f"; {reply.resource} is held by {reply.holder}"
-        if reply is not None and (isinstance(reply, RunStopped) or not only_stops):
-            self._carry_out(self._scheduler.handle(reply))
 
     def _carry_out(self, actions: Iterable[Action]) -> None:
         for action in actions:
@@ -144,7 +160,7 @@ class Conductor:
     def _handle_signals(self) -> None:
         for number in self._interrupts.received[self._signals_handled :]:
             if not self._signals_handled:
-                self._inbox.put_nowait(RunStopped(reason=str(Interrupted(number)), signal=number))
+                self._post(RunStopped(reason=str(Interrupted(number)), signal=number))
             self._abort_stages(at_once=self._signals_handled > 0)
             self._signals_handled += 1
 
@@ -153,4 +169,4 @@ class Conductor:
             self._send(AbortStages(host, at_once))
 
     def _stop(self, reason: str) -> None:
-        self._inbox.put_nowait(RunStopped(reason=reason))
+        self._post(RunStopped(reason=reason))

@@ -34,6 +34,9 @@ from presmoke.schedule.scheduler import Earlier, Policy, Scheduler
 from presmoke.settings.table import Settings
 from presmoke.suite.select import Selected
 
+FIRST_LULL_S = 0.5
+"""By then the first builds are under way, and no card has work yet."""
+
 
 @dataclass
 class Gate:
@@ -68,7 +71,7 @@ class Gate:
                 if fleet is None:
                     _skip_everything(order.cases, recorder)
                 else:
-                    self._run_cases(order, fleet, hosts, recorder)
+                    asyncio.run(self._run_cases(order, fleet, hosts, recorder, templates))
             record = write_up(recorder, templates)
         if fleet is not None:
             keep_history(record, settings, self.console)
@@ -133,8 +136,13 @@ class Gate:
             recorder.note(Warned(message=warning))
         return recorder
 
-    def _run_cases(
-        self, order: ordering.Ordering, fleet: Fleet, hosts: Sequence[HostInfo], recorder: Recorder
+    async def _run_cases(
+        self,
+        order: ordering.Ordering,
+        fleet: Fleet,
+        hosts: Sequence[HostInfo],
+        recorder: Recorder,
+        templates: Templates,
     ) -> None:
         settings, record = self.settings, recorder.folder.record
         earlier.remember_as_last(settings, record.directory)
@@ -147,7 +155,8 @@ class Gate:
         conductor = Conductor(settings, order.cases, scheduler, fleet, recorder, self.interrupts)
         keeps_vendors = _why_keep_vendors(settings, order.cases)
         briefing = Briefing(record.directory, record.start.run_id, keeps_vendors)
-        asyncio.run(conductor.run(briefing, _progress(record), self.began))
+        asyncio.get_running_loop().call_later(FIRST_LULL_S, templates.warm_up)
+        await conductor.run(briefing, _progress(record), self.began)
 
 
 def _skip_everything(cases: Sequence[Case], recorder: Recorder) -> None:

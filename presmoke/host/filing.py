@@ -5,7 +5,6 @@ import glob
 import os
 import shutil
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from string import Template
@@ -14,7 +13,7 @@ import msgspec
 
 from presmoke.errors import PresmokeError
 from presmoke.host.jobs import Jobs
-from presmoke.host.stages import has_entries, remove_directory
+from presmoke.host.stages import remove_directory, remove_if_empty
 from presmoke.host.workplace import Workplace
 from presmoke.keeper.client import python_command
 from presmoke.keeper.protocol import Job
@@ -46,15 +45,11 @@ class Filing:
         except (OSError, PresmokeError) as error:
             self._warn(case, f"cannot collect its profile: {error}")
 
-        has_profile = has_entries(f"{run_dir}/{files.profile}")
-        keeps_logs = order.status is not Status.PASS and has_entries(
-            f"{run_dir}/{files.runtime_logs}"
-        )
-        for directory, keep in ((files.profile, has_profile), (files.runtime_logs, keeps_logs)):
-            if not keep:
-                await remove_directory(f"{run_dir}/{directory}")
-        with suppress(OSError):
-            os.rmdir(self._place.artifact_dir(case))
+        has_profile = not remove_if_empty(f"{run_dir}/{files.profile}")
+        if order.status is Status.PASS:
+            await remove_directory(f"{run_dir}/{files.runtime_logs}")
+        keeps_logs = not remove_if_empty(f"{run_dir}/{files.runtime_logs}")
+        remove_if_empty(self._place.artifact_dir(case))
         files.move_to(AttemptFiles(order.directory, case.file_name), run_dir)
         if has_profile or keeps_logs:
             event = AttemptKept(

@@ -160,6 +160,7 @@ class Host:
         self._leases.close()
         if last_snapshot and self._has_begun:
             await self._snapshots.take("after")
+        self._keepers.dismiss_idle()
 
     def close(self) -> None:
         self._exits.close()

@@ -1,11 +1,12 @@
 """Cap `make -j` and `cmake --build -j` in the stages.
 
 A wrapper on PATH would be dropped by some login profiles. An exported bash function survives
-them. Bash parses each of these at every start, so they are kept short.
+them. Bash parses such functions at every start, so their common body waits in a variable.
 """
 
-_CAP = r"""() {
-local cap=${PRESMOKE_MAKE_JOBS:-1} tool=$1 args=() word jobs; shift
+_CAP = r"""
+local cap=${PRESMOKE_MAKE_JOBS:-1} tool=${FUNCNAME[0]} args=() word jobs
+[[ $tool == cmake && ${1-} != --build ]] && { args=("$@"); set --; }
 while (($#)); do
   word=$1; shift
   if [[ $word =~ ^(-[iksw]*j|--jobs=?|--parallel=?)([0-9]*)$ ]]; then
@@ -16,13 +17,11 @@ while (($#)); do
   else args+=("$word"); fi
 done
 command "$tool" ${args[@]+"${args[@]}"}
-}"""
+"""
+_FUNCTION = '() { eval "${PRESMOKE_CAP_JOBS:?}"; }'
 
 JOB_CAP_FUNCTIONS = {
-    "BASH_FUNC_presmoke_cap_jobs%%": _CAP,
-    "BASH_FUNC_make%%": '() { presmoke_cap_jobs make "$@"; }',
-    "BASH_FUNC_cmake%%": (
-        '() { if [[ ${1-} == --build ]]; then presmoke_cap_jobs cmake "$@"; '
-        'else command cmake "$@"; fi; }'
-    ),
+    "PRESMOKE_CAP_JOBS": _CAP,
+    "BASH_FUNC_make%%": _FUNCTION,
+    "BASH_FUNC_cmake%%": _FUNCTION,
 }

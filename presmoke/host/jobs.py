@@ -1,15 +1,30 @@
 """Run keeper jobs from the event loop."""
 
 import asyncio
+import select
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from presmoke.keeper.client import OVERDUE_S, Keepers
+from presmoke.keeper.client import OVERDUE_S, Keeper, Keepers
 from presmoke.keeper.protocol import Job, Outcome
+
+WATCHDOG_INTERVAL_S = 1.0
+
+
+class _Running(NamedTuple):
+    keeper: Keeper
+    ended: asyncio.Future[Outcome]
+    overdue_at: float
 
 
 class Jobs:
+    """One poll and one timer watch all keepers: those of asyncio cost as much as a short stage."""
+
     def __init__(self, keepers: Keepers) -> None:
         self._keepers = keepers
+        self._running: dict[int, _Running] = {}
+        self._channels = select.epoll()
+        self._watchdog: asyncio.TimerHandle
         self.aborted = False
 
     def abort(self, at_once: bool) -> None:
@@ -21,19 +36,32 @@ class Jobs:
         if self.aborted:
             return Outcome("interrupted")
         loop = asyncio.get_running_loop()
-        ended: asyncio.Future[Outcome] = loop.create_future()
-        keeper = self._keepers.start(job, locks)
-
-        def read() -> None:
-            if not ended.done() and (outcome := keeper.read()) is not None:
-                ended.set_result(outcome)
-
-        loop.add_reader(keeper.channel.fileno(), read)
-        watchdog = loop.call_later(job.timeout + OVERDUE_S, keeper.kill)
-        try:
-            outcome = await ended
-        finally:
-            watchdog.cancel()
-            loop.remove_reader(keeper.channel.fileno())
-        self._keepers.finish(keeper, outcome)
+        keeper, ended = self._keepers.start(job, locks), loop.create_future()
+        if not self._running:
+            loop.add_reader(self._channels, self._read)
+            self._watchdog = loop.call_later(WATCHDOG_INTERVAL_S, self._kill_overdue)
+        overdue_at = loop.time() + job.timeout + OVERDUE_S
+        self._running[keeper.channel.fileno()] = _Running(keeper, ended, overdue_at)
+        self._channels.register(keeper.channel, select.EPOLLIN)
+        outcome: Outcome = await ended
         return outcome
+
+    def _read(self) -> None:
+        for descriptor, _ in self._channels.poll(0):
+            keeper, ended, _ = self._running[descriptor]
+            if (outcome := keeper.read()) is not None:
+                self._channels.unregister(descriptor)
+                del self._running[descriptor]
+                self._keepers.finish(keeper, outcome)
+                if not ended.cancelled():
+                    ended.set_result(outcome)
+        if not self._running:
+            asyncio.get_running_loop().remove_reader(self._channels)
+            self._watchdog.cancel()
+
+    def _kill_overdue(self) -> None:
+        loop = asyncio.get_running_loop()
+        for keeper, _, overdue_at in self._running.values():
+            if loop.time() > overdue_at:
+                keeper.kill()
+        self._watchdog = loop.call_later(WATCHDOG_INTERVAL_S, self._kill_overdue)

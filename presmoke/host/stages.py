@@ -19,7 +19,7 @@ from presmoke.keeper.scan import find_codes
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.codes import RUNTIME_CODES
 from presmoke.model.events import StageFinished
-from presmoke.model.layout import AttemptFiles
+from presmoke.model.layout import LOG_NAMES, AttemptFiles
 from presmoke.model.messages import RunStage
 from presmoke.model.outcome import SKIP_EXIT_CODE, Ending
 from presmoke.settings.table import Settings
@@ -55,8 +55,9 @@ class Stages:
             outcome = await (run or self._jobs.run(job, locks))
         if order.stage is Stage.CLEANUP and case.has_build_dir:
             await remove_directory(self._place.build_dir(case))
-        runtime_logs = f"{self._place.run_dir}/{files.runtime_logs}"
-        if order.cards and has_entries(runtime_logs):
+        if order.cards and has_entries(
+            runtime_logs := f"{self._place.run_dir}/{files.runtime_logs}"
+        ):
             codes = await asyncio.to_thread(codes_in_logs, Path(runtime_logs))
             outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
         self._ready_since[case.key] = time.monotonic()
@@ -67,15 +68,14 @@ class Stages:
             return
         self._prepared[case.key] = order.attempt
         place = self._place
-        stage_logs = os.path.dirname(files.stage_log(Stage.RUN))
-        wanted = [f"{place.run_dir}/{d}" for d in (stage_logs, files.profile, files.runtime_logs)]
+        wanted = [f"{place.run_dir}/{d}" for d in (files.profile, files.runtime_logs)]
         wanted.append(place.artifact_dir(case))
         if case.has_build_dir:
             if order.fresh:
                 await remove_directory(place.build_dir(case))
             wanted.append(place.build_dir(case))
-        for directory in wanted:
-            os.makedirs(directory, exist_ok=True)
+        for directory in (*wanted, f"{place.run_dir}/{files.stage_logs}"):
+            _make_directory(directory)
 
     def _job(
         self,
@@ -93,9 +93,8 @@ class Stages:
         if order.stage is Stage.CLEANUP:
             opening, closing = f"\n[CLEANUP] $ {command.text}\n", "[CLEANUP] rc={rc}\n"
         else:
-            name = "build" if order.stage is Stage.CLEAN else order.stage.value
             stage_log = f"{run_dir}/{files.stage_log(order.stage)}"
-            logs.insert(0, (stage_log, f"{title}stage={name}\n{where}"))
+            logs.insert(0, (stage_log, f"{title}stage={LOG_NAMES[order.stage]}\n{where}"))
             opening = f"\n$ {command.text}\n"
             closing = "\n[STEP] rc={rc} duration_s={duration:.3f} "
             closing += f"wait_s={wait_s:.3f} npu_slot={int(bool(order.cards))}\n"
@@ -154,6 +153,25 @@ def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> Stag
     )
 
 
+def _make_directory(path: str) -> None:
+    """`makedirs` would look at the parents first, which nearly always exist."""
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:
+        os.makedirs(path, exist_ok=True)
+
+
+def remove_if_empty(directory: str) -> bool:
+    """Returns whether it is gone."""
+    try:
+        os.rmdir(directory)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return True
+
+
 def has_entries(directory: str) -> bool:
     try:
         return bool(os.listdir(directory))
@@ -163,11 +181,7 @@ def has_entries(directory: str) -> bool:
 
 async def remove_directory(path: str) -> None:
     """Most are empty or missing; a full one must not hold up the event loop."""
-    try:
-        os.rmdir(path)
-    except FileNotFoundError:
-        pass
-    except OSError:
+    if not remove_if_empty(path):
         await asyncio.to_thread(remove_tree, Path(path))
 
 

@@ -69,6 +69,12 @@ class Keepers:
         tree.adopt_orphans()
         self._adopts_orphans = True
 
+    def dismiss_idle(self) -> None:
+        """They end while the caller goes on, so that `close` need not wait for them."""
+        with self._lock:
+            while self._idle:
+                self._idle.pop().channel.close()
+
     def start(self, job: Job, locks: Sequence[int] = ()) -> Keeper:
         """The keeper holds copies of the `locks` descriptors until the job's tree is gone."""
         with self._lock:

@@ -1,6 +1,7 @@
 """Fork keepers on request, and clean up after one that is killed."""
 
 import os
+import resource  # noqa: F401  Or os.wait4 would load it again in each keeper.
 import select
 import signal
 import socket

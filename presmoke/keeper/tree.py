@@ -11,6 +11,7 @@ from typing import NamedTuple
 from presmoke.keeper.protocol import STUCK_AFTER_S
 
 _PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None, use_errno=True).prctl
 
 
 class Process(NamedTuple):
@@ -22,7 +23,7 @@ class Process(NamedTuple):
 
 def adopt_orphans() -> None:
     """Become the parent of every descendant that loses its own, so that none can slip away."""
-    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+    if _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 

@@ -78,6 +78,7 @@ class Watch:
         rc = TIMEOUT_RC if ending == "timed_out" else self._rc
         leftovers = self._end_tree(linger=ending == "exited")
         # Never wait for end of file: a process that is not ours may hold the pipe.
+        os.close(self._output_end)
         for _ in range(64):
             if not self._read_output():
                 break
@@ -121,7 +122,6 @@ class Watch:
             self._has_children = False
             return "broken", f"cannot start: {error}"
         finally:
-            os.close(self._output_end)
             os.chdir("/")
         self._wait(self._job.timeout, lambda: self._rc is not None or self._stop is not None)
         if self._rc is not None:
@@ -160,8 +160,8 @@ class Watch:
                     self._read_signals()
                 elif descriptor != self._output:
                     self._read_order()
-                elif not self._read_output():
-                    self._poll.unregister(self._output)
+                else:
+                    self._read_output()
             if left <= 0:
                 return
 

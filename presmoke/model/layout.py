@@ -17,6 +17,7 @@ RUNNING_DIR = ".running"
 ARTIFACTS_DIR = "artifacts"
 
 LOGGED_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
+LOG_NAMES = {Stage.CLEAN: Stage.BUILD.value, **{stage: stage.value for stage in LOGGED_STAGES}}
 
 
 class AttemptFiles(NamedTuple):
@@ -34,12 +35,15 @@ class AttemptFiles(NamedTuple):
     def log(self) -> str:
         return f"{self.directory}/results/logs/{self.name}.log"
 
+    @property
+    def stage_logs(self) -> str:
+        return f"{self.directory}/results/logs/stages"
+
     def stage_log(self, stage: Stage) -> str:
         """The first clean shares the build's log, and the final one has only the case's."""
-        if stage is Stage.CLEANUP:
+        if stage not in LOG_NAMES:
             return self.log
-        shown = Stage.BUILD if stage is Stage.CLEAN else stage
-        return f"{self.directory}/results/logs/stages/{self.name}__{shown.value}.log"
+        return f"{self.stage_logs}/{self.name}__{LOG_NAMES[stage]}.log"
 
     @property
     def runtime_logs(self) -> str:
@@ -59,12 +63,13 @@ class AttemptFiles(NamedTuple):
     def move_to(self, target: "AttemptFiles", run_dir: Path) -> None:
         """Move what exists."""
         for old, new in zip(self._movable(), target._movable(), strict=True):
-            if os.path.lexists(f"{run_dir}/{old}"):
-                try:
-                    os.rename(f"{run_dir}/{old}", f"{run_dir}/{new}")
-                except FileNotFoundError:
-                    (run_dir / new).parent.mkdir(parents=True, exist_ok=True)
-                    os.rename(f"{run_dir}/{old}", f"{run_dir}/{new}")
+            source, destination = f"{run_dir}/{old}", f"{run_dir}/{new}"
+            try:
+                os.rename(source, destination)
+            except FileNotFoundError:
+                if os.path.lexists(source):
+                    os.makedirs(os.path.dirname(destination), exist_ok=True)
+                    os.rename(source, destination)
 
     def _movable(self) -> list[str]:
         return [*self.logs(), self.runtime_logs, self.profile]

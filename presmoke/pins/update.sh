@@ -12,7 +12,8 @@ compile() {
 }
 
 # One resolution fixes every version, so the tests run on what users get.
-compile "$project" --all-extras build.in dev.in --output-file dev.txt "$@"
+compile "$project" --all-extras build.in dev.in --constraint constraints.in \
+    --output-file dev.txt "$@"
 compile build.in --constraint dev.txt >build.txt
 compile "$project" --constraint dev.txt >runtime.txt
 for extra in upload otlp cluster; do

@@ -54,7 +54,7 @@ class Folder:
         for event in events[1:]:
             try:
                 self.apply(event)
-            except (LookupError, StopIteration):
+            except LookupError:
                 name = type(event).__struct_config__.tag
                 message = f"a {name} event at time {event.time} does not fit the ones before it"
                 raise PresmokeError(f"{run_dir / JOURNAL}: {message}") from None
@@ -136,11 +136,10 @@ class Folder:
                 known.evidence = card.excluded or ""
 
     def _apply_to_case(self, event: CaseEvent, result: CaseResult) -> None:
-        name = result.case.file_name
         match event:
             case StageStarted() if event.stage is not Stage.CLEANUP:
                 if not result.attempts or result.attempts[-1].number != event.attempt:
-                    files = AttemptFiles.while_running(name, event.attempt)
+                    files = AttemptFiles.while_running(result.case.file_name, event.attempt)
                     result.attempts.append(Attempt(event.attempt, event.host, event.purpose, files))
                 attempt = result.attempts[-1]
                 attempt.steps.append(Step(event.stage, event.command, event.time, event.cards))
@@ -149,12 +148,9 @@ class Folder:
                 _attempt(result, event.attempt).steps[-1].end = event
             case AttemptFinished():
                 attempt = _attempt(result, event.attempt)
-                attempt.status, attempt.reason, attempt.ended = (
-                    event.status,
-                    event.reason,
-                    event.time,
-                )
-                attempt.files = AttemptFiles(event.directory, name)
+                attempt.status, attempt.reason = event.status, event.reason
+                attempt.ended = event.time
+                attempt.files = AttemptFiles(event.directory, result.case.file_name)
                 self.directories.note(attempt.files)
             case AttemptKept():
                 attempt = _attempt(result, event.attempt)
@@ -169,7 +165,10 @@ class Folder:
 
 
 def _attempt(result: CaseResult, number: int) -> Attempt:
-    return next(attempt for attempt in reversed(result.attempts) if attempt.number == number)
+    for attempt in reversed(result.attempts):
+        if attempt.number == number:
+            return attempt
+    raise LookupError(number)
 
 
 def _derive_outcome(result: CaseResult) -> None:

@@ -66,7 +66,7 @@ class Journal:
 
     def append(self, event: Event) -> Event:
         """Returns the event with its time."""
-        event = replace(event, time=event.time or round(time.time(), 6))
+        event = replace(event, time=event.time or time.time_ns() // 1000 / 1e6)
         self.events.append(event)
         self._write(encode_json(event) + b"\n")
         return event

@@ -59,7 +59,7 @@ class Admission:
         may_build = site.builds.free > len(site.builds.waiting)
         queues = self._anywhere.queues(may_build) + self._only_on[site.name].queues(may_build)
         while queue := min(filter(None, queues), key=lambda q: q.peek().rank, default=None):
-            unit = queue.pop()
+            unit = queue.take()
             if not self._may_begin(unit):
                 unit.in_line = False
             elif self._admit(unit, site):

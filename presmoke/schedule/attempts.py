@@ -61,7 +61,7 @@ class Attempts:
     def fill_lanes(self, site: Site) -> None:
         for lane in (site.builds, site.cpu_runs, site.checks):
             while lane.free and lane.waiting:
-                unit = lane.waiting.pop()
+                unit = lane.waiting.take()
                 stage = Stage.CLEANUP if unit in self._cleaning else unit.stages[unit.position]
                 lane.free -= 1
                 self._start(unit, stage, lane)

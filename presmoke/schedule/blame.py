@@ -146,12 +146,11 @@ class Blame:
             suspicion.is_lifted = True
         return bool(accused)
 
-    def close(self) -> list[tuple[Subject, Result]]:
+    def close(self) -> None:
         """The run ends early: the failures that nothing casts doubt on stand."""
         for standing in self.roster:
             if not standing.held:
                 standing.streak = []
-        return self.review().outcomes
 
     def remove_card(self, ref: CardRef) -> None:
         self.roster[ref].gone = True

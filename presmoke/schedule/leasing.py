@@ -50,11 +50,11 @@ class Leasing:
             # One at a time: two that gathered cards side by side would idle more of them.
             gathering = (u for u, r in site.requests.items() if r.demand.purpose is Purpose.FIRST)
             if not any(unit.case.cards > 1 for unit in gathering):
-                self._ask(site, site.gangs.pop(), first, None)
+                self._ask(site, site.gangs.take(), first, None)
         for card in first.candidates:
             while site.singles and unclaimed[card]:
                 unclaimed[card] -= 1
-                self._ask(site, site.singles.pop(), first, card)
+                self._ask(site, site.singles.take(), first, card)
 
     def accept(self, grant: Granted) -> Unit:
         site, unit = self.for_cards.pop(grant.lease)

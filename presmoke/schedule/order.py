@@ -5,6 +5,7 @@ No single rule wins on every suite, so a few are tried in a quick simulation.
 
 import graphlib
 import heapq
+import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from presmoke.model.case import Case, CaseKey, Timing
 
 # Start a case at the latest when it would otherwise end after this share of the best possible time.
 DEADLINE_SHARES = (0.7, 0.8, 0.85, 0.9, 0.95)
+GOOD_ENOUGH_S = 0.1
 _INSTANT_S = 1e-3
 
 
@@ -53,7 +55,13 @@ def order_by_timings(
         for i, c in enumerate(cases)
         if c.skip_reason is None
     ]
-    best = min(_candidates(work, capacity), key=lambda order: _makespan(order, capacity))
+    bound = _bound(work, capacity)
+    best, shortest = work, math.inf
+    for order in _candidates(work, capacity.builds, bound):
+        if (makespan := _makespan(order, capacity)) < shortest:
+            best, shortest = order, makespan
+        if shortest <= bound + GOOD_ENOUGH_S:
+            break
     return [cases[item.number] for item in best] + [c for c in cases if c.skip_reason is not None]
 
 
@@ -78,17 +86,21 @@ def _chain_lengths(
     return lengths
 
 
-def _candidates(work: Sequence[_Work], capacity: Capacity) -> Iterator[list[_Work]]:
-    longest_first = sorted(work, key=lambda item: -item.chain)
-    yield longest_first
-    bound = max(
+def _bound(work: Sequence[_Work], capacity: Capacity) -> float:
+    """No order ends sooner."""
+    return max(
         max((item.chain for item in work), default=0),
         sum(item.run * item.cards for item in work) / capacity.cards,
         sum(item.build for item in work) / capacity.builds,
     )
+
+
+def _candidates(work: Sequence[_Work], builds: int, bound: float) -> Iterator[list[_Work]]:
+    longest_first = sorted(work, key=lambda item: -item.chain)
+    yield longest_first
     best_yield_first = sorted(work, key=lambda i: -i.run * i.cards / (i.build + _INSTANT_S))
     for share in DEADLINE_SHARES:
-        yield _by_deadline(best_yield_first, longest_first, capacity.builds, share * bound)
+        yield _by_deadline(best_yield_first, longest_first, builds, share * bound)
 
 
 def _by_deadline(

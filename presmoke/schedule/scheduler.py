@@ -42,9 +42,10 @@ class Earlier(NamedTuple):
 
 
 class Scheduler:
-    """Call `start`, carry out the actions, and feed each reply to `handle` until `is_done`.
+    """Call `start`. Then, until `is_done`, `handle` the replies that have come and `dispatch`.
 
-    By then every case has had its CaseFinished, unless the run was stopped.
+    Each call returns actions to carry out. In the end every case has had its CaseFinished,
+    unless the run was stopped.
     """
 
     def __init__(
@@ -98,32 +99,32 @@ class Scheduler:
                 self._reject(unit)
         for unit in self._units.values():
             self._admission.offer(unit)
-        return self._dispatch()
+        return self.dispatch()
 
     def handle(self, reply: Reply) -> list[Action]:
         match reply:
-            case Granted() if reply.lease in self._leasing.for_cards:
-                self._attempts.take_cards(reply)
-            case Granted() if reply.lease in self._leasing.for_paths:
-                self._leasing.for_paths.pop(reply.lease).has_paths = True
-                self._admission.unblock()
             case StageFinished() if reply.host in self._sites:
                 unit = self._units[reply.key]
                 self._attempts.stage_finished(unit, reply)
                 if reply.stage is Stage.CLEANUP:
                     self._outcomes.cleaned_up(unit)
+            case Granted() if reply.lease in self._leasing.for_cards:
+                self._attempts.take_cards(reply)
+            case Granted() if reply.lease in self._leasing.for_paths:
+                self._leasing.for_paths.pop(reply.lease).has_paths = True
+                self._admission.unblock()
             case CardExcluded() if reply.host in self._sites:
                 self._blame.remove_card(CardRef(reply.host, reply.card))
                 self._shrink_pool(self._sites[reply.host])
             case HostLost() if reply.host in self._sites:
+                self._review()  # The results that came before it stand.
+                self._outcomes.spread_news()
                 self._lose_host(self._sites[reply.host])
             case RunStopped():
                 self._stop()
-            case _:
-                return []
-        return self._dispatch()
+        return self._take_actions()
 
-    def _dispatch(self) -> list[Action]:
+    def dispatch(self) -> list[Action]:
         while not self._attempts.stopping:
             demands = self._review()
             if self._outcomes.spread_news() or self._stop_after_max_failures():
@@ -133,6 +134,9 @@ class Scheduler:
                 break
         if self._attempts.stopping and not self._attempts.running:
             self._finish_early()
+        return self._take_actions()
+
+    def _take_actions(self) -> list[Action]:
         actions = self._actions.copy()
         self._actions.clear()
         return actions
@@ -159,7 +163,8 @@ class Scheduler:
             if self._is_built_for(unit, demand):
                 for_cards[demand.host][unit] = demand
         for site in self._sites.values():
-            self._evict_misfits(site)
+            if site.misfits:
+                self._evict_misfits(site)
             self._attempts.fill_lanes(site)
             self._leasing.update(site, for_cards[site.name])
         # One case for each host in turn, so that all hosts get their share.
@@ -169,13 +174,15 @@ class Scheduler:
 
     def _admit_one(self, site: Site, demands: Mapping[Unit, Demand]) -> bool:
         unit = self._admission.next_for(site)
-        if unit is not None:
-            unit.position, unit.purpose = 0, Purpose.FIRST
-            self._note_hosts(unit)
-            self._attempts.advance(unit)
-            self._attempts.fill_lanes(site)
-        self._leasing.update(site, demands)
-        return unit is not None
+        if unit is None:
+            return False
+        unit.position, unit.purpose = 0, Purpose.FIRST
+        self._note_hosts(unit)
+        self._attempts.advance(unit)
+        self._attempts.fill_lanes(site)
+        if not unit.in_attempt:  # It begins with its cards.
+            self._leasing.update(site, demands)
+        return True
 
     def _is_built_for(self, unit: Unit, demand: Demand) -> bool:
         """Otherwise, start the stages that come before the cards."""
@@ -300,7 +307,8 @@ class Scheduler:
     def _finish_early(self) -> None:
         for unit in self._units.values():
             self._attempts.break_off(unit)
-        self._settle(self._blame.close())
+        self._blame.close()
+        self._review()
 
 
 def _needs_cards(unit: Unit) -> str:

@@ -1,7 +1,6 @@
 """The scheduler's state for one host."""
 
 import heapq
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from presmoke.model.card import HostInfo
@@ -10,27 +9,20 @@ from presmoke.schedule.roster import Demand
 from presmoke.schedule.unit import Unit
 
 
-class Queue:
-    """Units by a priority, lowest first, and then in build order."""
-
-    def __init__(self) -> None:
-        self._heap: list[tuple[float, int, Unit]] = []
-
-    def __len__(self) -> int:
-        return len(self._heap)
+class Queue(list[tuple[float, int, Unit]]):
+    """A heap of units by a priority, lowest first, and then in build order."""
 
     def push(self, unit: Unit, priority: float = 0) -> None:
-        heapq.heappush(self._heap, (priority, unit.rank, unit))
+        heapq.heappush(self, (priority, unit.rank, unit))
 
     def peek(self) -> Unit:
-        return self._heap[0][2]
+        return self[0][2]
 
-    def pop(self) -> Unit:
-        return heapq.heappop(self._heap)[2]
+    def take(self) -> Unit:
+        return heapq.heappop(self)[2]
 
-    def drain(self) -> Iterator[Unit]:
-        heap, self._heap = self._heap, []
-        return (entry[2] for entry in sorted(heap))
+    def drain(self) -> list[Unit]:
+        return [self.take() for _ in range(len(self))]
 
 
 class Lane:

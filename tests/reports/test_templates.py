@@ -3,7 +3,7 @@
 import jinja2
 import pytest
 
-from presmoke.report import templates
+from presmoke.report import rendering
 from tests.reports.journals import Story
 
 
@@ -53,13 +53,13 @@ def test_a_misspelt_name_gets_a_hint(project, run_dir):
 def test_a_template_is_compiled_once_and_again_if_its_copy_is_damaged(tmp_path, monkeypatch):
     compiled, compile_template = [], jinja2.Environment.compile
     monkeypatch.setattr("sys.dont_write_bytecode", False)
-    monkeypatch.setattr(templates, "cache_from_source", lambda _: tmp_path / "templates.pyc")
+    monkeypatch.setattr(rendering, "cache_from_source", lambda _: tmp_path / "templates.pyc")
     monkeypatch.setattr(
         jinja2.Environment, "compile", lambda *a: compiled.append(a[2]) or compile_template(*a)
     )
 
     def render():
-        return templates.Templates(None, print).render("suggestions.md.j2", suggestions=[])
+        return rendering.Renderer(None, print).render("suggestions.md.j2", {"suggestions": []})
 
     assert render() == render() and len(compiled) == 1
     (copy,) = tmp_path.iterdir()

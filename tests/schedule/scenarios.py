@@ -82,6 +82,7 @@ def random_simulation(seed, mishaps=True):
         max_failures=rng.choice([None] * 9 + [2]),
     )
     simulation = Simulation(cases, hosts, world, policy, latency=rng.choice([0, 0, 0.05]))
+    simulation.lag = [0, 0.02, 0.5][seed % 3]
     for _ in range(rng.choice([0, 0, 1, 3]) if mishaps else 0):
         host, card = rng.choice(cards)
         tell = simulation.tell

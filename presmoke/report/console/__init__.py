@@ -60,7 +60,8 @@ class Console:
     def show(self, event: Event) -> None:
         with self._lock:
             self._progress.note(event)
-            self._print(self._commentary.on(event))
+            if lines := list(self._commentary.on(event)):
+                self._print(lines)
         match event:
             case CardExcluded():
                 card = facts.place(self._progress.record, event.host, [event.card])

@@ -45,7 +45,8 @@ class Commentary:
     def on(self, event: Event) -> Iterator[Line]:
         match event:
             case StageStarted():
-                yield from self._failed_try(self._results[event.key])
+                if self._unsettled:
+                    yield from self._failed_try(self._results[event.key])
                 if self._verbose:
                     running = self._progress.running[event.key]
                     yield [_word("START", "dim"), self._describe(running)]

@@ -47,7 +47,8 @@ class Progress:
     def note(self, event: Event) -> None:
         match event:
             case StageStarted():
-                self.running[event.key] = Running(event, self._labels[event.key])
+                key = event.key
+                self.running[key] = Running(event, self._labels[key])
             case StageFinished() | AttemptFinished():
                 self.running.pop(event.key, None)
             case CaseFinished():
