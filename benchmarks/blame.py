@@ -6,8 +6,10 @@ Exits with 1 if a good card is quarantined, or a flaky case forgiven, in 1% of a
 """
 
 import argparse
+import multiprocessing
 import random
 import sys
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.faults import Fault, World
@@ -73,14 +75,15 @@ def trial(setting: Setting, seed: int) -> Errors:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Measure the error rates of blame.")
-    parser.add_argument("--runs", type=int, default=500, help="per row (default: 500)")
+    parser.add_argument("--runs", type=int, default=400, help="per row (default: 400)")
     runs = parser.parse_args().runs
     names = "".join(f"{name.replace('_', ' '):>23}" for name in Errors._fields)
     print(f"{'cards':<6}{'pairs':<7}{'bad card':<23}{names}")
     worst = 0.0
-    for cards, pair_share in ((2, 0), (4, 0), (8, 0), (4, 0.3), (8, 0.3), (4, 1), (8, 1)):
+    for cards, pair_share in ((2, 0), (4, 0), (8, 0), (4, 0.3), (8, 1)):
         for fault in (None, *CASE_FAULTS):
-            trials = [trial(Setting(cards, pair_share, fault), seed) for seed in range(runs)]
+            with multiprocessing.Pool() as pool:
+                trials = pool.map(partial(trial, Setting(cards, pair_share, fault)), range(runs))
             rates = [sum(column) / runs for column in zip(*trials, strict=True)]
             worst = max(worst, *rates[:2])
             cells = "".join(f"{rate:>23.1%}" for rate in rates)

@@ -34,13 +34,15 @@ def read_text(path: Path, *, limit: int) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is complete."""
-    draft = path.with_name(f".{os.getpid()}.{path.name[:200]}")
+    directory, name = os.path.split(path)
+    draft = os.path.join(directory, f".{os.getpid()}.{name[:200]}")
     try:
-        with draft.open("wb") as file:
+        with open(draft, "wb") as file:
             yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        os.replace(draft, path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

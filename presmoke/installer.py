@@ -51,7 +51,8 @@ class Venv:
 
     def install(self, *pins: str, pip: Path | None = None) -> None:
         """Install whole files of pins, over anything that an earlier try left."""
-        options = ["--ignore-installed", "--compile"]
+        # The tests import a small part of what they install, and compiling it all takes a minute.
+        options = ["--ignore-installed", "--no-compile" if "dev" in pins else "--compile"]
         options += [f"--requirement={Path(launcher.PINS, name)}.txt" for name in pins]
         if WHEELHOUSE.is_dir():
             options += ["--no-index", f"--find-links={WHEELHOUSE.as_uri()}"]

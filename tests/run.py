@@ -63,6 +63,7 @@ def main(arguments):
 
     if packages := missing_packages():
         install(packages)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile all again.
     tools = Path(prepare(".venv-dev", "dev"), "bin")
     if arguments:
         os.execv(tools / "pytest", [tools / "pytest", *arguments])

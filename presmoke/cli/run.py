@@ -8,6 +8,9 @@ import sys
 from presmoke.gate.interrupts import Interrupted, Interrupts
 from presmoke.keeper.client import Keepers
 from presmoke.settings.load import add_flags, load_settings
+from presmoke.settings.table import Settings
+
+MAX_HIRED_AHEAD = 32
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +23,9 @@ def execute(args: argparse.Namespace) -> int:
     interrupts = Interrupts()
     interrupts.install()
     settings = load_settings(vars(args), os.environ, args.home)
-    # The nursery starts on another core while this process does its heavy imports.
+    # The keepers start on another core while this process does its heavy imports.
     with Keepers() as keepers:
+        keepers.hire_ahead(_first_builds(settings))
         from presmoke.gate.run import Gate
         from presmoke.host.environment import callers_environment
         from presmoke.report.console import Console
@@ -36,6 +40,14 @@ def execute(args: argparse.Namespace) -> int:
     console.last_line(passed=exit_code == 0)
     gc.freeze()  # Or Python's exit would take a large run's record apart, object by object.
     return exit_code
+
+
+def _first_builds(settings: Settings) -> int:
+    """A guess at how many start at once, from the settings alone."""
+    if settings.cards is None or settings.dry_run or settings.hosts or settings.scheduler:
+        return 1
+    cards = settings.cards.virtual or len(settings.cards.ids)
+    return min(cards * (settings.jobs or 1), MAX_HIRED_AHEAD)
 
 
 def _program() -> list[str]:

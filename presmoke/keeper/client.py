@@ -69,6 +69,12 @@ class Keepers:
         tree.adopt_orphans()
         self._adopts_orphans = True
 
+    def hire_ahead(self, count: int) -> None:
+        """Have keepers forked now, while the caller is busy with something else."""
+        with self._lock:
+            for _ in range(count - len(self._idle)):
+                self._idle.insert(0, self._hire())
+
     def dismiss_idle(self) -> None:
         """They end while the caller goes on, so that `close` need not wait for them."""
         with self._lock:

@@ -17,6 +17,7 @@ def main(descriptor: int) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     tree.adopt_orphans()
     Nursery(socket.socket(fileno=descriptor)).run()
+    os._exit(0)  # The caller is waiting, and there is nothing to finalise.
 
 
 class Nursery:

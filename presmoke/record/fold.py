@@ -145,7 +145,7 @@ class Folder:
                 attempt.steps.append(Step(event.stage, event.command, event.time, event.cards))
                 attempt.cards = event.cards or attempt.cards
             case StageFinished() if event.stage is not Stage.CLEANUP:
-                _attempt(result, event.attempt).steps[-1].end = event
+                _attempt(result, event.attempt).steps[-1].finish(event)
             case AttemptFinished():
                 attempt = _attempt(result, event.attempt)
                 attempt.status, attempt.reason = event.status, event.reason

@@ -32,18 +32,12 @@ class Step:
     cards: tuple[int, ...]
     end: StageFinished | None = None
     """None if the run was killed meanwhile."""
+    rc: int | None = None
+    duration_s: float = 0.0
+    wait_s: float = 0.0
 
-    @property
-    def rc(self) -> int | None:
-        return self.end.rc if self.end else None
-
-    @property
-    def duration_s(self) -> float:
-        return self.end.duration_s if self.end else 0.0
-
-    @property
-    def wait_s(self) -> float:
-        return self.end.wait_s if self.end else 0.0
+    def finish(self, end: StageFinished) -> None:
+        self.end, self.rc, self.duration_s, self.wait_s = end, end.rc, end.duration_s, end.wait_s
 
 
 @dataclass(slots=True, eq=False)
@@ -65,7 +59,7 @@ class Attempt:
     @property
     def duration_s(self) -> float:
         """Its stages, and its wait for a card."""
-        return sum(step.duration_s + step.wait_s for step in self.steps)
+        return sum([step.duration_s + step.wait_s for step in self.steps])
 
     @property
     def went_wrong(self) -> bool:

@@ -183,7 +183,7 @@ def _step(step: Step) -> Json:
     end = step.end
     return {
         "command": step.command,
-        "kind": step.stage.value,
+        "kind": step.stage,
         "rc": step.rc,
         "duration_s": step.duration_s,
         "wait_s": step.wait_s,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from presmoke.model.events import (
     CardQuarantined,
+    CaseEvent,
     RunResumed,
     RunStarted,
     RunStopped,
@@ -45,6 +46,8 @@ def _format(lines: Sequence[_Line]) -> str:
 def _from_events(record: RunRecord) -> Iterator[_Line]:
     for event in record.events:
         match event:
+            case CaseEvent():  # Nearly all are.
+                pass
             case RunStarted():
                 yield event.time, f"presmoke_start out_root={record.directory}"
             case RunResumed():

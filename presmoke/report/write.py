@@ -31,7 +31,8 @@ _Content = str | bytes | Iterator[str] | Iterator[bytes]
 def write_reports(record: RunRecord, templates: Templates) -> None:
     for name, content in _reports(record, templates):
         path = record.directory / name.lstrip("/")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True)
         with replacing(path) as file:
             for piece in [content] if isinstance(content, str | bytes) else content:
                 file.write(piece.encode(errors="replace") if isinstance(piece, str) else piece)

@@ -66,9 +66,13 @@ class Standing:
         return docket[:DOCKET_SIZE]
 
     def strikes(self) -> list[Suspicion]:
-        """Against a card that has passed cases, one bad repeat may be a flaky case's bad luck."""
-        needed = 2 if self.has_passed else 1
-        return [suspicion for suspicion in self.streak if suspicion.struck_on[self.ref] >= needed]
+        return [s for s in self.streak if s.struck_on[self.ref] >= self._repeats_for_a_strike(s)]
+
+    def _repeats_for_a_strike(self, suspicion: Suspicion) -> int:
+        """Against a card that has passed cases, a flaky case's bad luck must not be enough."""
+        if not self.has_passed:
+            return 1
+        return 2 if suspicion.timed_out else 3  # A timeout is dear to repeat.
 
     def record_pass(self, subject: Subject, tick: int) -> None:
         """A pass answers the failures before it, but only a verified one answers wrong results."""
