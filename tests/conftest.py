@@ -1,3 +1,5 @@
+import signal
+
 import psutil
 import pytest
 
@@ -6,6 +8,12 @@ pytest.register_assert_rewrite("tests.support.project")
 from tests.support.project import Project  # noqa: E402
 
 pytest_plugins = ["pytester"]
+
+
+def pytest_configure():
+    """Under nohup or `&`, the programs that tests start would inherit an ignored signal."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

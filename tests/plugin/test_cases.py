@@ -40,7 +40,7 @@ def test_one_gate_runs_the_cases_and_a_failure_shows_its_stage_and_log(suite, pr
     assert "not today" in session["build/skipped"].text
     assert session["runner"].time >= 0.2 and session["runner"].properties["npu_cards"] in "01"
     assert len({line.split()[-1] for line in project.noted("ran")}) == 1
-    assert "gw0" not in session.output and "workers" not in session.output
+    assert "[gw0]" not in session.output and "workers" not in session.output
 
 
 def test_k_m_lf_and_node_ids_select_exactly(suite, project):
