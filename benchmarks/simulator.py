@@ -244,11 +244,10 @@ class Simulation:
 
 
 def _naming(order: RunStage) -> dict[str, Any]:
-    case, mode = order.key
     return {
         "host": order.host,
-        "case": case,
-        "mode": mode,
+        "case": order.key.id,
+        "mode": order.key.mode,
         "attempt": order.attempt,
         "stage": order.stage,
     }

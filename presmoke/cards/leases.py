@@ -5,8 +5,9 @@ import itertools
 import os
 import socket
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from presmoke.cards.lock_dir import LockDir, user_name
 from presmoke.cards.locks import SharedLock
@@ -20,16 +21,14 @@ PORTS_PER_JOB = 32
 PORT_RANGES = 140
 
 
-@dataclass
-class _Request:
+class _Request(Struct):
     candidates: Sequence[SharedLock]
     count: int
     label: str
-    seen_free: set[SharedLock] = field(default_factory=set)
+    seen_free: set[SharedLock] = set()
 
 
-@dataclass
-class Lease:
+class Lease(Struct):
     locks: list[SharedLock]
     cards: tuple[int, ...]
     base_port: int | None = None

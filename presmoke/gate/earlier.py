@@ -9,7 +9,7 @@ from pathlib import Path
 from presmoke.errors import PresmokeError
 from presmoke.files import write_atomically
 from presmoke.model.card import HostInfo
-from presmoke.model.case import MODES, CaseKey, case_label
+from presmoke.model.case import MODES, CaseKey
 from presmoke.model.outcome import Status
 from presmoke.record.fold import load_run
 from presmoke.record.run import RunRecord
@@ -110,7 +110,7 @@ def check_same_kind_of_cards(earlier: RunRecord, hosts: Sequence[HostInfo]) -> N
 
 def _some(word: str, keys: set[CaseKey]) -> str:
     more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
-    return f"{word} {case_label(*min(keys))}{more}" if keys else ""
+    return f"{word} {min(keys).label}{more}" if keys else ""
 
 
 def _refusal(earlier: RunRecord, difference: str) -> PresmokeError:

@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from presmoke import git
 from presmoke.files import write_atomically
@@ -38,8 +39,7 @@ FIRST_LULL_S = 0.5
 """By then the first builds are under way, and no card has work yet."""
 
 
-@dataclass
-class Gate:
+class Gate(Struct):
     settings: Settings
     environ: Mapping[str, str]
     program: Sequence[str]

@@ -38,19 +38,22 @@ class Filing:
 
     async def file(self, order: FileAttempt, case: Case) -> bool:
         """Returns whether the attempt has a profile."""
-        run_dir = self._place.run_dir
+        place = self._place
         files = AttemptFiles.while_running(case.file_name, order.attempt)
         try:
             await self._gather_profiles(order, case, files)
         except (OSError, PresmokeError) as error:
             self._warn(case, f"cannot collect its profile: {error}")
 
-        has_profile = not remove_if_empty(f"{run_dir}/{files.profile}")
+        has_profile = not remove_if_empty(place.path(files.profile))
         if order.status is Status.PASS:
-            await remove_directory(f"{run_dir}/{files.runtime_logs}")
-        keeps_logs = not remove_if_empty(f"{run_dir}/{files.runtime_logs}")
-        remove_if_empty(self._place.artifact_dir(case))
-        files.move_to(AttemptFiles(order.directory, case.file_name), run_dir)
+            await remove_directory(place.path(files.runtime_logs))
+            keeps_logs = False
+        else:
+            keeps_logs = not remove_if_empty(place.path(files.runtime_logs))
+        remove_if_empty(place.artifact_dir(case))
+        target = AttemptFiles(order.directory, case.file_name)
+        files.move_to(target, place.run_dir, only_logs=not (has_profile or keeps_logs))
         if has_profile or keeps_logs:
             event = AttemptKept(
                 case=case.id,

@@ -3,11 +3,12 @@
 import asyncio
 import os
 import resource
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from presmoke.host.background import Background
 from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.host.filing import Filing
 from presmoke.host.inspection import check_msprof, inspect_machine, missing_programs
@@ -69,7 +70,7 @@ class Host:
         self._jobs = Jobs(keepers)
         self._exits = ExitStack()
         self._has_begun = False
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background(self._give_up)
         self._coolings: set[asyncio.Task[None]] = set()
         self._sampling: asyncio.Task[None] | None = None
         self._filings: dict[CaseKey, asyncio.Future[None]] = {}
@@ -117,7 +118,7 @@ class Host:
         self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
         self._has_begun = True
         if (interval := self._settings.sample_interval) is not None:
-            self._sampling = self._spawn(self._snapshots.sample_every(interval))
+            self._sampling = self._background.spawn(self._snapshots.sample_every(interval))
         for warning in self._warnings:
             deliver(Warned(message=warning))
         if briefing.keeps_vendors is None:
@@ -128,21 +129,22 @@ class Host:
     def send(self, order: Order) -> None:
         match order:
             case RunStage():
-                self._spawn(self._run_stage(order))
+                self._background.run(self._run_stage(order))
             case RequestCards():
                 self._leases.request_cards(order)
             case RequestPaths():
                 self._leases.request_paths(order)
             case Release() if order.lease in self._killed_on:
-                self._coolings.add(self._spawn(self._release_when_cool(order.lease)))
+                self._coolings.add(self._background.spawn(self._release_when_cool(order.lease)))
             case Release():
                 self._leases.release(order.lease)
             case FileAttempt():
                 filed = self._filings[order.key] = asyncio.get_running_loop().create_future()
-                self._spawn(self._file(order, filed))
+                # Not at once: the stages that come with this order must not wait for the disk.
+                self._background.spawn(self._file(order, filed))
             case NoteQuarantine():
                 self._leases.note_quarantine(order.card, order.evidence)
-                self._spawn(self._snapshots.take("quarantine"))
+                self._background.spawn(self._snapshots.take("quarantine"))
             case AbortStages():
                 self._jobs.abort(order.at_once)
                 for cooling in self._coolings:
@@ -155,8 +157,7 @@ class Host:
         if not self._found.survey.has_driver:
             for cooling in self._coolings:
                 cooling.cancel()
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._background.finish()
         self._leases.close()
         if last_snapshot and self._has_begun:
             await self._snapshots.take("after")
@@ -165,16 +166,8 @@ class Host:
     def close(self) -> None:
         self._exits.close()
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._reap)
-        return task
-
-    def _reap(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            self._deliver(RunStopped(reason=f"{self._name} cannot go on: {error}"))
+    def _give_up(self, error: BaseException) -> None:
+        self._deliver(RunStopped(reason=f"{self._name} cannot go on: {error}"))
 
     async def _run_stage(self, order: RunStage) -> None:
         case = self._cases[order.key]
@@ -207,9 +200,9 @@ class Host:
         if was_killed and not self._info.cards[0].virtual:
             self._killed_on.add(order.leases[0])
         if event.ending is Ending.TIMED_OUT:
-            self._spawn(self._snapshots.take("timeout"))
+            self._background.spawn(self._snapshots.take("timeout"))
         elif any(RUNTIME_CODES[code].group == "memory" for code in event.codes):
-            self._spawn(self._snapshots.take("memory"))
+            self._background.spawn(self._snapshots.take("memory"))
 
     async def _release_when_cool(self, lease: int) -> None:
         await self._snapshots.wait_for_memory(self._leases[lease].cards)

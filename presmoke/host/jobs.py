@@ -3,7 +3,8 @@
 import asyncio
 import select
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from presmoke.keeper.client import OVERDUE_S, Keeper, Keepers
 from presmoke.keeper.protocol import Job, Outcome
@@ -11,7 +12,7 @@ from presmoke.keeper.protocol import Job, Outcome
 WATCHDOG_INTERVAL_S = 1.0
 
 
-class _Running(NamedTuple):
+class _Running(Struct):
     keeper: Keeper
     ended: asyncio.Future[Outcome]
     overdue_at: float
@@ -48,20 +49,20 @@ class Jobs:
 
     def _read(self) -> None:
         for descriptor, _ in self._channels.poll(0):
-            keeper, ended, _ = self._running[descriptor]
-            if (outcome := keeper.read()) is not None:
+            running = self._running[descriptor]
+            if (outcome := running.keeper.read()) is not None:
                 self._channels.unregister(descriptor)
                 del self._running[descriptor]
-                self._keepers.finish(keeper, outcome)
-                if not ended.cancelled():
-                    ended.set_result(outcome)
+                self._keepers.finish(running.keeper, outcome)
+                if not running.ended.cancelled():
+                    running.ended.set_result(outcome)
         if not self._running:
             asyncio.get_running_loop().remove_reader(self._channels)
             self._watchdog.cancel()
 
     def _kill_overdue(self) -> None:
         loop = asyncio.get_running_loop()
-        for keeper, _, overdue_at in self._running.values():
-            if loop.time() > overdue_at:
-                keeper.kill()
+        for running in self._running.values():
+            if loop.time() > running.overdue_at:
+                running.keeper.kill()
         self._watchdog = loop.call_later(WATCHDOG_INTERVAL_S, self._kill_overdue)

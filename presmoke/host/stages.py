@@ -27,6 +27,8 @@ from presmoke.settings.table import Settings
 MAX_RUNTIME_LOGS = 200
 RUNTIME_LOG_BYTES = 2**20
 _CODES = tuple(RUNTIME_CODES)
+_NOTHING_TO_DO = Outcome("exited", 0)
+_ENDINGS = {ending.value: ending for ending in Ending}
 
 
 class Stages:
@@ -43,38 +45,38 @@ class Stages:
     ) -> tuple[StageFinished, str | None]:
         """The event, and the error if a log could not be written."""
         now = time.monotonic()
-        wait_s = now - self._ready_since.get(case.key, now) if order.cards else 0.0
-        if order.stage is not Stage.CLEANUP:
+        wait_s = now - self._ready_since.get(order.key, now) if order.cards else 0.0
+        is_cleanup = order.stage is Stage.CLEANUP
+        if not is_cleanup and self._prepared.get(order.key) != order.attempt:
             await self._prepare(order, case, files)
-        outcome = Outcome("exited", 0)
+        outcome = _NOTHING_TO_DO
         if order.stage in case.commands:
             job = self._job(order, case, files, leases, wait_s)
             locks = [descriptor for lease in leases for descriptor in lease.descriptors]
             is_profiled = case.profile and order.stage is Stage.RUN
             run = self._run_under_msprof(job, files, locks) if is_profiled else None
             outcome = await (run or self._jobs.run(job, locks))
-        if order.stage is Stage.CLEANUP and case.has_build_dir:
+        if is_cleanup and case.has_build_dir:
             await remove_directory(self._place.build_dir(case))
-        if order.cards and has_entries(
-            runtime_logs := f"{self._place.run_dir}/{files.runtime_logs}"
-        ):
+        if order.cards and has_entries(runtime_logs := self._place.path(files.runtime_logs)):
             codes = await asyncio.to_thread(codes_in_logs, Path(runtime_logs))
             outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
-        self._ready_since[case.key] = time.monotonic()
+        self._ready_since[order.key] = time.monotonic()
         return stage_finished(order, outcome, wait_s), outcome.log_error
 
     async def _prepare(self, order: RunStage, case: Case, files: AttemptFiles) -> None:
-        if self._prepared.get(case.key) == order.attempt:
-            return
-        self._prepared[case.key] = order.attempt
+        self._prepared[order.key] = order.attempt
         place = self._place
-        wanted = [f"{place.run_dir}/{d}" for d in (files.profile, files.runtime_logs)]
-        wanted.append(place.artifact_dir(case))
+        wanted = [
+            place.path(files.profile),
+            place.path(files.runtime_logs),
+            place.artifact_dir(case),
+        ]
         if case.has_build_dir:
             if order.fresh:
                 await remove_directory(place.build_dir(case))
             wanted.append(place.build_dir(case))
-        for directory in (*wanted, f"{place.run_dir}/{files.stage_logs}"):
+        for directory in (*wanted, place.path(files.stage_logs)):
             _make_directory(directory)
 
     def _job(
@@ -85,15 +87,15 @@ class Stages:
         leases: Sequence[Lease],
         wait_s: float,
     ) -> Job:
-        command, run_dir = case.commands[order.stage], self._place.run_dir
-        base_port = next((lease.base_port for lease in leases if lease.base_port), None)
+        command, place = case.commands[order.stage], self._place
+        base_port = leases[0].base_port if order.cards else None
         title = f"example={case.id}\narch={self._settings.arch}\nmode={case.mode}\n"
         where = f"run_dir={command.directory}\n\n"
-        logs = [(f"{run_dir}/{files.log}", title + where)]
+        logs = [(place.path(files.log), title + where)]
         if order.stage is Stage.CLEANUP:
             opening, closing = f"\n[CLEANUP] $ {command.text}\n", "[CLEANUP] rc={rc}\n"
         else:
-            stage_log = f"{run_dir}/{files.stage_log(order.stage)}"
+            stage_log = place.path(files.stage_log(order.stage))
             logs.insert(0, (stage_log, f"{title}stage={LOG_NAMES[order.stage]}\n{where}"))
             opening = f"\n$ {command.text}\n"
             closing = "\n[STEP] rc={rc} duration_s={duration:.3f} "
@@ -101,7 +103,7 @@ class Stages:
         is_checked = order.stage in (Stage.RUN, Stage.VERIFY)
         return Job(
             argv=(self._bash, *command.argv[1:]),
-            env=self._place.variables(case, order.attempt, order.cards, base_port),
+            env=place.variables(case, order.attempt, order.cards, base_port),
             directory=command.directory,
             timeout=command.timeout,
             logs=logs,
@@ -136,7 +138,7 @@ def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> Stag
         mode=order.key.mode,
         attempt=order.attempt,
         stage=order.stage,
-        ending=Ending(outcome.ending),
+        ending=_ENDINGS[outcome.ending],
         rc=outcome.rc,
         duration_s=round(outcome.duration_s, 6),
         wait_s=round(wait_s, 6),

@@ -26,13 +26,15 @@ class Workplace:
         run_id: str,
     ) -> None:
         self.run_dir = run_dir
+        self._root = str(run_dir)
         self.host = host.name
         self.environ = environ
-        self._idle_card = host.pool[0].id if host.pool else settings.primary_card or 0
+        idle_card = host.pool[0].id if host.pool else settings.primary_card or 0
         make_jobs = str(host.slots.make_jobs)
         self._common = {
             **JOB_CAP_FUNCTIONS,
             **environ,
+            **device_variables([idle_card]),
             "CMAKE_BUILD_PARALLEL_LEVEL": environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or make_jobs,
             # Or what a Python stage printed before it hung would die in its buffer.
             "PYTHONUNBUFFERED": environ.get("PYTHONUNBUFFERED") or "1",
@@ -45,11 +47,15 @@ class Workplace:
             "PRESMOKE_PID": str(os.getpid()),
         }
 
+    def path(self, relative: str) -> str:
+        """As a string, since a Path costs more than most of the calls that it is made for."""
+        return f"{self._root}/{relative}"
+
     def build_dir(self, case: Case) -> str:
-        return f"{self.run_dir}/{BUILD_DIR}/{case.file_name}"
+        return f"{self._root}/{BUILD_DIR}/{case.file_name}"
 
     def artifact_dir(self, case: Case) -> str:
-        return f"{self.run_dir}/{ARTIFACTS_DIR}/{case.file_name}"
+        return f"{self._root}/{ARTIFACTS_DIR}/{case.file_name}"
 
     def scratch_dir(self, files: AttemptFiles) -> Path:
         return self.run_dir / files.directory / "scratch" / files.name
@@ -58,24 +64,25 @@ class Workplace:
         self, case: Case, attempt: int, cards: Sequence[int] = (), base_port: int | None = None
     ) -> dict[str, str]:
         files = AttemptFiles.while_running(case.file_name, attempt)
-        runtime_logs = self.environ.get(RUNTIME_LOG_PATH) or f"{self.run_dir}/{files.runtime_logs}"
+        runtime_logs = self.environ.get(RUNTIME_LOG_PATH) or self.path(files.runtime_logs)
         variables = {
             **self._common,
-            **device_variables(cards or [self._idle_card]),
+            **(device_variables(cards) if cards else {}),
             **case.matrix,
             RUNTIME_LOG_PATH: runtime_logs,
             "PRESMOKE_MODE": case.mode,
             "PRESMOKE_CASE": case.id,
             "PRESMOKE_ATTEMPT": str(attempt),
             "PRESMOKE_ARTIFACT_DIR": self.artifact_dir(case),
-            "PRESMOKE_PROFILE_DIR": f"{self.run_dir}/{files.profile}",
+            "PRESMOKE_PROFILE_DIR": self.path(files.profile),
         }
         if case.has_build_dir:
             variables["BUILD_DIR"] = self.build_dir(case)
         if base_port is not None and not variables.get("HCCL_IF_BASE_PORT"):
             variables["HCCL_IF_BASE_PORT"] = str(base_port)
-        own = {name: _expand_braces(value, variables) for name, value in case.env.items()}
-        variables.update(own, **case.matrix)
+        if case.env or case.matrix:
+            own = {name: _expand_braces(value, variables) for name, value in case.env.items()}
+            variables.update(own, **case.matrix)
         variables["PRESMOKE_ASCEND_LOG_ROOT"] = variables[RUNTIME_LOG_PATH]
         return variables
 

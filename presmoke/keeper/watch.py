@@ -6,7 +6,6 @@ import signal
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from presmoke.keeper import protocol, tree
 from presmoke.keeper.logs import Logs
@@ -76,7 +75,7 @@ class Watch:
         ending, problem = self._run_command()
         duration = time.monotonic() - started
         rc = TIMEOUT_RC if ending == "timed_out" else self._rc
-        leftovers = self._end_tree(linger=ending == "exited")
+        leftovers = self._end_tree(linger=ending == "exited") if self._has_children else ()
         # Never wait for end of file: a process that is not ours may hold the pipe.
         os.close(self._output_end)
         for _ in range(64):
@@ -85,15 +84,10 @@ class Watch:
         os.close(self._output)
         self._scanner.finish()
 
-        notes = {
-            "TIMEOUT": f"after {self._job.timeout:g}s" if ending == "timed_out" else None,
-            "INTERRUPTED": "the run ended early" if ending == "interrupted" else None,
-            "ERROR": problem,
-            "LEFTOVER": f"ended {', '.join(leftovers)}" if leftovers else None,
-            "STUCK": "a process survived SIGKILL" if self._has_children else None,
-        }
-        closing = "".join(f"\n[{tag}] {text}\n" for tag, text in notes.items() if text)
-        output = self._logs.close(closing + self._job.closing.format(rc=rc, duration=duration))
+        closing = self._job.closing.format(rc=rc, duration=duration)
+        if ending != "exited" or leftovers or self._has_children:
+            closing = self._notes(ending, problem, leftovers) + closing
+        output = self._logs.close(closing)
         return Outcome(
             ending=ending,
             rc=rc,
@@ -112,6 +106,16 @@ class Watch:
             log_error=self._logs.error,
             captured=bytes(self._logs.captured),
         )
+
+    def _notes(self, ending: str, problem: str | None, leftovers: tuple[str, ...]) -> str:
+        notes = {
+            "TIMEOUT": f"after {self._job.timeout:g}s" if ending == "timed_out" else None,
+            "INTERRUPTED": "the run ended early" if ending == "interrupted" else None,
+            "ERROR": problem,
+            "LEFTOVER": f"ended {', '.join(leftovers)}" if leftovers else None,
+            "STUCK": "a process survived SIGKILL" if self._has_children else None,
+        }
+        return "".join(f"\n[{tag}] {text}\n" for tag, text in notes.items() if text)
 
     def _run_command(self) -> tuple[str, str | None]:
         """How the command itself ended, and what broke if anything did."""
@@ -170,8 +174,9 @@ class Watch:
             data = os.read(self._output, _READ_BYTES)
         except BlockingIOError:
             return False
-        self._logs.write(data)
-        self._scanner.feed(data)
+        if data:
+            self._logs.write(data)
+            self._scanner.feed(data)
         return bool(data)
 
     def _read_order(self) -> None:
@@ -182,9 +187,10 @@ class Watch:
             self._stop = order or protocol.STOP
 
     def _read_signals(self) -> None:
-        for number in set(os.read(self._signals, 4096)).intersection(ENDING_SIGNALS):
-            self._killed_by = signal.Signals(number).name
-            self._stop = self._stop or protocol.STOP
+        for number in os.read(self._signals, 4096):
+            if number in ENDING_SIGNALS:
+                self._killed_by = signal.Signals(number).name
+                self._stop = self._stop or protocol.STOP
         try:
             while (reaped := os.wait4(-1, os.WNOHANG))[0]:
                 pid, status, usage = reaped
@@ -200,7 +206,7 @@ class Watch:
 def _spawn(job: Job, output: int) -> int:
     """Start the command in a session of its own. It inherits our stdin, which is empty."""
     redirections = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
-    with suppress(NotImplementedError):
+    try:
         return os.posix_spawn(
             job.argv[0],
             list(job.argv),
@@ -210,7 +216,11 @@ def _spawn(job: Job, output: int) -> int:
             setsigdef=_IGNORED_BY_PYTHON,
             setsigmask=(),
         )
-    # A Python built for glibc before 2.26 has no `setsid` there.
+    except NotImplementedError:  # A Python built for glibc before 2.26 has no `setsid` there.
+        return _fork_and_exec(job, output)
+
+
+def _fork_and_exec(job: Job, output: int) -> int:
     if pid := os.fork():
         return pid
     try:

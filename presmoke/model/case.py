@@ -2,7 +2,6 @@
 
 from collections.abc import Container
 from enum import Enum
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -19,11 +18,15 @@ class Stage(str, Enum):
     CLEANUP = "cleanup"
 
 
-class CaseKey(NamedTuple):
+class CaseKey(Struct, frozen=True, order=True, gc=False):
     """A run has one outcome per key."""
 
     id: str
     mode: str
+
+    @property
+    def label(self) -> str:
+        return case_label(self.id, self.mode)
 
 
 class Command(Struct, frozen=True):

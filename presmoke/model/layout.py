@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Stage
@@ -20,7 +21,7 @@ LOGGED_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
 LOG_NAMES = {Stage.CLEAN: Stage.BUILD.value, **{stage: stage.value for stage in LOGGED_STAGES}}
 
 
-class AttemptFiles(NamedTuple):
+class AttemptFiles(Struct, frozen=True, gc=False):
     """The files of one attempt. `name` is the case's `file_name`."""
 
     directory: str
@@ -60,10 +61,11 @@ class AttemptFiles(NamedTuple):
     def logs(self) -> list[str]:
         return [self.log, *map(self.stage_log, LOGGED_STAGES)]
 
-    def move_to(self, target: "AttemptFiles", run_dir: Path) -> None:
+    def move_to(self, target: "AttemptFiles", run_dir: Path, only_logs: bool = False) -> None:
         """Move what exists."""
-        for old, new in zip(self._movable(), target._movable(), strict=True):
-            source, destination = f"{run_dir}/{old}", f"{run_dir}/{new}"
+        root = str(run_dir)
+        for old, new in zip(self._movable(only_logs), target._movable(only_logs), strict=True):
+            source, destination = f"{root}/{old}", f"{root}/{new}"
             try:
                 os.rename(source, destination)
             except FileNotFoundError:
@@ -71,8 +73,8 @@ class AttemptFiles(NamedTuple):
                     os.makedirs(os.path.dirname(destination), exist_ok=True)
                     os.rename(source, destination)
 
-    def _movable(self) -> list[str]:
-        return [*self.logs(), self.runtime_logs, self.profile]
+    def _movable(self, only_logs: bool) -> list[str]:
+        return self.logs() if only_logs else [*self.logs(), self.runtime_logs, self.profile]
 
 
 class Directories:
@@ -96,7 +98,7 @@ class Directories:
             return self.for_first_attempts(host, cards)
         card, on_host = self._card_and_host(host, cards)
         name = f"retry_{case.stem}{card}"
-        if (name + on_host, case.file_name) in self._taken:
+        if AttemptFiles(name + on_host, case.file_name) in self._taken:
             name += f"_attempt{attempt}"
         self.note(AttemptFiles(name + on_host, case.file_name))
         return name + on_host

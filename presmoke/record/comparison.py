@@ -169,7 +169,9 @@ def _slower_operators(pairs: Sequence[_Pair]) -> Iterator[OperatorSlowdown]:
         for op, a, b in timed:
             if b / a >= limit and (b - a) * op.calls >= LEAST_OPERATOR_SLOWDOWN_US:
                 figures = round(a, 3), round(b, 3), round(b / a, 2)
-                yield OperatorSlowdown(*new.case.key, op.name, *figures, now.taken_on_host)
+                yield OperatorSlowdown(
+                    new.case.id, new.case.mode, op.name, *figures, now.taken_on_host
+                )
 
 
 def _analysis(result: CaseResult) -> ProfileSummary | None:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from presmoke.model.events import HostJoined
 from presmoke.model.outcome import Ending
@@ -11,15 +12,13 @@ from presmoke.record.run import CardRecord, CaseResult, RunRecord
 DEAREST_CASES = 5
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(Struct, frozen=True):
     card_hours: float
     amount: float | None
     """None without a price."""
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(Struct, frozen=True):
     """The cases' shares and `idle` add up to `total`. `timeouts` is a part of the cases'."""
 
     price_per_hour: float | None

@@ -61,7 +61,7 @@ class History:
 
     def seed(self, arch: str, virtual: bool, timings: Mapping[CaseKey, Timing]) -> None:
         """What this machine has measured itself stays."""
-        rows = [(arch, virtual, *key, t.build, t.run, t.verify) for key, t in timings.items()]
+        rows = [(arch, virtual, k.id, k.mode, t.build, t.run, t.verify) for k, t in timings.items()]
         with self._writing() as database:
             database.executemany(f"{_INSERT_TIMING} DO NOTHING", rows)
 
@@ -78,14 +78,18 @@ class History:
             database.executemany(
                 "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 [
-                    (run, *r.case.key, r.status.value, r.flaky, r.blame, *d)
+                    (run, r.case.id, r.case.mode, r.status.value, r.flaky, r.blame, *d)
                     for r, d in results.items()
                 ],
             )
             database.executemany("INSERT INTO cards VALUES (?, ?, ?, ?, ?, ?)", _cards(run, record))
             database.executemany(
                 f"{_INSERT_TIMING} DO UPDATE SET {_AVERAGE}",
-                [(start.plan.arch, virtual, *r.case.key, *d) for r, d in results.items() if any(d)],
+                [
+                    (start.plan.arch, virtual, r.case.id, r.case.mode, *d)
+                    for r, d in results.items()
+                    if any(d)
+                ],
             )
             _delete_runs(database, f"id <= ? - {RUNS_KEPT}", run)
 

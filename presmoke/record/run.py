@@ -1,10 +1,11 @@
 """A run as the reports see it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.case import Stage
@@ -22,8 +23,7 @@ from presmoke.model.plan import PlannedCase
 from presmoke.model.profile import ProfileSummary
 
 
-@dataclass(slots=True)
-class Step:
+class Step(Struct):
     """One stage of one attempt."""
 
     stage: Stage
@@ -40,14 +40,13 @@ class Step:
         self.end, self.rc, self.duration_s, self.wait_s = end, end.rc, end.duration_s, end.wait_s
 
 
-@dataclass(slots=True, eq=False)
-class Attempt:
+class Attempt(Struct, eq=False):
     number: int
     host: str
     purpose: Purpose
     files: AttemptFiles
     cards: tuple[int, ...] = ()
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Step] = []
     status: Status | None = None
     """In a RunRecord, it is always set."""
     reason: str = ""
@@ -81,10 +80,9 @@ class Attempt:
         return list(dict.fromkeys(code for end in ends for code in end.codes))
 
 
-@dataclass(slots=True, eq=False)
-class CaseResult:
+class CaseResult(Struct, eq=False):
     case: PlannedCase
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[Attempt] = []
     is_final: bool = False
     """Otherwise the run ended early, the status is derived, and a resume runs the case."""
     status: Status = Status.SKIP
@@ -102,8 +100,7 @@ class CaseResult:
         return sum(attempt.duration_s for attempt in self.attempts)
 
 
-@dataclass(slots=True, eq=False)
-class CardRecord:
+class CardRecord(Struct, eq=False):
     host: str
     card: Card
     state: Literal["ok", "quarantined", "excluded"] = "ok"
@@ -117,18 +114,17 @@ class CardRecord:
     """When the latest attempt that passed on it took its lease."""
 
 
-@dataclass(eq=False)
-class RunRecord:
+class RunRecord(Struct, eq=False, dict=True):
     directory: Path
     start: RunStarted
     events: list[Event]
     results: list[CaseResult]
-    hosts: dict[str, HostInfo] = field(default_factory=dict)
-    cards: dict[tuple[str, int], CardRecord] = field(default_factory=dict)
-    snapshots: list[SnapshotTaken] = field(default_factory=list)
-    samples: list[Sampled] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    stops: list[RunStopped] = field(default_factory=list)
+    hosts: dict[str, HostInfo] = {}
+    cards: dict[tuple[str, int], CardRecord] = {}
+    snapshots: list[SnapshotTaken] = []
+    samples: list[Sampled] = []
+    warnings: list[str] = []
+    stops: list[RunStopped] = []
     has_finished: bool = False
     elapsed_s: float = 0.0
     """Without the pauses before resumes."""

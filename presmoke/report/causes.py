@@ -1,8 +1,9 @@
 """Group failures by their first error, so that one broken header shows as one cause."""
 
 import re
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+from msgspec import Struct
 
 from presmoke.model.codes import RUNTIME_CODES
 from presmoke.record.run import Attempt, CaseResult, RunRecord
@@ -13,11 +14,10 @@ DIAGNOSTIC = r"(?P<file>[^\s:]+):(?P<line>\d+):(?:\d+:)? (?P<message>(?:fatal )?
 _HEADERS = (".h", ".hpp", ".hh", ".inc", ".inl")
 
 
-@dataclass(eq=False)
-class Cause:
+class Cause(Struct, eq=False):
     stage: str
     """Empty for cases that failed without running."""
-    headlines: dict[CaseResult, str] = field(default_factory=dict)
+    headlines: dict[CaseResult, str] = {}
 
     @property
     def results(self) -> list[CaseResult]:

@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from presmoke.model.layout import Directories
 from presmoke.model.outcome import Status
@@ -11,12 +12,11 @@ from presmoke.report import facts
 from presmoke.report.text import local_time, one_line
 
 
-@dataclass
-class Directory:
+class Directory(Struct):
     name: str
     host: str | None
     card_ids: tuple[int, ...]
-    entries: list[tuple[CaseResult, Attempt | None]] = field(default_factory=list)
+    entries: list[tuple[CaseResult, Attempt | None]] = []
 
     @property
     def is_retry(self) -> bool:

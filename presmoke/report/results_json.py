@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from presmoke.model.outcome import Ending, Status
 from presmoke.record.cost import Cost
@@ -224,5 +225,5 @@ def _cause(cause: Cause) -> Json:
 
 
 def _cost(cost: Cost) -> Json:
-    dearest = [{"example": r.case.id, "mode": r.case.mode, **vars(s)} for r, s in cost.dearest]
-    return {**vars(cost), "dearest": dearest}
+    dearest = [{"example": r.case.id, "mode": r.case.mode, **asdict(s)} for r, s in cost.dearest]
+    return {**asdict(cost), "dearest": dearest}

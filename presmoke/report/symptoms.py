@@ -4,7 +4,8 @@ import re
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from presmoke.model.outcome import NONZERO_RC, TIMEOUT
 from presmoke.record.run import Attempt, RunRecord
@@ -32,8 +33,7 @@ _HARMLESS = (
 _CLUES = r"err|fail|fatal|panic|undef|segm|found|except|what|mism|abort|cannot|denied|such|e\w\d{4}"
 
 
-@dataclass(frozen=True)
-class Symptom:
+class Symptom(Struct, frozen=True):
     headline: str
     lines: Sequence[str] = ()
     """The output of the attempt's last stage."""

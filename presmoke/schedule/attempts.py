@@ -129,7 +129,7 @@ class Attempts:
             stage=stage,
             purpose=unit.purpose,
             cards=unit.cards if unit.lease is not None else (),
-            leases=tuple(lease for lease in leases if lease is not None),
+            leases=tuple(filter(None, leases)),
             fresh=begins_attempt and (unit.purpose is Purpose.FIRST or unit.is_rebuilding),
         )
         self._emit(order)

@@ -5,8 +5,9 @@ deadlock or forgive flaky cases, so change these only against the property tests
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from presmoke.model.card import CardRef
 from presmoke.model.outcome import TIMEOUT, Purpose, Status
@@ -37,11 +38,10 @@ class Flight(NamedTuple):
     on_trusted_cards: bool
 
 
-@dataclass(eq=False)
-class Dossier:
+class Dossier(Struct, eq=False):
     """A case with a result that is not final yet."""
 
-    tries: list[Try] = field(default_factory=list)
+    tries: list[Try] = []
     retries: int = 0
     passed: Result | None = None
     guilty: bool = False

@@ -1,9 +1,10 @@
 """What an attempt showed, in the terms in which blame is decided."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from presmoke.model.outcome import Status
 
@@ -31,8 +32,7 @@ class Result(NamedTuple):
     """A process of the attempt cannot be ended, so its cards are unusable."""
 
 
-@dataclass(eq=False)
-class Subject:
+class Subject(Struct, eq=False):
     """A case, as far as blame is concerned."""
 
     key: Hashable

@@ -1,8 +1,9 @@
 """What a run has learned about one card."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from presmoke.model.card import Card, CardRef, listing, name_cards
 from presmoke.schedule.result import Sign, Subject
@@ -10,8 +11,7 @@ from presmoke.schedule.result import Sign, Subject
 DOCKET_SIZE = 2
 
 
-@dataclass(eq=False)
-class Suspicion:
+class Suspicion(Struct, eq=False):
     """A failure that may be the card's fault. One on several cards is in each of their streaks."""
 
     subject: Subject
@@ -27,11 +27,10 @@ class Suspicion:
     """Its case has no outcome yet, so it can still be tried."""
 
 
-@dataclass(eq=False)
-class Standing:
+class Standing(Struct, eq=False, dict=True):
     host: str
     card: Card
-    streak: list[Suspicion] = field(default_factory=list)
+    streak: list[Suspicion] = []
     """The failures since the card's latest pass."""
     has_passed: bool = False
     last_used: int = 0

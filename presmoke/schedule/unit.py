@@ -1,7 +1,8 @@
 """The scheduler's state for one case."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.events import StageFinished
@@ -10,11 +11,10 @@ from presmoke.model.outcome import Purpose, Status
 from presmoke.schedule.result import Subject
 
 
-@dataclass(eq=False)
-class Family:
+class Family(Struct, eq=False):
     """Cases linked by `needs` or `group`. They share a host, and a lease on their group locks."""
 
-    members: list["Unit"] = field(default_factory=list)
+    members: list["Unit"] = []
     paths: tuple[str, ...] = ()
     host: str | None = None
     lease: int | None = None
@@ -30,6 +30,7 @@ class Unit:
 
     def __init__(self, case: Case, rank: int, urgency: float, family: Family) -> None:
         self.case = case
+        self.key = case.key
         self.rank = rank
         self.urgency = urgency
         self.family = family
@@ -65,10 +66,6 @@ class Unit:
         self.finished_stages: dict[Stage, StageFinished] = {}
         self.status: Status | None = None
         self.awaits_cleanup = False
-
-    @property
-    def key(self) -> CaseKey:
-        return self.case.key
 
     @property
     def needs_lease(self) -> bool:

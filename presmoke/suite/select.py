@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presmoke.errors import PresmokeError, closest
-from presmoke.model.case import Case, CaseKey, case_label
+from presmoke.model.case import Case, CaseKey
 from presmoke.model.chips import ARCHS
 from presmoke.model.plan import Shard, Suggestion
 from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
@@ -37,7 +37,7 @@ class Selected(Struct, frozen=True, kw_only=True):
     @property
     def digest(self) -> str:
         """Shards add up to the whole only if they agree on the split too."""
-        split = sorted((*key, index) for key, index in self.everything.items())
+        split = sorted((key.id, key.mode, index) for key, index in self.everything.items())
         return hashlib.sha256(ascii(split).encode()).hexdigest()[:16]
 
 
@@ -67,7 +67,7 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
             definition.id: (only or {}).get(CaseKey(definition.id, mode)) or why[definition.id]
             for definition in chosen
             if _has_row(definition, mode, settings.arch)
-            and (only is None or (definition.id, mode) in only)
+            and (only is None or CaseKey(definition.id, mode) in only)
         }
         if settings.with_deps:
             _pull_in_needs(reasons, graph, by_id, mode, settings.arch)
@@ -81,7 +81,7 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
     everything = split_into_shards(cases, shard.count)
     if lost := sorted((only or {}).keys() - everything.keys()):
         more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
-        warnings.append(f"asked for, but gone or filtered out: {case_label(*lost[0])}{more}")
+        warnings.append(f"asked for, but gone or filtered out: {lost[0].label}{more}")
     own = [case for case in cases if everything[case.key] == shard.index]
     for case in own:
         if case.is_runner and case.skip_reason is None:

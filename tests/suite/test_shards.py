@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from presmoke.model.case import Case
+from presmoke.model.case import Case, CaseKey
 from presmoke.suite.shards import split_into_shards
 from tests.settings.helpers import seeded
 from tests.support.project import Project, wait_until
@@ -130,7 +130,8 @@ def test_a_split_keeps_linked_cases_together_is_even_and_ignores_the_order(data,
     assert len({shard_of[case.key] for case in cases if case.group}) <= 1
     for case in cases:
         assert all(
-            shard_of[other, "npu"] == shard_of[case.key] for other in case.needs + case.after
+            shard_of[CaseKey(other, "npu")] == shard_of[case.key]
+            for other in case.needs + case.after
         )
     loose = [Case(id=case.id, stem="", kin="", commands={}) for case in cases]
     sizes = Counter(split_into_shards(loose, count).values())

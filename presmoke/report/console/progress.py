@@ -1,7 +1,8 @@
 """How far a run has come, and how long the rest may take."""
 
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from presmoke.model.case import CaseKey, Stage
 from presmoke.model.events import (
@@ -20,8 +21,7 @@ from presmoke.report.text import duration
 STATUS_STYLES = {Status.PASS: "green", Status.FAIL: "bold red", Status.SKIP: "yellow"}
 
 
-@dataclass(slots=True)
-class Running:
+class Running(Struct):
     start: StageStarted
     label: str
     notices: int = 0
