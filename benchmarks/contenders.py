@@ -74,6 +74,7 @@ class Contenders:
     def xdist(self) -> Cost:
         (self._root / "test_suite.py").write_text(_PYTEST_SUITE)
         options = ["-q", f"-n{CARDS}", "--junitxml=pytest.xml", "-p", "xdist.plugin"]
+        options.append("test_suite.py")  # Or it would search the reports of the others.
         return self._measure(
             sys.executable, "-m", "pytest", *options, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"
         )

@@ -18,6 +18,8 @@ from benchmarks.measure import Target, at_most, judge, typical
 from benchmarks.workloads import MIXED_CASES, bound, empty_timings, mixed_timings
 
 ROUNDS = 5
+EMPTY_ROUNDS = 15
+"""These are bound by the CPU, whose speed drifts on a shared machine."""
 
 
 def medians(title: str, rounds: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -62,12 +64,17 @@ def empty(work: Path, quick: bool) -> Iterator[Target]:
             "CTest": suite.ctest().seconds,
             "pytest-xdist": suite.xdist().seconds,
         }
-        for _ in range(1 if quick else ROUNDS)
+        for _ in range(1 if quick else EMPTY_ROUNDS)
     ]
-    found = medians("Empty, in seconds", rounds)
-    floor = found.pop("xargs")
-    print("  times xargs:", ", ".join(f"{name} {s / floor:.2f}" for name, s in found.items()))
-    yield at_most("empty, times CTest", found["presmoke"] / found["CTest"], 1)
+    medians("Empty, in seconds", rounds)
+    found = medians("Empty, within each round", [_ratios(seconds) for seconds in rounds])
+    yield at_most("empty, times CTest", found["presmoke, times CTest"], 1)
+
+
+def _ratios(seconds: Mapping[str, float]) -> dict[str, float]:
+    contenders = [name for name in seconds if name != "xargs"]
+    ratios = {f"{name}, times xargs": seconds[name] / seconds["xargs"] for name in contenders}
+    return {**ratios, "presmoke, times CTest": seconds["presmoke"] / seconds["CTest"]}
 
 
 def large(work: Path, quick: bool) -> Iterator[Target]:

@@ -8,7 +8,7 @@ import socket
 from contextlib import suppress
 
 from presmoke.keeper import protocol, tree
-from presmoke.keeper.watch import serve, signal_pipe
+from presmoke.keeper.watch import catch_signals, serve, signal_pipe
 
 
 def main(descriptor: int) -> None:
@@ -24,6 +24,7 @@ class Nursery:
     def __init__(self, caller: socket.socket) -> None:
         self._caller = caller
         self._signals = signal_pipe()
+        catch_signals()
         # Holding a keeper's end of its socket delays the caller's end of file. So the caller
         # learns of a keeper's death, and reuses its card, only when the orphans are gone.
         self._channels: dict[int, int] = {}

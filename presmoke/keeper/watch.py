@@ -19,13 +19,17 @@ _READ_BYTES = 2**16
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
+def catch_signals() -> None:
+    """Once in the nursery, whose keepers inherit it."""
+    for number in (signal.SIGCHLD, *ENDING_SIGNALS):
+        signal.signal(number, lambda *_: None)
+
+
 def signal_pipe() -> int:
-    """A descriptor from which the numbers of arriving signals can be read."""
+    """A descriptor from which the numbers of caught signals can be read."""
     readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     if (inherited := signal.set_wakeup_fd(writable, warn_on_full_buffer=False)) >= 0:
         os.close(inherited)
-    for number in (signal.SIGCHLD, *ENDING_SIGNALS):
-        signal.signal(number, lambda *_: None)
     return readable
 
 

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from presmoke.model.events import CardQuarantined, RunResumed, RunStopped, Sampled
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CaseResult, RunRecord, Step
 
 TRACE_FORMAT = 1
+EVENTS_TO_A_LINE = 100
 
 _Event = dict[str, object]
 
@@ -16,8 +18,9 @@ def trace_json(record: RunRecord) -> Iterator[bytes]:
     about = {"format": TRACE_FORMAT, "run_id": record.start.run_id, "virtual": record.is_virtual}
     yield b'{"displayTimeUnit":"ms","otherData":%s,"traceEvents":[' % encode_json(about)
     separator = b"\n"
-    for event in _Trace(record).events():
-        yield separator + encode_json(event)
+    events = _Trace(record).events()
+    while batch := list(islice(events, EVENTS_TO_A_LINE)):
+        yield separator + encode_json(batch)[1:-1]
         separator = b",\n"
     yield b"\n]}\n"
 
