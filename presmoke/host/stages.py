@@ -28,7 +28,6 @@ MAX_RUNTIME_LOGS = 200
 RUNTIME_LOG_BYTES = 2**20
 _CODES = tuple(RUNTIME_CODES)
 _NOTHING_TO_DO = Outcome("exited", 0)
-_ENDINGS = {ending.value: ending for ending in Ending}
 
 
 class Stages:
@@ -138,7 +137,7 @@ def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> Stag
         mode=order.key.mode,
         attempt=order.attempt,
         stage=order.stage,
-        ending=_ENDINGS[outcome.ending],
+        ending=Ending(outcome.ending),
         rc=outcome.rc,
         duration_s=round(outcome.duration_s, 6),
         wait_s=round(wait_s, 6),

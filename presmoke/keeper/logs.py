@@ -24,12 +24,11 @@ class Logs:
         self.error: str | None = None
         for path, title in job.logs:
             try:
-                descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-                self._files[path] = descriptor
-                is_new = not os.lseek(descriptor, 0, os.SEEK_END)
+                self._files[path] = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
             except OSError as error:
                 self.error = f"{path}: {error.strerror}"
             else:
+                is_new = not os.fstat(self._files[path]).st_size
                 self._write_to(path, os.fsencode(title + job.opening if is_new else job.opening))
         self._start = self._size()
 
@@ -50,7 +49,7 @@ class Logs:
         if self._dropped:
             cut = f"\n[CUT] {self._dropped} bytes left out: a stage may log {self._limit} bytes\n"
             self._write(cut.encode())
-        self._write(self._tail)
+        self._write(bytes(self._tail))
         end = self._size()
         if self._files:
             self._write(os.fsencode(closing if self._ends_a_line else "\n" + closing))
@@ -59,11 +58,9 @@ class Logs:
         return self._start, end
 
     def _size(self) -> int:
-        for descriptor in self._files.values():
-            return os.lseek(descriptor, 0, os.SEEK_END)
-        return 0
+        return next((os.fstat(descriptor).st_size for descriptor in self._files.values()), 0)
 
-    def _write(self, data: bytes | bytearray) -> None:
+    def _write(self, data: bytes) -> None:
         if data:
             self._ends_a_line = data.endswith(b"\n")
             for path in self._files:
@@ -71,7 +68,7 @@ class Logs:
             if not self._files:
                 self.captured += data
 
-    def _write_to(self, path: str, data: bytes | bytearray) -> None:
+    def _write_to(self, path: str, data: bytes) -> None:
         try:
             while data:
                 data = data[os.write(self._files[path], data) :]

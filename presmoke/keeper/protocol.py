@@ -1,15 +1,13 @@
 """What a keeper and its caller say to each other over a Unix socket."""
 
 import marshal
+import os
 import socket
-from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 MAX_DESCRIPTORS = 250
 _LENGTH_BYTES = 4
-_RIGHTS_BYTES = socket.CMSG_LEN(MAX_DESCRIPTORS * array("i").itemsize)
-_NOT_INHERITED = int(socket.MSG_CMSG_CLOEXEC)
 
 HIRE = "hire"
 STOP = "stop"
@@ -64,8 +62,7 @@ class Outcome(NamedTuple):
 def send(channel: socket.socket, message: Any, descriptors: Sequence[int] = ()) -> None:
     body = marshal.dumps(message)
     data = len(body).to_bytes(_LENGTH_BYTES, "big") + body
-    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", descriptors))]
-    sent = channel.sendmsg([data], rights) if descriptors else 0
+    sent = socket.send_fds(channel, [data], descriptors) if descriptors else 0
     if sent < len(data):
         channel.sendall(data[sent:])
 
@@ -73,8 +70,9 @@ def send(channel: socket.socket, message: Any, descriptors: Sequence[int] = ()) 
 def receive(channel: socket.socket) -> tuple[Any, list[int]]:
     """A message and the descriptors that came with it. None when the other side is gone."""
     try:
-        head, rights, _, _ = channel.recvmsg(_LENGTH_BYTES, _RIGHTS_BYTES, _NOT_INHERITED)
-        descriptors = array("i", rights[0][2]).tolist() if rights else []
+        head, descriptors, _, _ = socket.recv_fds(channel, _LENGTH_BYTES, MAX_DESCRIPTORS)
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
         length = int.from_bytes(head, "big")
         body = b""
         while len(body) < length and (part := channel.recv(length - len(body))):

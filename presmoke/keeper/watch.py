@@ -79,7 +79,7 @@ class Watch:
         ending, problem = self._run_command()
         duration = time.monotonic() - started
         rc = TIMEOUT_RC if ending == "timed_out" else self._rc
-        leftovers = self._end_tree(linger=ending == "exited") if self._has_children else ()
+        leftovers = self._end_tree(linger=ending == "exited")
         # Never wait for end of file: a process that is not ours may hold the pipe.
         os.close(self._output_end)
         for _ in range(64):
@@ -89,9 +89,7 @@ class Watch:
         self._scanner.finish()
 
         closing = self._job.closing.format(rc=rc, duration=duration)
-        if ending != "exited" or leftovers or self._has_children:
-            closing = self._notes(ending, problem, leftovers) + closing
-        output = self._logs.close(closing)
+        output = self._logs.close(self._notes(ending, problem, leftovers) + closing)
         return Outcome(
             ending=ending,
             rc=rc,
