@@ -80,7 +80,7 @@ def main() -> int:
     names = "".join(f"{name.replace('_', ' '):>23}" for name in Errors._fields)
     print(f"{'cards':<6}{'pairs':<7}{'bad card':<23}{names}")
     worst = 0.0
-    for cards, pair_share in ((2, 0), (4, 0), (8, 0), (4, 0.3), (8, 1)):
+    for cards, pair_share in ((2, 0), (4, 0), (8, 0), (4, 0.3), (8, 0.3), (4, 1), (8, 1)):
         for fault in (None, *CASE_FAULTS):
             with multiprocessing.Pool() as pool:
                 trials = pool.map(partial(trial, Setting(cards, pair_share, fault)), range(runs))
