@@ -10,7 +10,7 @@ from presmoke.keeper.client import Keepers
 from presmoke.settings.load import add_flags, load_settings
 from presmoke.settings.table import Settings
 
-MAX_HIRED_AHEAD = 32
+MAX_HIRED_AHEAD = 12
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,8 +12,8 @@ from string import Template
 import msgspec
 
 from presmoke.errors import PresmokeError
+from presmoke.host.directories import remove_directory, remove_if_empty
 from presmoke.host.jobs import Jobs
-from presmoke.host.stages import remove_directory, remove_if_empty
 from presmoke.host.workplace import Workplace
 from presmoke.keeper.client import python_command
 from presmoke.keeper.protocol import Job
@@ -45,13 +45,15 @@ class Filing:
         except (OSError, PresmokeError) as error:
             self._warn(case, f"cannot collect its profile: {error}")
 
-        has_profile = not remove_if_empty(place.path(files.profile))
-        if order.status is Status.PASS:
+        passed = order.status is Status.PASS
+        # A process that survived SIGKILL could still write to its directories.
+        is_vacated = place.spares.take_if_empty if passed else remove_if_empty
+        has_profile = not is_vacated(place.path(files.profile))
+        keeps_logs = not is_vacated(place.path(files.runtime_logs))
+        if keeps_logs and passed:
             await remove_directory(place.path(files.runtime_logs))
             keeps_logs = False
-        else:
-            keeps_logs = not remove_if_empty(place.path(files.runtime_logs))
-        remove_if_empty(place.artifact_dir(case))
+        is_vacated(place.artifact_dir(case))
         target = AttemptFiles(order.directory, case.file_name)
         files.move_to(target, place.run_dir, only_logs=not (has_profile or keeps_logs))
         if has_profile or keeps_logs:

@@ -67,7 +67,8 @@ class Host:
         self._environ = environ
         self._keepers = keepers
         self._card_namespace = card_namespace
-        self._jobs = Jobs(keepers)
+        self._cpus = usable_cpus()
+        self._jobs = Jobs(keepers, self._cpus)
         self._exits = ExitStack()
         self._has_begun = False
         self._background = Background(self._give_up)
@@ -99,7 +100,7 @@ class Host:
             name=self._name,
             pid=os.getpid(),
             cards=cards,
-            slots=choose_slots(settings, len(found.pool.usable) if cards else 0, usable_cpus()),
+            slots=choose_slots(settings, len(found.pool.usable) if cards else 0, self._cpus),
             retry_cards=settings.retry_cards,
             missing_programs=missing_programs(wanted, found.environ),
         )

@@ -1,7 +1,6 @@
 """Run one stage under a keeper, and say how it went."""
 
 import asyncio
-import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -10,14 +9,13 @@ from itertools import islice
 from pathlib import Path
 
 from presmoke.cards.leases import Lease
-from presmoke.files import remove_tree
+from presmoke.host.directories import has_entries, make_directory, remove_directory
 from presmoke.host.environment import find_bash
 from presmoke.host.jobs import Jobs
 from presmoke.host.workplace import Workplace
 from presmoke.keeper.protocol import Job, Outcome
 from presmoke.keeper.scan import find_codes
 from presmoke.model.case import Case, CaseKey, Stage
-from presmoke.model.codes import RUNTIME_CODES
 from presmoke.model.events import StageFinished
 from presmoke.model.layout import LOG_NAMES, AttemptFiles
 from presmoke.model.messages import RunStage
@@ -26,7 +24,6 @@ from presmoke.settings.table import Settings
 
 MAX_RUNTIME_LOGS = 200
 RUNTIME_LOG_BYTES = 2**20
-_CODES = tuple(RUNTIME_CODES)
 _NOTHING_TO_DO = Outcome("exited", 0)
 
 
@@ -66,17 +63,14 @@ class Stages:
     async def _prepare(self, order: RunStage, case: Case, files: AttemptFiles) -> None:
         self._prepared[order.key] = order.attempt
         place = self._place
-        wanted = [
-            place.path(files.profile),
-            place.path(files.runtime_logs),
-            place.artifact_dir(case),
-        ]
+        make_directory(place.path(files.stage_logs))
+        place.spares.provide(place.path(files.profile))
+        place.spares.provide(place.path(files.runtime_logs))
+        place.spares.provide(place.artifact_dir(case))
         if case.has_build_dir:
             if order.fresh:
                 await remove_directory(place.build_dir(case))
-            wanted.append(place.build_dir(case))
-        for directory in (*wanted, place.path(files.stage_logs)):
-            _make_directory(directory)
+            make_directory(place.build_dir(case))
 
     def _job(
         self,
@@ -111,7 +105,6 @@ class Stages:
             log_limit=self._settings.log_limit_mb * 2**20,
             expect=case.expect if is_checked else (),
             forbid=case.forbid if is_checked else (),
-            codes=_CODES,
         )
 
     async def _run_under_msprof(self, job: Job, files: AttemptFiles, locks: list[int]) -> Outcome:
@@ -154,38 +147,6 @@ def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> Stag
     )
 
 
-def _make_directory(path: str) -> None:
-    """`makedirs` would look at the parents first, which nearly always exist."""
-    try:
-        os.mkdir(path)
-    except FileExistsError:
-        pass
-    except FileNotFoundError:
-        os.makedirs(path, exist_ok=True)
-
-
-def remove_if_empty(directory: str) -> bool:
-    """Returns whether it is gone."""
-    try:
-        os.rmdir(directory)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
-    return True
-
-
-def has_entries(directory: str) -> bool:
-    try:
-        return bool(os.listdir(directory))
-    except OSError:
-        return False
-
-
-async def remove_directory(path: str) -> None:
-    """Most are empty or missing; a full one must not hold up the event loop."""
-    if not remove_if_empty(path):
-        await asyncio.to_thread(remove_tree, Path(path))
-
-
 def codes_in_logs(directory: Path) -> list[str]:
     """The first fault is near the start of a log, and its consequences are near the end."""
     codes: list[str] = []
@@ -194,5 +155,5 @@ def codes_in_logs(directory: Path) -> list[str]:
             text = file.read(RUNTIME_LOG_BYTES)
             file.seek(max(file.tell(), path.stat().st_size - RUNTIME_LOG_BYTES))
             text += file.read(RUNTIME_LOG_BYTES)
-            codes += find_codes(text.decode(errors="replace"), RUNTIME_CODES)
+            codes += find_codes(text.decode(errors="replace"))
     return codes

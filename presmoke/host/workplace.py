@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from presmoke.cards.leases import device_variables
+from presmoke.host.directories import Spares
 from presmoke.host.job_cap import JOB_CAP_FUNCTIONS
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case
@@ -27,6 +28,7 @@ class Workplace:
     ) -> None:
         self.run_dir = run_dir
         self._root = str(run_dir)
+        self.spares = Spares(run_dir)
         self.host = host.name
         self.environ = environ
         idle_card = host.pool[0].id if host.pool else settings.primary_card or 0

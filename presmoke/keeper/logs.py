@@ -28,7 +28,7 @@ class Logs:
             except OSError as error:
                 self.error = f"{path}: {error.strerror}"
             else:
-                is_new = not os.fstat(self._files[path]).st_size
+                is_new = not _size_of(self._files[path])
                 self._write_to(path, os.fsencode(title + job.opening if is_new else job.opening))
         self._start = self._size()
 
@@ -58,7 +58,7 @@ class Logs:
         return self._start, end
 
     def _size(self) -> int:
-        return next((os.fstat(descriptor).st_size for descriptor in self._files.values()), 0)
+        return next(map(_size_of, self._files.values()), 0)
 
     def _write(self, data: bytes) -> None:
         if data:
@@ -74,3 +74,11 @@ class Logs:
                 data = data[os.write(self._files[path], data) :]
         except OSError as error:
             self.error = f"{path}: {error.strerror}"
+
+
+def _size_of(descriptor: int) -> int:
+    """Building the result of `fstat` would cost a short stage 1.5% of its time."""
+    try:
+        return os.lseek(descriptor, 0, os.SEEK_END)
+    except OSError:  # A pipe or a terminal.
+        return 0

@@ -34,7 +34,6 @@ class Job(NamedTuple):
     log_limit: int = 2**20
     expect: Sequence[str] = ()
     forbid: Sequence[str] = ()
-    codes: Sequence[str] = ()
     grace: float = GRACE_S
 
 

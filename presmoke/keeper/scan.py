@@ -1,7 +1,9 @@
 """Look for patterns in output as it streams past, also in what the log has no room for."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
+
+from presmoke.model.codes import RUNTIME_CODES
 
 BLOCK_BYTES = 2**20
 OVERLAP_BYTES = 4096
@@ -16,14 +18,14 @@ _CODE_CONTEXT = re.compile(
 )
 
 
-def find_codes(text: str, known: Container[str]) -> list[str]:
+def find_codes(text: str) -> list[str]:
     """The runtime error codes that `text` reports."""
     if not any(start in text for start in ("507", "207", "107", "EL000")):
         return []
     return [
         match[0]
         for match in _CODE.finditer(text)
-        if match[0] in known
+        if match[0] in RUNTIME_CODES
         and (
             match[0].startswith("EL")
             or _CODE_CONTEXT.search(text[max(0, match.start() - 24) : match.start()])
@@ -34,10 +36,9 @@ def find_codes(text: str, known: Container[str]) -> list[str]:
 class Scanner:
     """Searches in blocks that overlap, so memory stays flat and a match can span two."""
 
-    def __init__(self, expect: Sequence[str], forbid: Sequence[str], codes: Sequence[str]) -> None:
+    def __init__(self, expect: Sequence[str], forbid: Sequence[str]) -> None:
         self._expect = expect
         self._forbid = forbid
-        self._known_codes = codes
         self._pending = bytearray()
         self.expected: list[str] = []
         self.forbidden: str | None = None
@@ -71,7 +72,7 @@ class Scanner:
         for pattern in self._forbid:
             if self.forbidden is None and re.search(pattern, text, re.MULTILINE):
                 self.forbidden = pattern
-        self.codes.update(dict.fromkeys(find_codes(text, self._known_codes)))
+        self.codes.update(dict.fromkeys(find_codes(text)))
         if self.skip_line is None and "SKIP: " in text and (match := _SKIP_LINE.search(text)):
             self.skip_line = match[1].strip()[:MAX_LINE_CHARS]
         if last_line := text.rstrip().rpartition("\n")[2].strip():

@@ -16,7 +16,9 @@ TIMEOUT_RC = 124
 MAX_LEFTOVERS_NAMED = 20
 ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _READ_BYTES = 2**16
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+# Python ignores two signals, and the caller may ignore more. Of one that is not named here,
+# posix_spawn would also have to ask first how it is handled.
+_RESET_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 
 
 def catch_signals() -> None:
@@ -60,7 +62,7 @@ class Watch:
         self._channel = channel
         self._signals = signals
         self._logs = Logs(job)
-        self._scanner = Scanner(job.expect, job.forbid, job.codes)
+        self._scanner = Scanner(job.expect, job.forbid)
         self._output, self._output_end = os.pipe()
         os.set_blocking(self._output, False)
         self._poll = select.poll()
@@ -89,7 +91,9 @@ class Watch:
         self._scanner.finish()
 
         closing = self._job.closing.format(rc=rc, duration=duration)
-        output = self._logs.close(self._notes(ending, problem, leftovers) + closing)
+        if ending != "exited" or leftovers or self._has_children:
+            closing = self._notes(ending, problem, leftovers) + closing
+        output = self._logs.close(closing)
         return Outcome(
             ending=ending,
             rc=rc,
@@ -215,7 +219,7 @@ def _spawn(job: Job, output: int) -> int:
             job.env,
             file_actions=redirections,
             setsid=True,
-            setsigdef=_IGNORED_BY_PYTHON,
+            setsigdef=_RESET_SIGNALS,
             setsigmask=(),
         )
     except NotImplementedError:  # A Python built for glibc before 2.26 has no `setsid` there.
@@ -229,7 +233,7 @@ def _fork_and_exec(job: Job, output: int) -> int:
         os.setsid()
         os.dup2(output, 1)
         os.dup2(output, 2)
-        for number in _IGNORED_BY_PYTHON:
+        for number in _RESET_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
         os.execve(job.argv[0], list(job.argv), job.env)
     finally:

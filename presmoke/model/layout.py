@@ -15,6 +15,7 @@ JOURNAL = "events.jsonl"
 STATE_DIR = ".state"
 BUILD_DIR = ".build"
 RUNNING_DIR = ".running"
+SPARES_DIR = f"{RUNNING_DIR}/spares"
 ARTIFACTS_DIR = "artifacts"
 
 LOGGED_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)

@@ -6,7 +6,6 @@ No single rule wins on every suite, so a few are tried in a quick simulation.
 import graphlib
 import heapq
 import math
-import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -34,9 +33,13 @@ class _Work(NamedTuple):
 
 def fill_in(cases: Sequence[Case], known: Mapping[CaseKey, Timing]) -> dict[CaseKey, Timing]:
     """A case that has never run is taken to be a typical one."""
-    timings = [known[case.key] for case in cases if case.key in known]
-    if not timings:
-        return {}
+    measured = {case.key: known[case.key] for case in cases if case.key in known}
+    if len(measured) in (0, len(cases)):
+        return measured
+
+    import statistics
+
+    timings = measured.values()
     typical = Timing(
         statistics.median(timing.build for timing in timings),
         statistics.median(timing.run for timing in timings),

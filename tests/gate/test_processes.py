@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import subprocess
 
 import psutil
@@ -78,6 +79,12 @@ def test_a_stage_inherits_no_lock_and_no_ignored_signal(project):
     project.case("a", run='ls -l /proc/$$/fd/ > "$NOTES/fds"; yes | head -1 || [ $? = 141 ]')
     project.run().assert_all_agree(0)
     assert not [line for line in project.noted("fds") if "lock" in line or "socket" in line]
+
+
+def test_a_signal_that_the_caller_ignores_still_ends_a_stage(project):
+    project.case("a", run="kill -USR1 $$")
+    run = project.run(popen={"preexec_fn": lambda: signal.signal(signal.SIGUSR1, signal.SIG_IGN)})
+    assert run["a"].rc == 128 + signal.SIGUSR1
 
 
 def test_a_card_is_not_reused_until_a_killed_stage_has_given_back_its_memory(project):

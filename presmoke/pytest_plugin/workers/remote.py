@@ -13,7 +13,6 @@ from typing import Any
 import pytest
 
 from presmoke.keeper.scan import find_codes
-from presmoke.model.codes import RUNTIME_CODES
 from presmoke.pytest_plugin.lease import NpuLease
 from presmoke.pytest_plugin.workers.marker import why_not_here
 
@@ -121,7 +120,7 @@ class Remote:
         # Not the traceback, whose source lines may name a code that never occurred.
         texts = [text for _, text in report.sections]
         texts += _messages(call.excinfo.value if call.excinfo else None)
-        self._codes += (code for text in texts for code in find_codes(text, RUNTIME_CODES))
+        self._codes += (code for text in texts for code in find_codes(text))
         if report.when == "teardown":  # The pause before a rerun is not the test's time.
             self._set_timer(None)
         return report

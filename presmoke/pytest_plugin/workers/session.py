@@ -13,7 +13,7 @@ from presmoke.host.inspection import Inspection
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.scan import find_codes
 from presmoke.model.card import CardRef, name_cards
-from presmoke.model.codes import RUNTIME_CODES, has_device_fault
+from presmoke.model.codes import has_device_fault
 from presmoke.model.events import CardExcluded, RunStopped, Waiting, Warned
 from presmoke.model.messages import Granted, Reply
 from presmoke.model.outcome import Status
@@ -80,7 +80,7 @@ class Session:
         errors = "\n".join(
             report.longreprtext for report in worker.collect_reports if report.failed
         )
-        if has_device_fault(find_codes(errors, RUNTIME_CODES)):
+        if has_device_fault(find_codes(errors)):
             self.failed_to_start(worker, f"a device fault during the collection\n\n{errors}")
             worker.dismiss()
             return

@@ -20,7 +20,6 @@ from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import GRACE_S, Outcome
 from presmoke.keeper.scan import find_codes
 from presmoke.model.card import name_cards
-from presmoke.model.codes import RUNTIME_CODES
 from presmoke.model.outcome import INTERRUPTED, TIMEOUT, Status
 from presmoke.pytest_plugin.workers.attempt import CRASHED, Attempt, poisons
 from presmoke.pytest_plugin.workers.process import WorkerProcess
@@ -251,7 +250,7 @@ class Worker:
             attempt.stuck = outcome.stuck
             attempt.cut_short(reason, message, sections)
             texts = [said, *(text for _, text in sections)]
-            self._hand_in(attempt, find_codes("\n".join(texts), RUNTIME_CODES))
+            self._hand_in(attempt, find_codes("\n".join(texts)))
             self.attempt = None
         elif self._is_doomed:
             if self._has_finished:  # Under xdist, a worker's stderr reaches the terminal.
