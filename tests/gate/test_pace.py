@@ -11,6 +11,7 @@ from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import Job
 
 LIMIT = pace.STARTS_PER_CPU
+AWAIT_GO = "until [ -e go ]; do sleep 0.05; done"
 
 
 @pytest.fixture
@@ -22,6 +23,7 @@ def jobs():
 @pytest.fixture
 def starts_never_end(monkeypatch):
     monkeypatch.setattr(pace, "START_S", 3600)
+    monkeypatch.setattr(pace, "LULL_S", 3600)
 
 
 @pytest.fixture
@@ -37,11 +39,23 @@ def run_together(*work):
     return asyncio.run(main())
 
 
-def test_long_jobs_all_run_at_once(jobs, shell):
+def test_long_jobs_all_run_at_once_as_soon_as_none_ends(jobs, shell, monkeypatch):
+    monkeypatch.setattr(pace, "START_S", 3600)
     count = 5 * LIMIT
     meet = shell(f"touch $$; until [ $(ls | wc -l) = {count} ]; do sleep 0.05; done")
     outcomes = run_together(*(jobs.run(meet) for _ in range(count)))
     assert [outcome.rc for outcome in outcomes] == [0] * count
+
+
+def test_jobs_that_are_past_their_start_hold_up_no_other(jobs, shell, monkeypatch):
+    monkeypatch.setattr(pace, "LULL_S", 3600)
+
+    async def come_later():
+        await asyncio.sleep(2 * pace.START_S)
+        return await jobs.run(shell("touch go"))
+
+    outcomes = run_together(*(jobs.run(shell(AWAIT_GO)) for _ in range(LIMIT)), come_later())
+    assert {outcome.rc for outcome in outcomes} == {0}
 
 
 def test_short_jobs_take_turns_on_a_few_keepers(jobs, shell, starts_never_end):
@@ -51,7 +65,7 @@ def test_short_jobs_take_turns_on_a_few_keepers(jobs, shell, starts_never_end):
 
 
 def test_a_job_that_holds_a_lock_does_not_queue(jobs, shell, starts_never_end):
-    waiting = [jobs.run(shell("until [ -e go ]; do sleep 0.05; done")) for _ in range(2 * LIMIT)]
+    waiting = [jobs.run(shell(AWAIT_GO)) for _ in range(2 * LIMIT)]
     with open(os.devnull) as lock:
         outcomes = run_together(*waiting, jobs.run(shell("touch go"), [lock.fileno()]))
     assert {outcome.rc for outcome in outcomes} == {0}
