@@ -18,8 +18,8 @@ from benchmarks.measure import Target, at_most, judge, typical
 from benchmarks.workloads import MIXED_CASES, bound, empty_timings, mixed_timings
 
 ROUNDS = 5
-EMPTY_ROUNDS = 15
-"""These are bound by the CPU, whose speed drifts on a shared machine."""
+EMPTY_ROUNDS = 45
+"""These are bound by the CPU, whose speed differs by a tenth from one round to the next."""
 
 
 def medians(title: str, rounds: Sequence[Mapping[str, float]]) -> dict[str, float]:

@@ -11,6 +11,7 @@ from presmoke.settings.load import add_flags, load_settings
 from presmoke.settings.table import Settings
 
 MAX_HIRED_AHEAD = 12
+"""Starts are paced, so a small machine may never need more."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -46,7 +46,7 @@ class Filing:
             self._warn(case, f"cannot collect its profile: {error}")
 
         passed = order.status is Status.PASS
-        # A process that survived SIGKILL could still write to its directories.
+        # Only a pass rules out a process that survived SIGKILL, and still writes there.
         is_vacated = place.spares.take_if_empty if passed else remove_if_empty
         has_profile = not is_vacated(place.path(files.profile))
         keeps_logs = not is_vacated(place.path(files.runtime_logs))

@@ -96,7 +96,8 @@ class Stages:
         is_checked = order.stage in (Stage.RUN, Stage.VERIFY)
         return Job(
             argv=(self._bash, *command.argv[1:]),
-            env=place.variables(case, order.attempt, order.cards, base_port),
+            env=place.own_variables(case, order.attempt, order.cards, base_port),
+            shared_env=place.shared_env,
             directory=command.directory,
             timeout=command.timeout,
             logs=logs,

@@ -8,12 +8,14 @@ from pathlib import Path
 from presmoke.cards.leases import device_variables
 from presmoke.host.directories import Spares
 from presmoke.host.job_cap import JOB_CAP_FUNCTIONS
+from presmoke.keeper import protocol
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case
 from presmoke.model.layout import ARTIFACTS_DIR, BUILD_DIR, STATE_DIR, AttemptFiles
 from presmoke.settings.table import Settings
 
 RUNTIME_LOG_PATH = "ASCEND_PROCESS_LOG_PATH"
+BASE_PORT = "HCCL_IF_BASE_PORT"
 _STATE_OWNER = ".presmoke-run"
 
 
@@ -48,6 +50,7 @@ class Workplace:
             "PRESMOKE_HOST": host.name,
             "PRESMOKE_PID": str(os.getpid()),
         }
+        self.shared_env = protocol.share(self._common)
 
     def path(self, relative: str) -> str:
         """As a string, since a Path costs more than most of the calls that it is made for."""
@@ -62,13 +65,16 @@ class Workplace:
     def scratch_dir(self, files: AttemptFiles) -> Path:
         return self.run_dir / files.directory / "scratch" / files.name
 
-    def variables(
+    def variables(self, case: Case, attempt: int) -> dict[str, str]:
+        return {**self._common, **self.own_variables(case, attempt)}
+
+    def own_variables(
         self, case: Case, attempt: int, cards: Sequence[int] = (), base_port: int | None = None
     ) -> dict[str, str]:
+        """What a stage gets on top of `shared_env`."""
         files = AttemptFiles.while_running(case.file_name, attempt)
         runtime_logs = self.environ.get(RUNTIME_LOG_PATH) or self.path(files.runtime_logs)
         variables = {
-            **self._common,
             **(device_variables(cards) if cards else {}),
             **case.matrix,
             RUNTIME_LOG_PATH: runtime_logs,
@@ -80,10 +86,11 @@ class Workplace:
         }
         if case.has_build_dir:
             variables["BUILD_DIR"] = self.build_dir(case)
-        if base_port is not None and not variables.get("HCCL_IF_BASE_PORT"):
-            variables["HCCL_IF_BASE_PORT"] = str(base_port)
+        if base_port is not None and not variables.get(BASE_PORT, self.environ.get(BASE_PORT)):
+            variables[BASE_PORT] = str(base_port)
         if case.env or case.matrix:
-            own = {name: _expand_braces(value, variables) for name, value in case.env.items()}
+            known = {**self._common, **variables}
+            own = {name: _expand_braces(value, known) for name, value in case.env.items()}
             variables.update(own, **case.matrix)
         variables["PRESMOKE_ASCEND_LOG_ROOT"] = variables[RUNTIME_LOG_PATH]
         return variables
