@@ -3,6 +3,7 @@
 import asyncio
 import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from presmoke.files import remove_tree
@@ -17,7 +18,6 @@ class Spares:
     def __init__(self, run_dir: Path) -> None:
         self._home = f"{run_dir}/{SPARES_DIR}"
         self._count = 0
-        self._usual_mode: int | None = None
 
     def provide(self, directory: str) -> None:
         if self._count:
@@ -38,10 +38,13 @@ class Spares:
 
     def _is_as_new(self, directory: str) -> bool:
         """A stage may have changed its permissions, or put a link in its place."""
-        if self._usual_mode is None:
-            make_directory(self._home)
-            self._usual_mode = os.stat(self._home).st_mode
         return os.lstat(directory).st_mode == self._usual_mode and not os.listdir(directory)
+
+    @cached_property
+    def _usual_mode(self) -> int:
+        """That of the spares' home, which is made when the first one is offered."""
+        make_directory(self._home)
+        return os.stat(self._home).st_mode
 
 
 def make_directory(path: str) -> None:

@@ -77,6 +77,7 @@ class Jobs:
         if not self._running:
             asyncio.get_running_loop().remove_reader(self._channels)
             self._watchdog.cancel()
+        # Last, since a job that starts with none running sets up the reader and the watchdog.
         for job in ended:
             self._pace.note_end(job)
 

@@ -91,9 +91,7 @@ class Watch:
         self._scanner.finish()
 
         closing = self._job.closing.format(rc=rc, duration=duration)
-        if ending != "exited" or leftovers or self._has_children:
-            closing = self._notes(ending, problem, leftovers) + closing
-        output = self._logs.close(closing)
+        output = self._logs.close(self._notes(ending, problem, leftovers) + closing)
         return Outcome(
             ending=ending,
             rc=rc,

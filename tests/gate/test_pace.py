@@ -33,8 +33,7 @@ def shell(tmp_path):
 
 def run_together(*work):
     async def main():
-        # In tasks made here, so that they begin in this order.
-        return await asyncio.gather(*map(asyncio.create_task, work), return_exceptions=True)
+        return await asyncio.gather(*work, return_exceptions=True)
 
     return asyncio.run(main())
 
