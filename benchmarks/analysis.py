@@ -15,10 +15,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.cluster_profile import Faults, generate
 from benchmarks.measure import Cost, at_least, at_most, judge, measure, typical
 from presmoke.bundle import bundled
 from tests.profiling.agreement import differences
+from tests.profiling.cluster_profile import Faults, generate
 
 PEER = "msprof-analyze==26.2.0"
 OUTPUT = "cluster_analysis_output"

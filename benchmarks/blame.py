@@ -12,10 +12,10 @@ import sys
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.faults import Fault, World
-from benchmarks.simulator import Simulation, make_case, make_host
 from presmoke.model.card import CardRef
 from presmoke.model.outcome import NONZERO_RC, Status
+from tests.schedule.simulator import Simulation, make_case, make_host
+from tests.schedule.world import Fault, World
 
 CASES = 100
 BROKEN_SHARE = 0.05

@@ -27,14 +27,14 @@ BLOWS = [
     ("orchestrator", signal.SIGHUP),
     ("orchestrator", signal.SIGKILL),
     ("orchestrator", signal.SIGKILL),
-    ("nursery", signal.SIGKILL),
+    ("fork_server", signal.SIGKILL),
     ("keeper", signal.SIGTERM),
     ("keeper", signal.SIGKILL),
     ("keeper", signal.SIGKILL),
     ("stage", signal.SIGKILL),
     ("stage", signal.SIGSTOP),
 ]
-DEPTHS = {"orchestrator": 0, "nursery": 1, "keeper": 2, "stage": 3}
+DEPTHS = {"orchestrator": 0, "fork_server": 1, "keeper": 2, "stage": 3}
 CASES = 12
 EVENTS_PER_RUN = 10 * CASES
 

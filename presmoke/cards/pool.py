@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from presmoke.ascend.chips import arch_of_chip
 from presmoke.cards.notes import Notes
 from presmoke.cards.survey import Survey, unseen_card
 from presmoke.errors import PresmokeError
 from presmoke.model.card import Card, name_cards
-from presmoke.model.chips import arch_of_chip
 from presmoke.settings.table import Settings
 from presmoke.settings.values import CardChoice
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from presmoke.cards.npu_smi import Chip, error_line, parse_info, parse_list, parse_map
+from presmoke.ascend.npu_smi import Chip, error_line, parse_info, parse_list, parse_map
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card
 

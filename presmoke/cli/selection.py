@@ -6,10 +6,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from presmoke.gate.earlier import select_cases
 from presmoke.gate.ordering import order_without_a_host
+from presmoke.gate.resume import select_cases
+from presmoke.host.discover_host import missing_programs
 from presmoke.host.environment import capture_environment
-from presmoke.host.inspection import missing_programs
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case, requirement_reason
 from presmoke.report.text import one_line

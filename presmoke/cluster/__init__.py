@@ -1,6 +1,6 @@
 """One run over many hosts: each machine's Host lives in a Dask worker.
 
-    Cluster ─► Link ─► Dask scheduler ─► Resident ─► Host
+    Cluster ─► Link ─► Dask scheduler ─► RemoteHost ─► Host
                ▲                            │
                └──── replies and files ◄─ Outbox
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
+from presmoke.cluster.file_chunks import Piece, write_piece
 from presmoke.cluster.identity import Identity, difference, identify
 from presmoke.cluster.members import Member
 from presmoke.cluster.outbox import Lane
-from presmoke.cluster.pieces import Piece, write_piece
-from presmoke.cluster.resident import Drain, Resident, Seat, answer
+from presmoke.cluster.remote_host import Drain, RemoteHost, Seat, answer
 from presmoke.errors import PresmokeError
 from presmoke.host.host import Briefing
 from presmoke.keeper.client import OVERDUE_S
@@ -60,16 +60,16 @@ class Link:
         member = self._member
         try:
             self._release_seat = await member.connection.place(member.address, self._seat.key)
-            await self._ask(Resident.move_in, settings)
+            await self._ask(RemoteHost.move_in, settings)
         except Exception as error:
             raise self._named(error) from None
         if member.process:
-            member.process.note_nursery()
+            member.process.note_fork_server()
 
     async def open(self, cases: Sequence[Case]) -> HostInfo:
         self._file_names = {case.key: case.file_name for case in cases}
         try:
-            return await self._ask(Resident.open, cases)
+            return await self._ask(RemoteHost.open, cases)
         except Exception as error:
             raise self._named(error) from None
 
@@ -77,7 +77,7 @@ class Link:
         """Returns what stops the run already. Later replies go to `deliver`."""
         self._run_dir, self._deliver = briefing.run_dir, deliver
         try:
-            stops = await self._ask(Resident.begin, briefing)
+            stops = await self._ask(RemoteHost.begin, briefing)
         except Exception as error:
             await self._lose(_reason(error))
             return []
@@ -108,7 +108,7 @@ class Link:
             await asyncio.wait([self._conversation])
         if self._release_seat:
             with suppress(Exception):
-                await asyncio.wait_for(self._ask(Resident.close), 2 * OVERDUE_S)
+                await asyncio.wait_for(self._ask(RemoteHost.close), 2 * OVERDUE_S)
             self._release_seat()
         if self._member.process:
             await self._member.process.end()
@@ -135,10 +135,10 @@ class Link:
         while await self._has_orders.wait():
             orders, self._orders = self._orders, []
             self._has_orders.clear()
-            await self._ask(Resident.obey, orders)
+            await self._ask(RemoteHost.obey, orders)
 
     async def _receive(self, lane: Lane) -> None:
-        while batch := await self._ask(Resident.collect, lane):
+        while batch := await self._ask(RemoteHost.collect, lane):
             for item in batch:
                 if isinstance(item, Piece):
                     self._write(item)
@@ -149,7 +149,7 @@ class Link:
         """In a hurry, we wait neither for a frozen host nor for the rest of a large profile."""
         await self._is_hurried.wait()
         with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._ask(Resident.obey, []), HURRY_S)
+            await asyncio.wait_for(self._ask(RemoteHost.obey, []), HURRY_S)
             await self._is_draining.wait()
             await asyncio.sleep(HURRY_S)
         raise PresmokeError(f"it was told to stop at once, and took over {HURRY_S} s")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from pathlib import Path
 
-from presmoke.cluster.pieces import PIECE_BYTES, Piece, Reader
+from presmoke.cluster.file_chunks import PIECE_BYTES, Piece, Reader
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.events import AttemptKept, ProfileAnalysed, StageFinished, Warned
 from presmoke.model.layout import ARTIFACTS_DIR, AttemptFiles

@@ -79,8 +79,8 @@ class WorkerProcess:
         self._input.write(msgspec.json.encode(invitation) + b"\n")
         return await self._answer(f"It must be able to reach {invitation.scheduler}")
 
-    def note_nursery(self) -> None:
-        """A killed worker's nursery goes on until the stages are gone, and `end` waits for it."""
+    def note_fork_server(self) -> None:
+        """A killed worker's fork server lives until the stages are gone; `end` waits for it."""
         if self.is_local:
             with suppress(psutil.Error):
                 self._nurseries = psutil.Process(self._child.pid).children()

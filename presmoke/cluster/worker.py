@@ -37,7 +37,7 @@ def main(over_ssh: bool) -> None:
 
 
 async def _serve(ip: str) -> None:
-    from presmoke.cluster import nodes, resident
+    from presmoke.cluster import nodes, remote_host
 
     if not (line := sys.stdin.buffer.readline()):
         return
@@ -54,7 +54,7 @@ async def _serve(ip: str) -> None:
     await asyncio.wait([working])
     asyncio.get_running_loop().remove_reader(sys.stdin)
     signal.alarm(2 * int(OVERDUE_S))  # Whatever hangs below, this process ends.
-    await resident.close_all()
+    await remote_host.close_all()
     await worker.close()
     if not working.cancelled() and (error := working.exception()):
         sys.exit(str(error.__cause__ or error))

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from presmoke.model.events import AttemptFinished, Event
-from presmoke.record.fold import Folder
+from presmoke.record.fold import RecordBuilder
 from presmoke.record.journal import Journal
 from presmoke.report.console import Console
 
@@ -12,18 +12,18 @@ class Recorder:
     def __init__(self, journal: Journal, console: Console) -> None:
         """The journal holds at least its first event."""
         self.journal = journal
-        self.folder = Folder(journal.path.parent, journal.events)
+        self.builder = RecordBuilder(journal.path.parent, journal.events)
         self._console = console
 
     def note_quietly(self, event: Event) -> Event:
         event = self.journal.append(event)
-        self.folder.apply(event)
+        self.builder.apply(event)
         return event
 
     def note(self, event: Event) -> None:
         self._console.show(self.note_quietly(event))
 
     def with_directory(self, event: AttemptFinished) -> AttemptFinished:
-        case = self.folder.results[event.key].case
-        directory = self.folder.directories.name(case, event.attempt, event.host, event.cards)
+        case = self.builder.results[event.key].case
+        directory = self.builder.directories.name(case, event.attempt, event.host, event.cards)
         return replace(event, directory=directory)

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from presmoke import git
 from presmoke.files import write_atomically
-from presmoke.gate import earlier, ordering
-from presmoke.gate.closing import check_destinations, keep_history, send_copies, write_up
-from presmoke.gate.conductor import Conductor
+from presmoke.gate import ordering, resume
+from presmoke.gate.event_loop import EventLoop
+from presmoke.gate.finish import check_destinations, keep_history, send_copies, write_up
 from presmoke.gate.interrupts import Interrupts
-from presmoke.gate.opening import run_started
 from presmoke.gate.recorder import Recorder
+from presmoke.gate.run_header import run_started
 from presmoke.host.fleet import Fleet, ThisMachine
 from presmoke.host.host import Briefing
 from presmoke.keeper.client import Keepers
@@ -56,14 +56,14 @@ class Gate(Struct):
             with self.interrupts.raising():
                 check_destinations(settings, self.environ)
                 templates = Templates(settings.template_dir, self.console.warn)
-                selected = earlier.select_cases(settings)
+                selected = resume.select_cases(settings)
                 commit = git.current_commit(settings.project_root)
                 resumed = load_run(settings.resume) if settings.resume else None
                 if resumed:
-                    earlier.check_resumable(resumed, settings, selected, commit)
+                    resume.check_resumable(resumed, settings, selected, commit)
                 fleet, hosts = self._open_hosts(selected, exits)
                 if resumed:
-                    earlier.check_same_kind_of_cards(resumed, hosts)
+                    resume.check_same_kind_of_cards(resumed, hosts)
                 order = self._order(selected, hosts)
 
             recorder = self._open_journal(selected, order, commit, hosts, exits)
@@ -119,7 +119,7 @@ class Gate(Struct):
             journal.take_over()
             withdraw_reports(settings.resume)
             recorder = Recorder(journal, self.console)
-            for event in (*recorder.folder.loose_ends(), RunResumed()):
+            for event in (*recorder.builder.loose_ends(), RunResumed()):
                 recorder.note_quietly(event)
         else:
             start = run_started(settings, selected, order, commit, self.program, self.environ)
@@ -131,7 +131,7 @@ class Gate(Struct):
             warnings += filter(None, [start.environment.metadata_error])
         for host in hosts:
             recorder.note_quietly(HostJoined(host=host.name, pid=host.pid, info=host))
-        self.console.begin(recorder.folder)
+        self.console.begin(recorder.builder)
         for warning in dict.fromkeys(warnings):
             recorder.note(Warned(message=warning))
         return recorder
@@ -144,19 +144,19 @@ class Gate(Struct):
         recorder: Recorder,
         templates: Templates,
     ) -> None:
-        settings, record = self.settings, recorder.folder.record
-        earlier.remember_as_last(settings, record.directory)
+        settings, record = self.settings, recorder.builder.record
+        resume.remember_as_last(settings, record.directory)
         with suppress(OSError):
             write_atomically(record.directory / STATUS_FILE, opening_status(record))
         policy = Policy(
             settings.retry_limit, settings.repeat, settings.max_failures, settings.keep_artifacts
         )
         scheduler = Scheduler(order.cases, hosts, policy, order.urgency)
-        conductor = Conductor(settings, order.cases, scheduler, fleet, recorder, self.interrupts)
+        event_loop = EventLoop(settings, order.cases, scheduler, fleet, recorder, self.interrupts)
         keeps_vendors = _why_keep_vendors(settings, order.cases)
         briefing = Briefing(record.directory, record.start.run_id, keeps_vendors)
         asyncio.get_running_loop().call_later(FIRST_LULL_S, templates.warm_up)
-        await conductor.run(briefing, _progress(record), self.began)
+        await event_loop.run(briefing, _progress(record), self.began)
 
 
 def _skip_everything(cases: Sequence[Case], recorder: Recorder) -> None:

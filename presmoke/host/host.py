@@ -8,20 +8,20 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from presmoke.ascend.codes import RUNTIME_CODES
 from presmoke.host.background import Background
+from presmoke.host.collect_outputs import OutputCollector
 from presmoke.host.cpus import choose_slots, usable_cpus
-from presmoke.host.filing import Filing
-from presmoke.host.inspection import check_msprof, inspect_machine, missing_programs
+from presmoke.host.discover_host import check_msprof, discover_host, missing_programs
 from presmoke.host.jobs import Jobs
 from presmoke.host.leases import Leases, resolve_group_lock
 from presmoke.host.snapshots import Snapshots
+from presmoke.host.stage_env import StageEnv
 from presmoke.host.stages import Stages, stage_finished
-from presmoke.host.workplace import Workplace
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import Outcome
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey, Stage
-from presmoke.model.codes import RUNTIME_CODES
 from presmoke.model.events import RunStopped, StageFinished, VendorsCleaning, Warned
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.messages import (
@@ -85,7 +85,7 @@ class Host:
         self._cases = {case.key: case for case in cases if case.skip_reason is None}
         wanted = list(self._cases.values())
         needs_a_card = any(case.cards for case in wanted)
-        self._found = found = inspect_machine(
+        self._found = found = discover_host(
             self._keepers, settings, self._environ, needs_a_card, self._card_namespace
         )
         check_msprof(wanted, found.environ)
@@ -111,11 +111,11 @@ class Host:
         """`deliver` must not call back into the host before it returns."""
         self._deliver = self._leases.deliver = deliver
         found = self._found
-        place = Workplace(
+        place = StageEnv(
             self._settings, self._info, found.environ, briefing.run_dir, briefing.run_id
         )
         self._stages = Stages(self._settings, place, self._jobs)
-        self._filing = Filing(place, self._jobs, deliver)
+        self._filing = OutputCollector(place, self._jobs, deliver)
         self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
         self._has_begun = True
         if (interval := self._settings.sample_interval) is not None:

@@ -12,7 +12,7 @@ from presmoke.cards.leases import Lease
 from presmoke.host.directories import has_entries, make_directory, remove_directory
 from presmoke.host.environment import find_bash
 from presmoke.host.jobs import Jobs
-from presmoke.host.workplace import Workplace
+from presmoke.host.stage_env import StageEnv
 from presmoke.keeper.protocol import Job, Outcome
 from presmoke.keeper.scan import find_codes
 from presmoke.model.case import Case, CaseKey, Stage
@@ -28,7 +28,7 @@ _NOTHING_TO_DO = Outcome("exited", 0)
 
 
 class Stages:
-    def __init__(self, settings: Settings, place: Workplace, jobs: Jobs) -> None:
+    def __init__(self, settings: Settings, place: StageEnv, jobs: Jobs) -> None:
         self._settings = settings
         self._place = place
         self._jobs = jobs

@@ -1,7 +1,8 @@
 """Run a command so that nothing of it outlives it, whatever happens to the caller.
 
 A *keeper* is a small process that adopts every orphan of its command, and ends them all when the
-command exits, its time is up, or the caller's socket closes. Keepers are forked from a *nursery*,
+command exits, its time is up, or the caller's socket closes.
+Keepers come from a *fork server*,
 which does the same for the orphans of a keeper that is killed. Both run on the standard library
 alone, since a run needs dozens of keepers.
 """

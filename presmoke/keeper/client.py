@@ -14,7 +14,7 @@ from presmoke.keeper import protocol, tree
 from presmoke.keeper.protocol import Job, Outcome
 
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-_NURSERY = "from presmoke.keeper.nursery import main; main(int(sys.argv[1]))"
+_NURSERY = "from presmoke.keeper.fork_server import main; main(int(sys.argv[1]))"
 OVERDUE_S = protocol.GRACE_S + protocol.STUCK_AFTER_S + 5
 """A keeper that takes this much longer than its job may has itself been stopped, or is hung."""
 LOST = Outcome("broken", problem="its keeper was killed")
@@ -54,8 +54,8 @@ class Keepers:
         self._lock = threading.RLock()
         self._idle: list[Keeper] = []
         self._busy: set[Keeper] = set()
-        self._nursery, self._nursery_channel = _start_nursery()
-        self._lost_a_nursery = False
+        self._fork_server, self._fork_server_channel = _start_fork_server()
+        self._lost_a_fork_server = False
         self._adopts_orphans = False
 
     def __enter__(self) -> "Keepers":
@@ -65,7 +65,7 @@ class Keepers:
         self.close()
 
     def adopt_orphans(self) -> None:
-        """Stand in for the nursery if that is killed too. For a process with no other children."""
+        """Stand in for the fork server if that is killed. For a process without other children."""
         tree.adopt_orphans()
         self._adopts_orphans = True
 
@@ -105,7 +105,7 @@ class Keepers:
             keeper.channel.close()
             if self._has_orphans():
                 keepers = {other.pid for other in (*self._idle, *self._busy)}
-                tree.kill_orphans(spared={self._nursery.pid, *keepers})
+                tree.kill_orphans(spared={self._fork_server.pid, *keepers})
 
     def capture(
         self, argv: Sequence[str], environ: Mapping[str, str], timeout: float
@@ -134,24 +134,24 @@ class Keepers:
                 keeper.channel.close()
             self._idle.clear()
             self._busy.clear()
-            self._nursery_channel.close()
+            self._fork_server_channel.close()
         with suppress(subprocess.TimeoutExpired):
-            self._nursery.wait(OVERDUE_S)
+            self._fork_server.wait(OVERDUE_S)
         if self._has_orphans():
             tree.kill_orphans(spared=())
 
     def _has_orphans(self) -> bool:
-        return self._adopts_orphans and (self._lost_a_nursery or bool(self._nursery.poll()))
+        return self._adopts_orphans and (self._lost_a_fork_server or bool(self._fork_server.poll()))
 
     def _hire(self) -> Keeper:
-        if self._nursery.poll() is not None:
-            self._lost_a_nursery = True
-            self._nursery_channel.close()
-            self._nursery, self._nursery_channel = _start_nursery()
+        if self._fork_server.poll() is not None:
+            self._lost_a_fork_server = True
+            self._fork_server_channel.close()
+            self._fork_server, self._fork_server_channel = _start_fork_server()
         ours, theirs = socket.socketpair()
-        # If the nursery dies just now, the closed socket reports a lost keeper.
+        # If the fork server dies just now, the closed socket reports a lost keeper.
         with theirs, suppress(OSError):
-            protocol.send(self._nursery_channel, protocol.HIRE, [theirs.fileno()])
+            protocol.send(self._fork_server_channel, protocol.HIRE, [theirs.fileno()])
         return Keeper(ours)
 
 
@@ -161,7 +161,7 @@ def python_command(code: str, *options: str) -> list[str]:
     return [sys.executable, "-I", "-X", f"utf8={sys.flags.utf8_mode}", *options, "-c", code]
 
 
-def _start_nursery() -> tuple["subprocess.Popen[bytes]", socket.socket]:
+def _start_fork_server() -> tuple["subprocess.Popen[bytes]", socket.socket]:
     """In a session of its own, so that a kill of our process group spares the cleaners."""
     ours, theirs = socket.socketpair()
     with theirs:

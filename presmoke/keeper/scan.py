@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from presmoke.model.codes import RUNTIME_CODES
+from presmoke.ascend.codes import RUNTIME_CODES
 
 BLOCK_BYTES = 2**20
 OVERLAP_BYTES = 4096

@@ -22,7 +22,7 @@ _RESET_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal
 
 
 def catch_signals() -> None:
-    """Once in the nursery, whose keepers inherit it."""
+    """Once in the fork server, whose keepers inherit it."""
     for number in (signal.SIGCHLD, *ENDING_SIGNALS):
         signal.signal(number, lambda *_: None)
 

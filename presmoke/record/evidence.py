@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal
 
+from presmoke.ascend.codes import RUNTIME_CODES, has_device_fault
 from presmoke.model.card import name_cards
-from presmoke.model.codes import RUNTIME_CODES, has_device_fault
 from presmoke.model.outcome import TIMEOUT, Ending, Status
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
 

@@ -39,10 +39,10 @@ def load_run(run_dir: Path) -> RunRecord:
 
 
 def fold(run_dir: Path, events: Sequence[Event]) -> RunRecord:
-    return Folder(run_dir, events).finish()
+    return RecordBuilder(run_dir, events).finish()
 
 
-class Folder:
+class RecordBuilder:
     """Applies events one by one, so it also serves to follow a run as it goes."""
 
     def __init__(self, run_dir: Path, events: Sequence[Event]) -> None:

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from presmoke.model.codes import RUNTIME_CODES
+from presmoke.ascend.codes import RUNTIME_CODES
 from presmoke.record.run import Attempt, CaseResult, RunRecord
-from presmoke.report.symptoms import symptom_of
+from presmoke.report.error_line import symptom_of
 
 DIAGNOSTIC = r"(?P<file>[^\s:]+):(?P<line>\d+):(?:\d+:)? (?P<message>(?:fatal )?error: .*)"
 """A compiler's."""

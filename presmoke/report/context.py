@@ -4,10 +4,10 @@ from functools import partial
 
 from presmoke.record.evidence import explain_codes
 from presmoke.record.run import CaseResult, RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
+from presmoke.report.card_leftovers import residue_on
 from presmoke.report.causes import causes_of, failing_attempt
-from presmoke.report.residue import residue_on
-from presmoke.report.symptoms import symptom_of
+from presmoke.report.error_line import symptom_of
 
 MAX_CAUSES = 30
 """So many are shown with their logs."""
@@ -15,20 +15,20 @@ HEAD_LINES, TAIL_LINES = 3, 12
 
 
 def template_values(record: RunRecord) -> dict[str, object]:
-    cost, costs = facts.cost(record), _costs(record)
+    cost, costs = summaries.cost(record), _costs(record)
     return {
         "run": record,
-        "headline": facts.headline(record),
-        "notes": facts.notes(record),
+        "headline": summaries.headline(record),
+        "notes": summaries.notes(record),
         "causes": causes_of(record),
         "max_causes": MAX_CAUSES,
-        "faults": facts.FAULTS,
+        "faults": summaries.FAULTS,
         "cards": [(card, residue_on(card, record)) for card in record.cards.values()],
-        "analyses": facts.analyses(record),
+        "analyses": summaries.analyses(record),
         "costs": costs,
-        "dearest": [(r.case.label, facts.spent(s, cost)) for r, s in cost.dearest if costs],
-        "place": partial(facts.place, record),
-        "reproduce": partial(facts.reproduce, record),
+        "dearest": [(r.case.label, summaries.spent(s, cost)) for r, s in cost.dearest if costs],
+        "place": partial(summaries.place, record),
+        "reproduce": partial(summaries.reproduce, record),
         "explain_codes": partial(explain_codes, record=record),
         "excerpt": partial(_excerpt, record),
     }
@@ -36,15 +36,15 @@ def template_values(record: RunRecord) -> dict[str, object]:
 
 def _costs(record: RunRecord) -> list[tuple[str, str]]:
     """Empty if the run had neither cards nor a price."""
-    cost = facts.cost(record)
+    cost = summaries.cost(record)
     if not (cost.total.card_hours or cost.total.amount):
         return []
     whole = "The whole run"
     if cost.price_per_hour is not None:
         rate = f"{cost.price_per_hour:g} {cost.currency or ''}".rstrip()
-        whole += f": {facts.figure(cost.host_hours)} host-hours at {rate}"
+        whole += f": {summaries.figure(cost.host_hours)} host-hours at {rate}"
     shares = {whole: cost.total, "Idle cards": cost.idle, "Timeouts": cost.timeouts}
-    return [(name, facts.spent(share, cost)) for name, share in shares.items()]
+    return [(name, summaries.spent(share, cost)) for name, share in shares.items()]
 
 
 def _excerpt(record: RunRecord, result: CaseResult) -> str:

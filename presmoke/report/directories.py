@@ -8,7 +8,7 @@ from msgspec import Struct
 from presmoke.model.layout import Directories
 from presmoke.model.outcome import Status
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.text import local_time, one_line
 
 
@@ -74,7 +74,7 @@ def directories_of(record: RunRecord) -> list[Directory]:
 
 def meta_text(record: RunRecord, directory: Directory) -> str:
     start, options = record.start, record.start.options
-    slots = facts.slots_of(record, directory.host)
+    slots = summaries.slots_of(record, directory.host)
     began, ended = directory.span(record)
     before = {
         "name": directory.name,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from presmoke.record.run import RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.causes import DIAGNOSTIC, Cause, causes_of
 from presmoke.report.markdown import step_summary
 from presmoke.report.templates import Templates
@@ -26,15 +26,15 @@ def annotations(record: RunRecord, environ: Mapping[str, str]) -> Iterator[str]:
     errors += (_error(record, cause, workspace) for cause in causes_of(record)[:MAX_ANNOTATIONS])
     warnings = [
         _command("warning", [card.evidence], title=f"{name} quarantined")
-        for card in facts.quarantined(record)
-        for name in [facts.place(record, card.host, [card.card.id])]
+        for card in summaries.quarantined(record)
+        for name in [summaries.place(record, card.host, [card.card.id])]
     ]
     warnings += (
         _command("warning", [result.evidence], title=f"{result.case.label} is flaky")
         for result in record.flaky
     )
     if record.nothing_ran and not errors:
-        warnings.append(_command("warning", facts.notes(record), title="presmoke"))
+        warnings.append(_command("warning", summaries.notes(record), title="presmoke"))
     yield from errors[:MAX_ANNOTATIONS]
     yield from warnings[:MAX_ANNOTATIONS]
 
@@ -50,9 +50,9 @@ def _error(record: RunRecord, cause: Cause, workspace: Path) -> str:
     first, results = cause.first, cause.results
     others = f" and {count(len(results) - 1, 'other case')}" if len(results) > 1 else ""
     lines = [cause.headline]
-    lines += [f"{facts.FAULTS[first.blame]}; {first.evidence}"] if first.evidence else []
+    lines += [f"{summaries.FAULTS[first.blame]}; {first.evidence}"] if first.evidence else []
     lines += [", ".join(r.case.label for r in results[:NAMED_CASES])] if others else []
-    lines.append(f"reproduce: {facts.reproduce(record, first)}")
+    lines.append(f"reproduce: {summaries.reproduce(record, first)}")
     place = _place_in_source(cause.headline, workspace)
     return _command("error", lines, title=f"{first.case.label}{others} failed", **place)
 

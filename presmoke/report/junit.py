@@ -7,7 +7,7 @@ from markupsafe import escape
 from presmoke.model.outcome import Status
 from presmoke.record.evidence import explain_codes
 from presmoke.record.run import Attempt, CaseResult, RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.causes import headlines_of
 from presmoke.report.excerpts import step_output
 from presmoke.report.text import one_line, printable, shorten
@@ -47,7 +47,9 @@ def _suite_opening(record: RunRecord, mode: str, results: list[CaseResult], erro
         time=f"{sum(result.duration_s for result in results):.3f}",
     )
     opening = f"  <testsuite{attributes}>\n"
-    if notes := [_element("property", "", name="note", value=note) for note in facts.notes(record)]:
+    if notes := [
+        _element("property", "", name="note", value=note) for note in summaries.notes(record)
+    ]:
         opening += f"    <properties>\n{''.join(notes)}    </properties>\n"
     return opening
 
@@ -81,7 +83,7 @@ def _testcase(record: RunRecord, result: CaseResult, cause: str) -> str:
 
 def _failure(record: RunRecord, result: CaseResult, cause: str) -> str:
     about = [f"cause={cause}", f"blame={result.blame or 'unknown'}", f"evidence={result.evidence}"]
-    about.append(f"reproduce={facts.reproduce(record, result)}")
+    about.append(f"reproduce={summaries.reproduce(record, result)}")
     details = _details(record, result.reason, result.deciding, about)
     message = _message(result.reason, result.deciding)
     return _element("failure", details, message=message, type="PresmokeFailure")

@@ -2,7 +2,7 @@
 
 from presmoke.model.outcome import Status
 from presmoke.record.run import RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.context import template_values
 from presmoke.report.templates import Templates
 
@@ -33,11 +33,11 @@ def step_summary(record: RunRecord, templates: Templates) -> str:
 
 def _figures(record: RunRecord) -> dict[str, object]:
     """Under the shell script's names."""
-    options, slots, counts = record.start.options, facts.slots_of(record), record.counts
-    use = facts.card_use(record, facts.working_cards(record))
+    options, slots, counts = record.start.options, summaries.slots_of(record), record.counts
+    use = summaries.card_use(record, summaries.working_cards(record))
     return {
-        "run": facts.primary_run(record),
-        "card": facts.card_list(record),
+        "run": summaries.primary_run(record),
+        "card": summaries.card_list(record),
         "arch": record.start.plan.arch,
         "schedule": options.schedule,
         "jobs/npu_slots": f"{options.jobs}/{use.slots}",

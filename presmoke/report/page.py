@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from presmoke.model.outcome import Status
 from presmoke.record.run import CaseResult, RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.context import template_values
 from presmoke.report.page_data import page_data
 from presmoke.report.templates import Templates
@@ -39,7 +39,7 @@ def report_page(record: RunRecord, templates: Templates) -> Iterator[bytes]:
             ("SKIP", counts["SKIP"], "skipped"),
         ],
         subtitle=_subtitle(record),
-        troubled_cards=facts.card_trouble(record),
+        troubled_cards=summaries.card_trouble(record),
         snapshots=list(_snapshots(record)),
         about=[(name, value) for name, value in _about(record) if value],
         link=_link,
@@ -58,8 +58,8 @@ def _link(result: CaseResult) -> str:
 def _subtitle(record: RunRecord) -> str:
     start = record.start
     parts = [start.plan.arch, ", ".join(start.plan.modes), duration(record.elapsed_s)]
-    if cards := facts.working_cards(record):
-        use = facts.card_use(record, cards)
+    if cards := summaries.working_cards(record):
+        use = summaries.card_use(record, cards)
         parts.append(f"cards {use.utilization:.0%} busy")
     parts += [f"commit {start.commit[:10]}"] if start.commit else []
     return " · ".join([*parts, f"shard {start.shard}"] if start.shard else parts)

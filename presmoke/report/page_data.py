@@ -6,10 +6,10 @@ from presmoke.model.outcome import Status
 from presmoke.record.evidence import explain_codes
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.causes import causes_of
+from presmoke.report.error_line import symptom_of
 from presmoke.report.excerpts import step_output
-from presmoke.report.symptoms import symptom_of
 from presmoke.report.text import one_line, printable, shorten
 
 # The page stays small enough to open and to mail: the more logs, the less of each.
@@ -51,10 +51,10 @@ class _Data:
 
     def header(self) -> _Json:
         record = self._record
-        in_use = facts.working_cards(record)
+        in_use = summaries.working_cards(record)
         return {
             "seconds": max(0.001, self._since_start(record.ended)),
-            "faults": {blame or "null": words for blame, words in facts.FAULTS.items()},
+            "faults": {blame or "null": words for blame, words in summaries.FAULTS.items()},
             "hosts": [self._host(name) for name in record.hosts],
             "cards": [self._card(card) for card in in_use],
         }
@@ -62,7 +62,7 @@ class _Data:
     def case(self, result: CaseResult) -> _Json:
         cause, headline = self._causes.get(result, (None, result.reason))
         is_worth_repeating = result.status is Status.FAIL or result.flaky
-        command = facts.reproduce(self._record, result) if is_worth_repeating else ""
+        command = summaries.reproduce(self._record, result) if is_worth_repeating else ""
         return {
             "id": result.case.id,
             "label": one_line(result.case.label),
@@ -145,7 +145,7 @@ class _Data:
             "state": card.state,
             "evidence": one_line(card.evidence),
             "quarantined": card.quarantined_at and self._since_start(card.quarantined_at),
-            "busy": facts.card_use(self._record, [card]).utilization,
+            "busy": summaries.card_use(self._record, [card]).utilization,
             "samples": {name: each for name, each in series.items() if each["points"]},
         }
 

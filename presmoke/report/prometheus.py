@@ -6,7 +6,7 @@ from typing import NamedTuple
 from presmoke.model.case import Stage
 from presmoke.model.outcome import Status
 from presmoke.record.run import RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.text import printable
 
 Point = tuple[Mapping[str, str], float]
@@ -69,11 +69,11 @@ def _of_the_cards(record: RunRecord) -> Iterator[Gauge]:
     busy = Gauge("presmoke.card.busy", "s", "How long stages held the card.", [])
     use = Gauge("presmoke.card.utilization", "1", "The share of the run that it was held.", [])
     bad = Gauge("presmoke.card.quarantined", "", "1 if the run put it in quarantine.", [])
-    for card in facts.working_cards(record):
+    for card in summaries.working_cards(record):
         labels = {"host": card.host, "card": str(card.card.id)}
         labels["virtual"] = str(card.card.virtual).lower()
         busy.points.append((labels, card.busy_s))
-        use.points.append((labels, facts.card_use(record, [card]).utilization))
+        use.points.append((labels, summaries.card_use(record, [card]).utilization))
         bad.points.append((labels, int(card.state == "quarantined")))
     yield from (busy, use, bad)
 

@@ -11,9 +11,9 @@ from presmoke.record.cost import Cost
 from presmoke.record.evidence import explain_codes
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
-from presmoke.report import facts
+from presmoke.report import summaries
+from presmoke.report.card_leftovers import residue_on
 from presmoke.report.causes import Cause, causes_of, headlines_of
-from presmoke.report.residue import residue_on
 from presmoke.report.text import iso_time
 
 REPORT_FORMAT = 1
@@ -60,11 +60,11 @@ def _run(record: RunRecord) -> Json:
         "elapsed_s": round(record.elapsed_s, 3),
         "results": (_result(record, result, causes.get(result)) for result in record.results),
         "cards": [_card(card, record) for card in record.cards.values()],
-        **legacy_figures(record, facts.working_cards(record), None),
+        **legacy_figures(record, summaries.working_cards(record), None),
         "warnings": record.warnings,
         "environment": start.environment,
         "causes": [_cause(cause) for cause in causes_of(record)],
-        "cost": _cost(facts.cost(record)),
+        "cost": _cost(summaries.cost(record)),
     }
 
 
@@ -110,7 +110,7 @@ def stage_logs(attempt: Attempt) -> list[str]:
 
 
 def legacy_figures(record: RunRecord, cards: Sequence[CardRecord], host: str | None) -> Json:
-    use, slots = facts.card_use(record, cards), facts.slots_of(record, host)
+    use, slots = summaries.card_use(record, cards), summaries.slots_of(record, host)
     options = record.start.options
     return {
         "suggestions": record.start.plan.suggestions,
@@ -153,7 +153,7 @@ def _result(record: RunRecord, result: CaseResult, cause: str | None) -> Json:
         "blame": result.blame,
         "evidence": result.evidence,
         "cause": cause,
-        "reproduce": facts.reproduce(record, result) if result.status is Status.FAIL else None,
+        "reproduce": summaries.reproduce(record, result) if result.status is Status.FAIL else None,
         "tags": result.case.tags,
         "profiles": [attempt.files.profile for attempt in result.attempts if attempt.has_profile],
         "attempts": [_attempt(record, attempt) for attempt in result.attempts],

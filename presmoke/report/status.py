@@ -12,7 +12,7 @@ from presmoke.model.events import (
 )
 from presmoke.model.outcome import TIMEOUT
 from presmoke.record.run import RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.directories import Directory
 from presmoke.report.text import local_time, one_line
 
@@ -74,7 +74,7 @@ def _retry_summary(record: RunRecord, directories: Sequence[Directory]) -> Itera
 
 def _of_directory(record: RunRecord, directory: Directory) -> Iterator[_Line]:
     plan, options = record.start.plan, record.start.options
-    slots = facts.slots_of(record, directory.host)
+    slots = summaries.slots_of(record, directory.host)
     began, ended = directory.span(record)
     where = f"name={directory.name} card={directory.card}"
     retried = directory.entries if directory.is_retry else []

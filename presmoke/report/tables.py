@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from presmoke.model.outcome import Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord, Step
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.results_json import stage_logs
 from presmoke.report.text import table_cell
 
@@ -21,7 +21,11 @@ FAILURES_COLUMNS = (
 
 def timings_table(record: RunRecord) -> str:
     """A row for each case, with its final outcome."""
-    run, arch, virtual = facts.primary_run(record), record.start.plan.arch, int(record.is_virtual)
+    run, arch, virtual = (
+        summaries.primary_run(record),
+        record.start.plan.arch,
+        int(record.is_virtual),
+    )
     rows = []
     for result in record.results:
         attempt, steps = result.deciding, _latest_steps(result)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from presmoke.files import replacing
 from presmoke.record.run import RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.directories import Directory, console_logs, directories_of, meta_text
 from presmoke.report.junit import junit_xml
 from presmoke.report.markdown import final_report
@@ -86,6 +86,6 @@ def _reports_of(
     if wanted in ("all", "json"):
         yield "results/report.json", pretty(report)
     if wanted in ("all", "markdown"):
-        values = {"name": directory.name, "report": report, "notes": facts.notes(record)}
+        values = {"name": directory.name, "report": report, "notes": summaries.notes(record)}
         yield "results/report.md", templates.render("report.md.j2", **values)
     yield "results/suggestions.md", suggestions

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from presmoke.ascend.codes import has_device_fault
 from presmoke.model.case import Case, Stage
-from presmoke.model.codes import has_device_fault
 from presmoke.model.events import StageFinished
 from presmoke.model.outcome import (
     INTERRUPTED,

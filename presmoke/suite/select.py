@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from presmoke.ascend.chips import ARCHS
 from presmoke.errors import PresmokeError, closest
 from presmoke.model.case import Case, CaseKey
-from presmoke.model.chips import ARCHS
 from presmoke.model.plan import Shard, Suggestion
 from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
 from presmoke.settings.table import Settings

@@ -28,9 +28,9 @@ def test_a_case_whose_keeper_is_killed_fails_and_leaves_nothing(project, signal)
     assert not project.survivors()
 
 
-def test_a_run_outlives_the_nursery_and_a_keeper_together(project):
-    nursery = "$(cut -d' ' -f4 /proc/$PPID/stat)"
-    project.case("a", run=f"setsid {HANG} & kill -KILL {nursery} $PPID; {HANG}")
+def test_a_run_outlives_the_fork_server_and_a_keeper_together(project):
+    fork_server = "$(cut -d' ' -f4 /proc/$PPID/stat)"
+    project.case("a", run=f"setsid {HANG} & kill -KILL {fork_server} $PPID; {HANG}")
     project.cases(3, after=["a"])
     run = project.run().assert_all_agree(1)
     assert (run["a"].status, run.report.summary.PASS) == ("FAIL", 3)

@@ -9,8 +9,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.cluster_profile import rank_directory
 from tests.profiling.agreement import tables
+from tests.profiling.cluster_profile import rank_directory
 from tests.support.samples import CHECKOUT
 
 # double_hash("group_name_0"), as seen in real profiles.

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.cluster_profile import Faults, generate
 from presmoke.profiling.analysis import FORMAT, Analysis
 from tests.profiling.builders import analyze, presmoke_analyze, record, snapshot, text_rank, write
+from tests.profiling.cluster_profile import Faults, generate
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

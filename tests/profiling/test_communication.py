@@ -2,7 +2,6 @@ import shutil
 
 import pytest
 
-from benchmarks.cluster_profile import generate, rank_directory
 from presmoke.profiling.groups import double_hash
 from tests.profiling.agreement import compare, differences, load
 from tests.profiling.builders import (
@@ -15,6 +14,7 @@ from tests.profiling.builders import (
     write,
     write_sql,
 )
+from tests.profiling.cluster_profile import generate, rank_directory
 
 OUTPUT = "cluster_analysis_output"
 

@@ -8,7 +8,6 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from benchmarks.cluster_profile import generate, rank_directory
 from presmoke.model.profile import ProfileSummary
 from presmoke.profiling.jobs import analyse
 from tests.profiling.builders import (
@@ -20,6 +19,7 @@ from tests.profiling.builders import (
     text_rank,
     write,
 )
+from tests.profiling.cluster_profile import generate, rank_directory
 
 
 def tear(path):

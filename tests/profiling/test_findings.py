@@ -3,10 +3,10 @@ from statistics import median
 
 import pytest
 
-from benchmarks.cluster_profile import Faults, generate
 from presmoke.profiling.findings import median_without
 from presmoke.profiling.jobs import analyse
 from tests.profiling.builders import analyze, link, msprof_device, record, text_rank, write
+from tests.profiling.cluster_profile import Faults, generate
 
 
 def findings(job):

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from benchmarks.cluster_profile import Faults, generate
 from tests.profiling import stand_in_msprof
 from tests.profiling.builders import analyze, generated_file, snapshot, write
+from tests.profiling.cluster_profile import Faults, generate
 
 INTO_THE_PROFILE = 'cp -r "$NOTES"/job/* "$PRESMOKE_PROFILE_DIR"'
 SUMMARY = "Op Name,OP Type,Task Duration(us)\\n{0},{0},5\\n"

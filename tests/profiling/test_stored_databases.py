@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.cluster_profile import generate
 from presmoke.profiling.formats import DATABASE_FORMAT
 from tests.profiling.builders import presmoke_analyze
+from tests.profiling.cluster_profile import generate
 from tests.profiling.test_parallel import rank
 
 FIXTURES = Path(__file__).parent / "fixtures"

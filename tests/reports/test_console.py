@@ -15,7 +15,7 @@ import pytest
 
 from presmoke.model.case import Stage
 from presmoke.model.events import StageStarted
-from presmoke.record.fold import Folder
+from presmoke.record.fold import RecordBuilder
 from presmoke.report.console.progress import seconds_left
 from tests.reports.journals import HOST, START, Story
 from tests.support.project import wait_until
@@ -176,11 +176,11 @@ def test_the_estimate_follows_whatever_is_narrowest(tmp_path):
         story = Story(tmp_path, cards=2)
         for number, expected in enumerate(expectations):
             story.case(f"c{number}", expected=expected)
-        folder = Folder(tmp_path, story.opening())
+        builder = RecordBuilder(tmp_path, story.opening())
         if running_for:
             about = {"case": "c0", "mode": "npu", "host": HOST, "attempt": 1, "cards": (0,)}
-            folder.apply(StageStarted(time=START, stage=Stage.RUN, **about))
-        return seconds_left(folder.record, START + (running_for or 0))
+            builder.apply(StageStarted(time=START, stage=Stage.RUN, **about))
+        return seconds_left(builder.record, START + (running_for or 0))
 
     assert left([None] * 4) is None
     assert left([(11, 10)] * 8) == 40, "the cards"

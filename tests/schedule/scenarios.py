@@ -3,12 +3,12 @@
 import random
 from functools import partial
 
-from benchmarks.faults import Fault, World
-from benchmarks.simulator import Simulation, make_case, make_host
 from presmoke.model.card import CardRef
 from presmoke.model.case import Stage
 from presmoke.model.events import CardExcluded, HostLost, RunStopped
 from presmoke.schedule.scheduler import Policy
+from tests.schedule.simulator import Simulation, make_case, make_host
+from tests.schedule.world import Fault, World
 
 CARD_FAULTS = [Fault.HANGS, Fault.FAILS, Fault.WRONG, Fault.SKIPS, Fault.WEDGES]
 CASE_FAULTS = [Fault.HANGS, Fault.FAILS, Fault.WRONG, Fault.SKIPS, Fault.NO_BUILD]

@@ -5,13 +5,13 @@ from functools import partial
 
 import pytest
 
-from benchmarks.faults import World
-from benchmarks.simulator import Simulation, make_host
 from presmoke.model.events import CaseFinished, RunResumed, RunStopped, StageStarted
 from presmoke.model.outcome import Status
 from presmoke.schedule.scheduler import Earlier
 from tests.schedule.audit import Audit
 from tests.schedule.scenarios import random_cases, random_simulation
+from tests.schedule.simulator import Simulation, make_host
+from tests.schedule.world import World
 
 SEEDS_PER_TEST = 200
 SEEDS_THAT_FOUND_FAULTS = [2065]

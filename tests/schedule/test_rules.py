@@ -5,12 +5,12 @@ import random
 import pytest
 
 from benchmarks import blame
-from benchmarks.faults import TIMEOUT_S, Fault, World
-from benchmarks.simulator import Effect, Simulation, make_case, make_host
 from presmoke.model.card import CardRef
 from presmoke.model.case import Stage
 from presmoke.model.events import StageStarted
 from presmoke.schedule.scheduler import Policy
+from tests.schedule.simulator import Effect, Simulation, make_case, make_host
+from tests.schedule.world import TIMEOUT_S, Fault, World
 
 SEEDS = range(20)
 CARD_FAULTS = [Fault.HANGS, Fault.FAILS, Fault.WRONG, Fault.SKIPS]

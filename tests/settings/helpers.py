@@ -5,7 +5,7 @@ import argparse
 from hypothesis import settings as hypothesis_settings
 
 from presmoke.errors import PresmokeError
-from presmoke.gate.earlier import select_cases
+from presmoke.gate.resume import select_cases
 from presmoke.settings.load import add_flags, load_settings
 from tests.support.project import to_flags
 

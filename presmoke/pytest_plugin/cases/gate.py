@@ -13,7 +13,7 @@ from pathlib import Path
 import presmoke
 from presmoke.model.events import Event, RunFinished
 from presmoke.model.layout import JOURNAL
-from presmoke.record.fold import Folder
+from presmoke.record.fold import RecordBuilder
 from presmoke.record.journal import decode_event
 from presmoke.report.excerpts import excerpt
 
@@ -33,7 +33,7 @@ class GateProcess:
         self._console = console
         self._earlier_start = self._first_line()
         self._offset = 0
-        self.folder: Folder | None = None
+        self.builder: RecordBuilder | None = None
         """The run so far, once it has begun."""
         package_parent = str(Path(presmoke.__file__).parents[1])
         with console.open("wb") as output:
@@ -54,10 +54,10 @@ class GateProcess:
                 self.process.wait(POLL_INTERVAL_S)
             is_over = self.process.returncode is not None
             for event in self._new_events():
-                if self.folder is None:
-                    self.folder = Folder(self._run_dir, [event])
+                if self.builder is None:
+                    self.builder = RecordBuilder(self._run_dir, [event])
                 else:
-                    self.folder.apply(event)
+                    self.builder.apply(event)
                 yield event
 
     def stop(self) -> None:

@@ -7,7 +7,7 @@ from presmoke.pytest_plugin.reports import make_report, reports_ending_in
 from presmoke.record.evidence import explain_codes
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report.excerpts import step_output
-from presmoke.report.facts import reproduce
+from presmoke.report.summaries import reproduce
 from presmoke.report.text import printable
 
 LOG_TAIL_BYTES = 8000

@@ -11,8 +11,8 @@ from typing import NoReturn
 
 import pytest
 
-from presmoke.gate.earlier import select_cases
 from presmoke.gate.interrupts import Interrupted
+from presmoke.gate.resume import select_cases
 from presmoke.model.case import CaseKey
 from presmoke.model.events import CaseFinished, Event, Waiting
 from presmoke.model.outcome import Status
@@ -30,7 +30,7 @@ from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.record.directory import fresh_path
 from presmoke.record.evidence import assign_blame
 from presmoke.record.run import CaseResult, RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.settings.load import add_flags
 
 _COULD_NOT_START = 2
@@ -121,10 +121,10 @@ class Runner:
         gate.process.send_signal(number)
 
     def _handle(self, event: Event, gate: GateProcess) -> None:
-        assert gate.folder is not None
+        assert gate.builder is not None
         match event:
             case CaseFinished():
-                self._report(gate.folder.results[event.key], gate.folder.record)
+                self._report(gate.builder.results[event.key], gate.builder.record)
             case Waiting():
                 self._publisher.say(f"waiting for {event.resource}, held by {event.holder}")
         if self._session.shouldstop and not self._interruption:  # Such as --stepwise.
@@ -145,13 +145,13 @@ class Runner:
 
     def _conclude(self, gate: GateProcess) -> None:
         session, code = self._session, gate.process.returncode
-        if gate.folder is None and not self._interruption:
+        if gate.builder is None and not self._interruption:
             words = in_pytest_terms(gate.last_words).removesuffix("execute samples failed").strip()
             self._publisher.fail_run(session, f"the gate did not start (exit code {code})\n{words}")
             if code == _COULD_NOT_START:
                 raise pytest.UsageError(words.removeprefix("error: "))
             return
-        problems = self._wind_up(gate.folder.finish()) if gate.folder else []
+        problems = self._wind_up(gate.builder.finish()) if gate.builder else []
         if code and not problems and not session.testsfailed:
             problems.append(f"the gate ended with exit code {code}\n{gate.last_words}")
         if problems:
@@ -165,7 +165,11 @@ class Runner:
             *(f"warning: {w}" for w in record.warnings),
             f"run directory: {record.directory}",
         ]
-        self._publisher.remarks += [*facts.card_trouble(record), *remarks, *facts.notes(record)]
+        self._publisher.remarks += [
+            *summaries.card_trouble(record),
+            *remarks,
+            *summaries.notes(record),
+        ]
         if self._session.shouldfail:
             return []
         for result in record.failures:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from presmoke.ascend.codes import RUNTIME_CODES, has_device_fault
 from presmoke.model.card import name_cards
-from presmoke.model.codes import RUNTIME_CODES, has_device_fault
 from presmoke.model.outcome import INTERRUPTED, TIMEOUT, Status
 from presmoke.pytest_plugin.reports import Location, make_report
 from presmoke.schedule.result import Result, Sign

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from presmoke.cards.leases import device_variables
-from presmoke.host.inspection import inspect_machine
+from presmoke.host.discover_host import discover_host
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import listing, name_cards
 from presmoke.pytest_plugin.options import (
@@ -21,7 +21,7 @@ from presmoke.pytest_plugin.options import (
 )
 from presmoke.pytest_plugin.reports import Publisher, end_as_asked
 from presmoke.pytest_plugin.workers.session import Session
-from presmoke.report.facts import VIRTUAL_NOTE
+from presmoke.report.summaries import VIRTUAL_NOTE
 
 
 class Controller:
@@ -35,7 +35,7 @@ class Controller:
         with as_usage_errors():
             flags = {**shared_flags(options), "npu_slots": 1}
             self._settings = project_settings(flags, config.rootpath)
-            self._found = inspect_machine(self._keepers, self._settings, os.environ, True)
+            self._found = discover_host(self._keepers, self._settings, os.environ, True)
         self._cards = self._found.pool.usable
         ids = [card.id for card in self._cards]
         if not 1 <= self._count <= len(ids):

@@ -5,7 +5,7 @@ from itertools import islice
 
 from presmoke.model.card import CardRef
 from presmoke.model.outcome import Purpose
-from presmoke.pytest_plugin.workers.ledger import HOST, Ledger
+from presmoke.pytest_plugin.workers.outcomes import HOST, Outcomes
 from presmoke.pytest_plugin.workers.worker import State, Worker
 from presmoke.schedule.roster import Demand
 
@@ -13,7 +13,7 @@ from presmoke.schedule.roster import Demand
 class Dispatcher:
     """At most `limit` tests run at a time. A retry may add a worker, and another then leaves."""
 
-    def __init__(self, ledger: Ledger, workers: Sequence[Worker], limit: int, count: int) -> None:
+    def __init__(self, ledger: Outcomes, workers: Sequence[Worker], limit: int, count: int) -> None:
         """`workers` is kept up to date by the caller. Each has `count` cards."""
         self._ledger = ledger
         self._roster = ledger.blame.roster

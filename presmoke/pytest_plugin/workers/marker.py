@@ -2,8 +2,8 @@
 
 import pytest
 
+from presmoke.ascend.chips import ARCHS
 from presmoke.errors import did_you_mean
-from presmoke.model.chips import ARCHS
 from presmoke.pytest_plugin.lease import NpuLease
 
 

@@ -8,22 +8,22 @@ from pathlib import Path
 
 import pytest
 
+from presmoke.ascend.codes import has_device_fault
 from presmoke.gate.interrupts import Interrupted
-from presmoke.host.inspection import Inspection
+from presmoke.host.discover_host import Inspection
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.scan import find_codes
 from presmoke.model.card import CardRef, name_cards
-from presmoke.model.codes import has_device_fault
 from presmoke.model.events import CardExcluded, RunStopped, Waiting, Warned
 from presmoke.model.messages import Granted, Reply
 from presmoke.model.outcome import Status
 from presmoke.pytest_plugin.reports import Publisher, make_report
 from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.pytest_plugin.workers.attempt import Attempt
-from presmoke.pytest_plugin.workers.crew import Crew
 from presmoke.pytest_plugin.workers.dispatcher import Dispatcher
-from presmoke.pytest_plugin.workers.ledger import HOST, Ledger
+from presmoke.pytest_plugin.workers.outcomes import HOST, Outcomes
 from presmoke.pytest_plugin.workers.worker import State, Worker
+from presmoke.pytest_plugin.workers.worker_pool import WorkerPool
 from presmoke.schedule.blame import Blame
 from presmoke.schedule.roster import Roster
 from presmoke.settings.table import Settings
@@ -44,7 +44,7 @@ class Session:
         self._roster = Roster()
         self._roster.add_host(HOST, found.pool.cards, settings.retry_cards)
         self._blame = Blame(self._roster, settings.retry_limit)
-        self._ledger = Ledger(self._blame, self._count, publisher, self._quarantine)
+        self._ledger = Outcomes(self._blame, self._count, publisher, self._quarantine)
         self._collect_errors: set[tuple[str, str]] = set()
         self._awaits_latecomers = True
         self._starvation: asyncio.TimerHandle | None = None
@@ -57,7 +57,9 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._inbox: asyncio.Queue[Callable[[], object]] = asyncio.Queue()
         config = self._session.config
-        self._crew = Crew(config, self._settings, self._found, keepers, directory, self._deliver)
+        self._crew = WorkerPool(
+            config, self._settings, self._found, keepers, directory, self._deliver
+        )
         self._dispatcher = Dispatcher(self._ledger, self._crew.workers, limit, self._count)
         try:
             with redirecting_signals(lambda number: self.post(partial(self._interrupt, number))):

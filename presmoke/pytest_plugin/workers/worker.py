@@ -22,8 +22,8 @@ from presmoke.keeper.scan import find_codes
 from presmoke.model.card import name_cards
 from presmoke.model.outcome import INTERRUPTED, TIMEOUT, Status
 from presmoke.pytest_plugin.workers.attempt import CRASHED, Attempt, poisons
+from presmoke.pytest_plugin.workers.crash_output import Captures, last_words
 from presmoke.pytest_plugin.workers.process import WorkerProcess
-from presmoke.pytest_plugin.workers.remains import Captures, last_words
 from presmoke.pytest_plugin.workers.remote import DUMP_SIGNAL
 
 RUNTIME_LOGS = "runtime_logs"

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from presmoke.model.events import CardExcluded, Event, HostLost, Warned
-from presmoke.record.fold import Folder
+from presmoke.record.fold import RecordBuilder
 from presmoke.record.run import RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.console.commentary import Commentary
 from presmoke.report.console.output import Line, Output, Span, is_terminal
 from presmoke.report.console.progress import Progress
@@ -26,7 +26,7 @@ TICK_S = 0.2
 
 
 class Console:
-    """Call `begin`, then `show` with each event after the folder has it, and always `close`.
+    """Call `begin`, then `show` with each event after the builder has it, and always `close`.
 
     In between, a thread of its own keeps the clocks going. It shares `_lock` with the callers.
     """
@@ -47,9 +47,9 @@ class Console:
         self._clock = threading.Thread(target=self._keep_time, name="console", daemon=True)
         self._last_printed = time.monotonic()
 
-    def begin(self, folder: Folder) -> None:
-        self._progress = Progress(folder.record)
-        self._commentary = Commentary(folder, self._progress, self._verbose, self._quiet)
+    def begin(self, builder: RecordBuilder) -> None:
+        self._progress = Progress(builder.record)
+        self._commentary = Commentary(builder, self._progress, self._verbose, self._quiet)
         self._print([self._commentary.opening()])
         if not self._quiet and _is_watched():
             from presmoke.report.console.live import Panel
@@ -64,7 +64,7 @@ class Console:
                 self._print(lines)
         match event:
             case CardExcluded():
-                card = facts.place(self._progress.record, event.host, [event.card])
+                card = summaries.place(self._progress.record, event.host, [event.card])
                 self.warn(f"{card} is left out: {event.reason}")
             case HostLost():
                 self.warn(f"host {event.host} was lost: {event.reason}")

@@ -12,13 +12,13 @@ from presmoke.model.events import (
     Waiting,
 )
 from presmoke.model.outcome import NONZERO_RC, TIMEOUT, Status
-from presmoke.record.fold import Folder
+from presmoke.record.fold import RecordBuilder
 from presmoke.record.run import Attempt, CaseResult
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.causes import failing_attempt, fingerprint
 from presmoke.report.console.output import Line, Span
 from presmoke.report.console.progress import STATUS_STYLES, Progress, Running
-from presmoke.report.symptoms import symptom_of
+from presmoke.report.error_line import symptom_of
 from presmoke.report.text import count, duration
 
 TAIL_LINES = 10
@@ -29,8 +29,10 @@ SETTLING_S = 0.5
 
 
 class Commentary:
-    def __init__(self, folder: Folder, progress: Progress, verbose: bool, quiet: bool) -> None:
-        self._results, self._record = folder.results, folder.record
+    def __init__(
+        self, builder: RecordBuilder, progress: Progress, verbose: bool, quiet: bool
+    ) -> None:
+        self._results, self._record = builder.results, builder.record
         self._progress = progress
         self._verbose, self._quiet = verbose, quiet
         self._unsettled: dict[CaseResult, Attempt] = {}
@@ -38,7 +40,9 @@ class Commentary:
 
     def opening(self) -> Line:
         record = self._record
-        cards = f"cards {facts.card_list(record)}" if facts.card_list(record) else "no cards"
+        cards = (
+            f"cards {summaries.card_list(record)}" if summaries.card_list(record) else "no cards"
+        )
         about = f"{record.start.project_root}, {count(len(record.results), 'case')}, {cards}"
         return [Span("presmoke: ", "bold"), about, " (virtual)" if record.is_virtual else ""]
 
@@ -56,7 +60,7 @@ class Commentary:
             case CaseFinished():
                 yield from self._verdict(self._results[event.key])
             case CardQuarantined():
-                card = facts.place(self._record, event.host, [event.card])
+                card = summaries.place(self._record, event.host, [event.card])
                 yield [Span(f"{card} quarantined: ", "bold red"), event.evidence]
             case Waiting():
                 yield [Span("waiting", "yellow"), f" for {event.resource}, held by {event.holder}"]
@@ -133,11 +137,11 @@ class Commentary:
     def _what_happened(self, attempt: Attempt) -> str:
         step = attempt.steps[-1]
         code = f" {step.rc}" if attempt.reason == NONZERO_RC else ""
-        where = facts.place(self._record, attempt.host, step.cards)
+        where = summaries.place(self._record, attempt.host, step.cards)
         return f"{attempt.reason}{code} in {step.stage.value}{where and f' on {where}'}"
 
     def _describe(self, running: Running) -> str:
-        where = facts.place(self._record, running.start.host, running.start.cards)
+        where = summaries.place(self._record, running.start.host, running.start.cards)
         return f"{running.label}: {running.start.stage.value}{where and f' on {where}'}"
 
 

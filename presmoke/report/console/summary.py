@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from presmoke.model.outcome import Status
 from presmoke.record.evidence import explain_codes
 from presmoke.record.run import CaseResult, RunRecord
-from presmoke.report import facts
+from presmoke.report import summaries
 from presmoke.report.causes import Cause, causes_of, failing_attempt
 from presmoke.report.console.commentary import log_lines
 from presmoke.report.console.output import Line, Span
-from presmoke.report.symptoms import symptom_of
+from presmoke.report.error_line import symptom_of
 from presmoke.report.text import count
 
 TAIL_LINES = 5
@@ -27,35 +27,37 @@ def summary(record: RunRecord) -> Iterator[Line]:
     for number, cause in enumerate(causes_of(record)):
         for result in cause.headlines:
             yield from _failure(record, result, cause, number < LISTED and result is cause.first)
-    flaky = [f"{r.case.label}: {r.evidence} ({facts.FAULTS[r.blame]})" for r in record.flaky]
+    flaky = [f"{r.case.label}: {r.evidence} ({summaries.FAULTS[r.blame]})" for r in record.flaky]
     yield from _section("Passed on a later try", flaky)
-    yield from _section("Cards", facts.card_trouble(record))
+    yield from _section("Cards", summaries.card_trouble(record))
     yield from _section("Profile findings", list(_findings(record)))
-    yield from ([Span(f"  {note}", "yellow")] for note in facts.notes(record))
+    yield from ([Span(f"  {note}", "yellow")] for note in summaries.notes(record))
     style = "bold green" if record.verdict is Status.PASS else "bold red"
-    yield [Span(f"  {record.verdict.value}: {facts.headline(record)}", style)]
+    yield [Span(f"  {record.verdict.value}: {summaries.headline(record)}", style)]
     yield [f"  Open {record.directory}/report.html"]
     yield [_RULE]
 
 
 def _figures(record: RunRecord) -> Iterator[str]:
-    counts, use = record.counts, facts.card_use(record, facts.working_cards(record))
-    plan, cost = record.start.plan, facts.cost(record)
+    counts, use = record.counts, summaries.card_use(record, summaries.working_cards(record))
+    plan, cost = record.start.plan, summaries.cost(record)
     yield f"Output: {record.directory}"
     yield f"Final Report: {record.directory}/FINAL_REPORT.md"
     yield f"Timings: {record.directory}/ALL_CASE_TIMINGS.tsv"
     yield f"Failures: {record.directory}/FAILURES.tsv"
     yield f"Effective RC: {record.exit_code}"
-    yield f"Primary run: {facts.primary_run(record)}"
-    yield f"Arch/Card: {plan.arch}/{facts.card_list(record)}"
+    yield f"Primary run: {summaries.primary_run(record)}"
+    yield f"Arch/Card: {plan.arch}/{summaries.card_list(record)}"
     yield f"Mode/Schedule: {','.join(plan.modes)}/{record.start.options.schedule}"
-    yield f"Jobs/NPU slots: {facts.slots_of(record).jobs}/{use.slots}"
+    yield f"Jobs/NPU slots: {summaries.slots_of(record).jobs}/{use.slots}"
     yield f"Elapsed: {record.elapsed_s:.0f}s"
     outcomes = f"pass={counts['PASS']} fail={counts['FAIL']} skip={counts['SKIP']}"
     yield f"Cases: total={len(record.results)} {outcomes}"
     yield f"npu: busy={use.busy_s:.3f}s idle={use.idle_s:.3f}s util={use.utilization:.3%}"
     if cost.total.amount is not None:
-        total, idle, lost = (facts.spent(s, cost) for s in (cost.total, cost.idle, cost.timeouts))
+        total, idle, lost = (
+            summaries.spent(s, cost) for s in (cost.total, cost.idle, cost.timeouts)
+        )
         yield f"Cost: {total}, of which idle cards {idle} and timeouts {lost}"
 
 
@@ -67,16 +69,16 @@ def _failure(record: RunRecord, result: CaseResult, cause: Cause, with_log: bool
     shared = f" (shared with {count(others, 'other case')})" if others else ""
     yield [Span("      cause: ", "dim"), Span(cause.headlines[result], "red"), shared]
     if result.evidence:
-        yield [Span("      blame: ", "dim"), f"{facts.FAULTS[result.blame]}; {result.evidence}"]
+        yield [Span("      blame: ", "dim"), f"{summaries.FAULTS[result.blame]}; {result.evidence}"]
     if attempt:
         yield from ([f"      {line}"] for line in explain_codes(attempt, record))
         excerpt = symptom_of(record, attempt).excerpt(0, TAIL_LINES) if with_log else []
         yield from log_lines(excerpt if excerpt != [cause.headline] else [])
-    yield [Span("      reproduce: ", "dim"), facts.reproduce(record, result)]
+    yield [Span("      reproduce: ", "dim"), summaries.reproduce(record, result)]
 
 
 def _findings(record: RunRecord) -> Iterator[str]:
-    for result, _, analysis in facts.analyses(record):
+    for result, _, analysis in summaries.analyses(record):
         yield from (f"{result.case.label}: {finding.message}" for finding in analysis.findings)
 
 

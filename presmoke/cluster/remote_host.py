@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from distributed import Worker
 
 WATCH_INTERVAL_S = 0.25
-_residents: dict[str, "Resident"] = {}
+_residents: dict[str, "RemoteHost"] = {}
 
 
 class Drain(Order, frozen=True):
@@ -48,7 +48,7 @@ class Seat(NamedTuple):
         return f"presmoke-{self.session}-{self.name}"
 
 
-class Resident:
+class RemoteHost:
     """The orchestrator calls the public methods, through `answer`."""
 
     def __init__(self, seat: Seat, worker: "Worker") -> None:
@@ -170,8 +170,8 @@ class Resident:
 async def answer(seat: Seat, request: bytes, dask_worker: "Worker") -> bytes:
     """Call a method of the seat's resident. A refusal is returned, or Dask would log the call."""
     method, arguments = pickle.loads(request)
-    if method is Resident.move_in:
-        _residents[seat.key] = Resident(seat, dask_worker)
+    if method is RemoteHost.move_in:
+        _residents[seat.key] = RemoteHost(seat, dask_worker)
     try:
         if seat.key not in _residents:
             raise PresmokeError("it has left the run")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import pytest
 
+from presmoke.ascend.codes import RUNTIME_CODES
 from presmoke.model.card import CardRef
-from presmoke.model.codes import RUNTIME_CODES
 from presmoke.model.outcome import Purpose, Status
 from presmoke.pytest_plugin.reports import Publisher, not_run
 from presmoke.pytest_plugin.workers.attempt import Attempt
@@ -17,7 +17,7 @@ from presmoke.schedule.roster import Demand
 HOST = "local"
 
 
-class Ledger:
+class Outcomes:
     """A test is in the backlog, or has attempts that are `undecided`, or has been published."""
 
     def __init__(

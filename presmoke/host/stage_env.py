@@ -19,7 +19,7 @@ BASE_PORT = "HCCL_IF_BASE_PORT"
 _STATE_OWNER = ".presmoke-run"
 
 
-class Workplace:
+class StageEnv:
     def __init__(
         self,
         settings: Settings,

@@ -14,7 +14,7 @@ import msgspec
 from presmoke.errors import PresmokeError
 from presmoke.host.directories import remove_directory, remove_if_empty
 from presmoke.host.jobs import Jobs
-from presmoke.host.workplace import Workplace
+from presmoke.host.stage_env import StageEnv
 from presmoke.keeper.client import python_command
 from presmoke.keeper.protocol import Job
 from presmoke.model.case import Case, Stage
@@ -29,8 +29,8 @@ ANALYSIS_TIME_LIMIT_S = 600
 _CLI = "from presmoke.cli import main; sys.exit(main())"
 
 
-class Filing:
-    def __init__(self, place: Workplace, jobs: Jobs, deliver: Callable[[Reply], None]) -> None:
+class OutputCollector:
+    def __init__(self, place: StageEnv, jobs: Jobs, deliver: Callable[[Reply], None]) -> None:
         self._place = place
         self._jobs = jobs
         self._deliver = deliver

@@ -1,6 +1,6 @@
 """Write a seeded, synthetic multi-rank Ascend PyTorch profile (TP x DP x PP).
 
-    python -m benchmarks.cluster_profile RANKS STEPS OPS_PER_STEP OUT_DIR
+    python -m tests.profiling.cluster_profile RANKS STEPS OPS_PER_STEP OUT_DIR
 
 Rank order is TP fastest, then DP, then PP. Ops cycle over the rank's TP, DP,
 PP (point-to-point) and world groups. The numbers are plausible, not physical.

@@ -21,7 +21,7 @@ def write_up(recorder: Recorder, templates: Templates) -> RunRecord:
     """A run whose journal or reports could not be written is red, in whatever can be written."""
     journal = recorder.journal
     recorder.note(RunFinished())
-    record, problem = recorder.folder.finish(), journal.error
+    record, problem = recorder.builder.finish(), journal.error
     if problem is None and not journal.is_in_place():
         problem = f"{journal.path} was removed"
     if problem is None:

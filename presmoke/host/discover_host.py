@@ -23,7 +23,7 @@ class Inspection(NamedTuple):
     pool: Pool
 
 
-def inspect_machine(
+def discover_host(
     keepers: Keepers,
     settings: Settings,
     environ: Mapping[str, str],

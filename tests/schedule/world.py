@@ -4,11 +4,11 @@ import random
 from dataclasses import dataclass, field
 from enum import Enum
 
-from benchmarks.simulator import Effect
 from presmoke.model.card import CardRef
 from presmoke.model.case import Stage
 from presmoke.model.messages import RunStage
 from presmoke.model.outcome import SKIP_EXIT_CODE, Ending
+from tests.schedule.simulator import Effect
 
 TIMEOUT_S = 5.0
 _AT_ONCE_S = 0.01

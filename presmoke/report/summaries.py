@@ -10,8 +10,8 @@ from presmoke.model.outcome import Status
 from presmoke.model.profile import ProfileSummary
 from presmoke.record.cost import Cost, Share, cost_of
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
+from presmoke.report.card_leftovers import residue_on
 from presmoke.report.causes import causes_of
-from presmoke.report.residue import residue_on
 from presmoke.report.text import count
 
 VIRTUAL_NOTE = "The cards were virtual: nothing ran on an NPU."

@@ -16,7 +16,7 @@ from presmoke.schedule.scheduler import Earlier, Scheduler
 from presmoke.settings.table import Settings
 
 
-class Conductor:
+class EventLoop:
     def __init__(
         self,
         settings: Settings,
@@ -165,7 +165,7 @@ class Conductor:
             self._signals_handled += 1
 
     def _abort_stages(self, at_once: bool) -> None:
-        for host in self._recorder.folder.record.hosts:
+        for host in self._recorder.builder.record.hosts:
             self._send(AbortStages(host, at_once))
 
     def _stop(self, reason: str) -> None:

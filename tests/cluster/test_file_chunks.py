@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from presmoke.cluster.pieces import PIECE_BYTES, Piece, Reader, write_piece
+from presmoke.cluster.file_chunks import PIECE_BYTES, Piece, Reader, write_piece
 from presmoke.errors import PresmokeError
 
 

@@ -10,21 +10,21 @@ from pathlib import Path
 import pytest
 from xdist.workermanage import NodeManager  # type: ignore[import-untyped]
 
+from presmoke.ascend.chips import arch_of_chip
 from presmoke.cards.leases import device_variables
-from presmoke.host.inspection import Inspection
+from presmoke.host.discover_host import Inspection
 from presmoke.host.leases import Leases
 from presmoke.host.snapshots import Snapshots
-from presmoke.host.workplace import RUNTIME_LOG_PATH
+from presmoke.host.stage_env import RUNTIME_LOG_PATH
 from presmoke.keeper.client import Keepers
-from presmoke.model.chips import arch_of_chip
 from presmoke.model.messages import Granted, Reply, RequestCards
 from presmoke.pytest_plugin.lease import LEASE_VARIABLE, NpuLease
-from presmoke.pytest_plugin.workers.ledger import HOST
+from presmoke.pytest_plugin.workers.outcomes import HOST
 from presmoke.pytest_plugin.workers.worker import RUNTIME_LOGS, Owner, Worker
 from presmoke.settings.table import Settings
 
 
-class Crew:
+class WorkerPool:
     def __init__(
         self,
         config: pytest.Config,
