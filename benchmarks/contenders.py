@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.measure import Cost, measure
-from benchmarks.workloads import CARDS, JOBS, write_runners
 from presmoke.model.case import Timing
+from tests.schedule.workloads import CARDS, JOBS, write_runners
 
 STAGES = ("clean", "build", "run", "verify", "clean")
 

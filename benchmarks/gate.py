@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.contenders import Contenders
 from benchmarks.measure import Target, at_most, judge, typical
-from benchmarks.workloads import MIXED_CASES, bound, empty_timings, mixed_timings
+from tests.schedule.workloads import MIXED_CASES, bound, empty_timings, mixed_timings
 
 ROUNDS = 5
 EMPTY_ROUNDS = 45

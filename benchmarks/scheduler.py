@@ -9,10 +9,10 @@ import argparse
 import sys
 
 from benchmarks.measure import at_most, judge
-from benchmarks.workloads import CARDS, mixed_timings
 from presmoke.model.case import Stage
 from presmoke.model.messages import RunStage
 from tests.schedule.simulator import Effect, Simulation, make_case, make_host
+from tests.schedule.workloads import CARDS, mixed_timings
 
 MAX_GROWTH = 1.3
 

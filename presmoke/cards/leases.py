@@ -1,7 +1,6 @@
 """Grant cards to the leases of one run, in fair competition with every other run on the host."""
 
 import hashlib
-import itertools
 import os
 import socket
 from collections.abc import Iterator, Sequence
@@ -22,10 +21,13 @@ PORT_RANGES = 140
 
 
 class _Request(Struct):
-    candidates: Sequence[SharedLock]
-    count: int
+    choices: Sequence[Sequence[SharedLock]]
     label: str
     seen_free: set[SharedLock] = set()
+
+    @property
+    def awaited(self) -> set[SharedLock]:
+        return {lock for choice in self.choices for lock in choice} - self.seen_free
 
 
 class Lease(Struct):
@@ -54,9 +56,9 @@ def device_variables(cards: Sequence[int]) -> dict[str, str]:
 class LeaseDesk:
     """Requests wait here until `poll` can grant them, all or nothing, in order of arrival.
 
-    A request for several cards lets others pass while it could not start anyway. Once enough of
-    its candidates have come free at some time, it keeps them all from everyone else until it
-    has its share. Only one run does that at a time, so two cannot block each other.
+    A request for several cards lets others pass while it could not start anyway. Once each card
+    of one of its choices has come free at some time, it keeps that choice from everyone else
+    until it has it whole. Only one run does that at a time, so two cannot block each other.
     """
 
     def __init__(
@@ -75,15 +77,16 @@ class LeaseDesk:
         for lock in self._cards.values():
             lock.check()
 
-    def request_cards(self, lease: int, candidates: Sequence[int], count: int, label: str) -> None:
-        self._requests[lease] = _Request([self._cards[i] for i in candidates], count, label)
+    def request_cards(self, lease: int, choices: Sequence[Sequence[int]], label: str) -> None:
+        locks = [[self._cards[card] for card in choice] for choice in choices]
+        self._requests[lease] = _Request(locks, label)
 
     def request_paths(self, lease: int, paths: Sequence[str], label: str) -> None:
         for path in set(paths) - self._paths.keys():
             digest = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
             self._paths[path] = SharedLock(self._lock_dir, [f"path-{digest}"])
         locks = [self._paths[path] for path in sorted(set(paths))]
-        self._requests[lease] = _Request(locks, len(locks), label)
+        self._requests[lease] = _Request([locks], label)
 
     def release(self, lease: int) -> None:
         """End a lease or withdraw a request."""
@@ -108,19 +111,19 @@ class LeaseDesk:
         reserved: set[SharedLock] = set()
         queued: set[SharedLock] = set()
         for lease, request in list(self._requests.items()):
-            available = (c for c in request.candidates if c not in reserved and self._take(c))
-            taken = list(itertools.islice(available, request.count))
-            if len(taken) == request.count:
-                self.leases[lease] = self._grant(taken, self._requests.pop(lease))
+            choice, taken = self._take_one_of(request.choices, reserved)
+            for lock in taken.difference(choice):
+                lock.give_back()
+            if choice:
+                self.leases[lease] = self._grant(list(choice), self._requests.pop(lease))
                 granted.append(lease)
                 continue
-            for lock in taken:
-                lock.give_back()
             request.seen_free.update(taken)
-            if len(request.seen_free) < request.count:
-                queued |= {c for c in request.candidates if not c.users} - request.seen_free
+            in_reach = [each for each in request.choices if request.seen_free.issuperset(each)]
+            if not in_reach:
+                queued |= {lock for lock in request.awaited if not lock.users}
             elif not reserved and (self._gathering.users or self._gathering.take()):
-                reserved.update(request.candidates)
+                reserved.update(max(in_reach, key=lambda each: len(taken.intersection(each))))
         if self._gathering.users and not reserved:
             self._gathering.give_back()
         self._stand_in_queues(queued | reserved)
@@ -130,11 +133,23 @@ class LeaseDesk:
         """What the waiting requests want that other runs hold, and who those are."""
         names = {lock: f"card {card_id}" for card_id, lock in self._cards.items()}
         names.update({lock: path for path, lock in self._paths.items()})
-        requests = self._requests.values()
-        wanted = {lock for r in requests for lock in r.candidates if lock not in r.seen_free}
+        wanted = {lock for request in self._requests.values() for lock in request.awaited}
         for lock, name in names.items():
             if lock in wanted and not lock.users and not lock.holder.startswith(self._who):
                 yield name, lock.holder
+
+    def _take_one_of(
+        self, choices: Sequence[Sequence[SharedLock]], reserved: set[SharedLock]
+    ) -> tuple[Sequence[SharedLock], set[SharedLock]]:
+        """The first choice that is free, if any, and all locks that were taken in finding it."""
+        taken, refused = set[SharedLock](), set(reserved)
+        for choice in choices:
+            for lock in choice:
+                if lock not in taken and lock not in refused:
+                    (taken if self._take(lock) else refused).add(lock)
+            if taken.issuperset(choice):
+                return choice, taken
+        return (), taken
 
     def _take(self, lock: SharedLock) -> bool:
         if lock not in self._card_of:

@@ -57,7 +57,7 @@ class Leases:
         return self._desk.leases[lease]
 
     def request_cards(self, order: RequestCards) -> None:
-        self._desk.request_cards(order.lease, order.candidates, order.count, order.label)
+        self._desk.request_cards(order.lease, order.choices, order.label)
         self._poll()
 
     def request_paths(self, order: RequestPaths) -> None:

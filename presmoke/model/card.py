@@ -18,6 +18,8 @@ class Card(Struct, frozen=True, kw_only=True, omit_defaults=True):
     virtual: bool = False
     npu_id: int | None = None
     chip_id: int | None = None
+    physical_id: int | None = None
+    """The N of /dev/davinciN."""
     name: str | None = None
     health: str | None = None
     memory_used_mb: int | None = None
@@ -56,6 +58,9 @@ class HostInfo(Struct, frozen=True, kw_only=True):
     retry_cards: tuple[int, ...] | None = None
     """The only cards for retries, in order. None stands for the whole pool."""
     missing_programs: tuple[str, ...] = ()
+    has_probe: bool = False
+    only_blocks: bool = False
+    """Its chips can only work together in aligned blocks."""
 
     @property
     def pool(self) -> tuple[Card, ...]:

@@ -1,11 +1,13 @@
 """The lines of `events.jsonl`. Every report is a function of these."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.case import CaseKey, Stage
 from presmoke.model.environment import Environment
-from presmoke.model.outcome import Ending, Purpose, Status
+from presmoke.model.outcome import CodeGroup, Ending, InnerTests, Purpose, Reason, Status
 from presmoke.model.plan import Plan, RunOptions, Shard
 from presmoke.model.profile import ProfileSummary
 
@@ -109,6 +111,26 @@ class CardQuarantined(Event, frozen=True, kw_only=True, tag="card_quarantined"):
     evidence: str
 
 
+class CardChecked(Event, frozen=True, kw_only=True, tag="card_checked"):
+    """A control or the probe has run on the card."""
+
+    host: str
+    card: int
+    kind: Literal["control", "probe"]
+    case: CaseKey | None = None
+    """The case that served as the control."""
+    status: Status
+    reason: str = ""
+    """Why it did not pass; for the probe, the end of its output."""
+    duration_s: float = 0.0
+    log_file: str = ""
+    """Below the run directory."""
+    partners: tuple[int, ...] = ()
+    """The other cards that it held."""
+    verified: bool = False
+    """A control passed, and its output was checked."""
+
+
 class CardExcluded(Event, frozen=True, kw_only=True, tag="card_excluded"):
     """Someone disabled the card while the run was using it."""
 
@@ -135,6 +157,17 @@ class StageStarted(CaseEvent, frozen=True, kw_only=True, tag="stage_started"):
     command: str = ""
 
 
+class HungProcess(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A process of a stage, as it was when the stage's time ran out."""
+
+    pid: int
+    command: str
+    state: str = ""
+    wait_channel: str = ""
+    stack: str = ""
+    """Python's or the native one, innermost frame first."""
+
+
 class StageFinished(CaseEvent, frozen=True, kw_only=True, tag="stage_finished", omit_defaults=True):
     host: str
     attempt: int
@@ -151,7 +184,22 @@ class StageFinished(CaseEvent, frozen=True, kw_only=True, tag="stage_finished", 
     leftovers: tuple[str, ...] = ()
     stuck: bool = False
     """A process outlived SIGKILL."""
+    signal: int | None = None
+    """The signal of which the stage, or a child whose exit code it passed on, died."""
+    out_of_memory: bool = False
+    """The cgroup says that the kernel killed one of its processes for memory."""
+    hung: tuple[HungProcess, ...] = ()
+    hints: tuple[str, ...] = ()
+    """What else the host found that may explain a failure, each in a sentence."""
     codes: tuple[str, ...] = ()
+    code_group: CodeGroup | None = None
+    """The group that decides among `codes`."""
+    card_was_full: bool = False
+    """It ran out of memory on a card that another program had filled. A hint says more."""
+    tests: InnerTests | None = None
+    """Set once the attempt has written a JUnit file."""
+    is_control: bool = False
+    """Then it is not recorded: the control's CardChecked is."""
     expected: tuple[str, ...] = ()
     """The `expect` patterns that the output matched."""
     forbidden: str | None = None
@@ -168,6 +216,8 @@ class AttemptFinished(CaseEvent, frozen=True, kw_only=True, tag="attempt_finishe
     cards: tuple[int, ...]
     status: Status
     reason: str
+    kind: Reason | None = None
+    """None in journals that have only the text."""
     directory: str = ""
     """Where its logs are filed, below the run directory."""
 
@@ -188,6 +238,7 @@ class ProfileAnalysed(CaseEvent, frozen=True, kw_only=True, tag="profile_analyse
 class CaseFinished(CaseEvent, frozen=True, kw_only=True, tag="case_finished"):
     status: Status
     reason: str = ""
+    kind: Reason | None = None
     attempt: int | None = None
     """The attempt that decided it."""
 
@@ -209,6 +260,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Sampled,
     Waiting,
     CardQuarantined,
+    CardChecked,
     CardExcluded,
     StageStarted,
     StageFinished,

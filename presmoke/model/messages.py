@@ -14,11 +14,10 @@ class Order(Struct, frozen=True):
 
 
 class RequestCards(Order, frozen=True):
-    """Lease `count` of the candidates, all or nothing, preferring the earlier ones."""
+    """Lease one of these sets of cards, all or nothing, preferring the earlier ones."""
 
     lease: int
-    candidates: tuple[int, ...]
-    count: int
+    choices: tuple[tuple[int, ...], ...]
     label: str = ""
 
 
@@ -45,6 +44,15 @@ class RunStage(Order, frozen=True):
     """The leases that the stage's keeper shares."""
     fresh: bool = False
     """The case starts from nothing: this stage gets an empty BUILD_DIR."""
+    time_limit: float | None = None
+    """Takes the place of the stage's timeout, where that is longer."""
+
+
+class RunProbe(Order, frozen=True):
+    """Run the probe on a leased card. It gets exactly one CardChecked, whatever goes wrong."""
+
+    card: int
+    lease: int
 
 
 class FileAttempt(Order, frozen=True):
@@ -55,6 +63,8 @@ class FileAttempt(Order, frozen=True):
     status: Status
     cards: tuple[int, ...]
     directory: str
+    is_control: bool = False
+    """Then only its logs are kept, and no event tells of it."""
 
 
 class NoteQuarantine(Order, frozen=True):

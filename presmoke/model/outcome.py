@@ -1,6 +1,9 @@
 """The ways in which stages, attempts and cases end."""
 
 from enum import Enum
+from typing import Literal
+
+from msgspec import Struct
 
 SKIP_EXIT_CODE = 77
 
@@ -10,11 +13,68 @@ INTERRUPTED = "interrupted"
 HOST_LOST = "host lost"
 NOT_RUN = "not run"
 
+Blame = Literal["card", "case"] | None
+
 
 class Status(str, Enum):
     PASS = "PASS"
     FAIL = "FAIL"
     SKIP = "SKIP"
+
+
+class Reason(Enum):
+    """Why an attempt or a case did not pass. Code looks at this, and people at its text."""
+
+    NONE = "none"
+    NONZERO_RC = "nonzero_rc"
+    TIMEOUT = "timeout"
+    FORBIDDEN_OUTPUT = "forbidden_output"
+    MISSING_OUTPUT = "missing_output"
+    INNER_TESTS = "inner_tests"
+    STUCK = "stuck"
+    BROKEN = "broken"
+    SKIPPED = "skipped"
+    """By the case or its configuration, in words of their own."""
+    INTERRUPTED = "interrupted"
+    HOST_LOST = "host_lost"
+    NOT_RUN = "not_run"
+    NEEDS_CARDS = "needs_cards"
+    NO_HOST = "no_host"
+    PREREQUISITE_FAILED = "prerequisite_failed"
+    PREREQUISITE_SKIPPED = "prerequisite_skipped"
+    SLOWER = "slower"
+    KNOWN_FAILURE = "known_failure"
+
+    def text(self, detail: object = "") -> str:
+        """The reason as reports give it."""
+        return _TEXTS[self].format(detail)
+
+    @property
+    def cuts_short(self) -> bool:
+        """Whether the attempt was ended from outside, so that it has no result."""
+        return self in (Reason.INTERRUPTED, Reason.HOST_LOST, Reason.NOT_RUN)
+
+
+_TEXTS = {
+    Reason.NONE: "",
+    Reason.NONZERO_RC: "nonzero rc",
+    Reason.TIMEOUT: "timeout",
+    Reason.FORBIDDEN_OUTPUT: "forbidden output: {}",
+    Reason.MISSING_OUTPUT: "expected output is missing: {}",
+    Reason.INNER_TESTS: "inner tests: {}",
+    Reason.STUCK: "a process survived SIGKILL",
+    Reason.BROKEN: "{}",
+    Reason.SKIPPED: "{}",
+    Reason.INTERRUPTED: "interrupted",
+    Reason.HOST_LOST: "host lost",
+    Reason.NOT_RUN: "not run{}",
+    Reason.NEEDS_CARDS: "needs {} cards",
+    Reason.NO_HOST: "no host is left that can run it",
+    Reason.PREREQUISITE_FAILED: "prerequisite failed: {}",
+    Reason.PREREQUISITE_SKIPPED: "prerequisite skipped: {}",
+    Reason.SLOWER: "slower: {}",
+    Reason.KNOWN_FAILURE: "known failure: {}",
+}
 
 
 class Ending(str, Enum):
@@ -27,16 +87,42 @@ class Ending(str, Enum):
     """It could not be started, or its keeper died."""
 
 
+class CodeGroup(str, Enum):
+    """What an error code of the runtime points to. Of several codes, the earliest group decides."""
+
+    BUSY = "busy"
+    DEVICE = "device"
+    MEMORY = "memory"
+    COMMUNICATION = "communication"
+    CARD_OR_KERNEL = "card or kernel"
+    CALLER = "caller"
+
+
 class Purpose(str, Enum):
     """Why an attempt is made."""
 
     FIRST = "first"
     RETRY = "retry"
-    """After a timeout or a device fault, on a card that the case has not tried."""
-    TRIAL = "trial"
-    """On a trusted card, to see whether the case is broken."""
-    CONFIRM = "confirm"
-    """Back on the card under suspicion, to see whether it fails there again."""
+    """After an attempt that did not pass, on other cards where there are any."""
     RERUN = "rerun"
     """Because the card of the last attempt went into quarantine."""
     REPEAT = "repeat"
+    CONTROL = "control"
+    """To check a card. It is recorded with the card, and is no attempt of its case."""
+    TRIAL = "trial"
+    CONFIRM = "confirm"
+    """These two are only found in stored runs."""
+
+
+class InnerTests(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the JUnit file that an attempt wrote to PRESMOKE_JUNIT says."""
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    first_failure: str = ""
+    """The name of the first test that failed."""
+    skip_reason: str = ""
+    """Of the first test that was skipped."""
+    problem: str = ""
+    """Why the file cannot be read."""

@@ -8,6 +8,7 @@ from presmoke.model.case import Stage
 from presmoke.model.events import (
     AttemptFinished,
     AttemptKept,
+    CardChecked,
     CardExcluded,
     CardQuarantined,
     CaseEvent,
@@ -28,10 +29,11 @@ from presmoke.model.events import (
     Warned,
 )
 from presmoke.model.layout import JOURNAL, AttemptFiles, Directories
-from presmoke.model.outcome import INTERRUPTED, NOT_RUN, Status
+from presmoke.model.outcome import Ending, Reason, Status
 from presmoke.record.evidence import assign_blame
 from presmoke.record.journal import read_journal
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
+from presmoke.record.upgrade import reason_from_text
 
 
 def load_run(run_dir: Path) -> RunRecord:
@@ -75,6 +77,8 @@ class RecordBuilder:
                 card = record.cards[event.host, event.card]
                 card.state, card.evidence = "quarantined", event.evidence
                 card.quarantined_at = event.time
+            case CardChecked():
+                record.cards[event.host, event.card].checks.append(event)
             case CardExcluded():
                 card = record.cards[event.host, event.card]
                 card.state, card.evidence = "excluded", event.reason
@@ -111,6 +115,7 @@ class RecordBuilder:
                 last = attempt.steps[-1]
                 only_built = last.rc == 0 and last.stage in (Stage.CLEAN, Stage.BUILD)
                 waited = only_built and not attempt.cards
+                kind = Reason.NOT_RUN if waited else Reason.INTERRUPTED
                 where = attempt.number, attempt.host, attempt.cards
                 yield AttemptFinished(
                     time=self.record.ended,
@@ -120,7 +125,8 @@ class RecordBuilder:
                     attempt=attempt.number,
                     cards=attempt.cards,
                     status=Status.SKIP if waited else Status.FAIL,
-                    reason=NOT_RUN if waited else INTERRUPTED,
+                    reason=kind.text(),
+                    kind=kind,
                     directory=self.directories.name(result.case, *where),
                 )
 
@@ -149,6 +155,7 @@ class RecordBuilder:
             case AttemptFinished():
                 attempt = _attempt(result, event.attempt)
                 attempt.status, attempt.reason = event.status, event.reason
+                attempt.kind = event.kind or _kind_of_old(attempt, event)
                 attempt.ended = event.time
                 attempt.files = AttemptFiles(event.directory, result.case.file_name)
                 self.directories.note(attempt.files)
@@ -159,6 +166,7 @@ class RecordBuilder:
                 _attempt(result, event.attempt).analysis = event.summary
             case CaseFinished():
                 result.is_final, result.status, result.reason = True, event.status, event.reason
+                result.kind = event.kind or reason_from_text(event.status, event.reason)
                 result.deciding = _attempt(result, event.attempt) if event.attempt else None
             case CaseReopened():
                 result.is_final = False
@@ -171,13 +179,24 @@ def _attempt(result: CaseResult, number: int) -> Attempt:
     raise LookupError(number)
 
 
+def _kind_of_old(attempt: Attempt, event: AttemptFinished) -> Reason:
+    """A case may skip itself with the very words that mark an attempt as never run."""
+    end = attempt.steps[-1].end
+    says_so = end and end.ending is Ending.EXITED and (end.rc or end.skip_reason is not None)
+    if event.reason == Reason.NOT_RUN.text() and not says_so:
+        return Reason.NOT_RUN
+    return reason_from_text(event.status, event.reason)
+
+
 def _derive_outcome(result: CaseResult) -> None:
     result.deciding = result.attempts[-1] if result.attempts else None
-    if any(attempt.reason != NOT_RUN for attempt in result.attempts):
-        result.status, result.reason = Status.FAIL, INTERRUPTED
+    if any(attempt.kind is not Reason.NOT_RUN for attempt in result.attempts):
+        result.status, result.kind = Status.FAIL, Reason.INTERRUPTED
+        result.reason = result.kind.text()
     else:
         waited = " while it waited for its turn" if result.attempts else ""
-        result.status, result.reason = Status.SKIP, f"{NOT_RUN}: the run ended early{waited}"
+        result.status, result.kind = Status.SKIP, Reason.NOT_RUN
+        result.reason = result.kind.text(f": the run ended early{waited}")
 
 
 def _count_on_cards(result: CaseResult, record: RunRecord) -> None:

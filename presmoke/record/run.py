@@ -10,6 +10,7 @@ from msgspec import Struct
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.case import Stage
 from presmoke.model.events import (
+    CardChecked,
     Event,
     RunStarted,
     RunStopped,
@@ -18,7 +19,7 @@ from presmoke.model.events import (
     StageFinished,
 )
 from presmoke.model.layout import AttemptFiles
-from presmoke.model.outcome import HOST_LOST, INTERRUPTED, NOT_RUN, Purpose, Status
+from presmoke.model.outcome import Blame, InnerTests, Purpose, Reason, Status
 from presmoke.model.plan import PlannedCase
 from presmoke.model.profile import ProfileSummary
 
@@ -50,6 +51,7 @@ class Attempt(Struct, eq=False):
     status: Status | None = None
     """In a RunRecord, it is always set."""
     reason: str = ""
+    kind: Reason = Reason.NONE
     ended: float = 0.0
     has_profile: bool = False
     has_runtime_logs: bool = False
@@ -63,8 +65,7 @@ class Attempt(Struct, eq=False):
     @property
     def went_wrong(self) -> bool:
         """It ran to an end of its own, and did not pass."""
-        was_cut_short = self.reason in (INTERRUPTED, HOST_LOST, NOT_RUN)
-        return self.status is not Status.PASS and not was_cut_short
+        return self.status is not Status.PASS and not self.kind.cuts_short
 
     @property
     def failing_step(self) -> Step | None:
@@ -79,6 +80,11 @@ class Attempt(Struct, eq=False):
         ends = (step.end for step in self.steps if step.end)
         return list(dict.fromkeys(code for end in ends for code in end.codes))
 
+    @property
+    def tests(self) -> InnerTests | None:
+        end = self.steps[-1].end
+        return end.tests if end else None
+
 
 class CaseResult(Struct, eq=False):
     case: PlannedCase
@@ -87,9 +93,12 @@ class CaseResult(Struct, eq=False):
     """Otherwise the run ended early, the status is derived, and a resume runs the case."""
     status: Status = Status.SKIP
     reason: str = ""
+    kind: Reason = Reason.NONE
     deciding: Attempt | None = None
-    blame: Literal["card", "case"] | None = None
+    blame: Blame = None
     evidence: str = ""
+    origin: Literal["new", "known"] | None = None
+    """For a failure, whether the run that this one is compared with has it too."""
 
     @property
     def flaky(self) -> bool:
@@ -107,6 +116,9 @@ class CardRecord(Struct, eq=False):
     evidence: str = ""
     """Why it is in quarantine or excluded."""
     quarantined_at: float | None = None
+    checks: list[CardChecked] = []
+    victims: list[CaseResult] = []
+    """The cases whose failure on it has the blame `card`."""
     busy_s: float = 0.0
     passed: int = 0
     failed: int = 0

@@ -101,7 +101,8 @@ class Leasing:
         site.requests[unit] = Request(lease, demand, claim)
         self.for_cards[lease] = site, unit
         case = unit.case
-        self._emit(RequestCards(site.name, lease, demand.candidates, case.cards, case.label))
+        choices = tuple(itertools.combinations(demand.candidates, case.cards))
+        self._emit(RequestCards(site.name, lease, choices, case.label))
 
 
 def _same(wanted: Demand | None, asked: Demand) -> bool:

@@ -68,6 +68,8 @@ class Selection:
         "Keep only the cases in this file, which is in the format of `list --json`.",
         metavar="FILE")
     shard = Option[Shard | None](v.shard, None, "Run the Kth of N parts.", metavar="K/N")
+    shard_timings = Option[Path | None](v.path, None,
+        "Split --shard by these timings; takes what --schedule-report takes.", metavar="RUN")
     with_deps = Option(v.switch, True,
         "Add what the selected cases need. On by default, and off in the asc-devkit preset.",
         negation="--no-deps")
@@ -99,6 +101,10 @@ class Cards:
         env="NPU_CARD_DEV_GLOB", metavar="GLOB")
     npu_smi_timeout = Option(v.seconds, 10.0, "How long npu-smi may take.",
         env="PRESMOKE_NPU_SMI_TIMEOUT", metavar="S")
+    probe = Option(v.text, "auto",
+        "What checks each card: auto (the built-in probe), none, or a shell command.",
+        env="PRESMOKE_PROBE", metavar="WHAT")
+    probe_timeout = Option(v.seconds, 60.0, "How long the probe may take.", metavar="S")
 
 
 class Limits:
@@ -117,7 +123,7 @@ class Limits:
         "End the run, red, when other runs keep it from every card for this long.", metavar="S")
     retries = Option[int | None](v.at_least(0), None,
         "Extra attempts after a timeout or a device fault: 2, or one per retry card. "
-        "0 also turns trials and quarantine off.", env="PRESMOKE_RETRIES", metavar="N")
+        "0 also turns controls and quarantine off.", env="PRESMOKE_RETRIES", metavar="N")
     max_failures = Option[int | None](v.at_least(1), None,
         "End the run once this many cases have failed.", metavar="N")
     fail_on_flaky = Option(v.switch, False, "Fail the run when a case passed only on a later try.")

@@ -1,8 +1,8 @@
-"""A few seeds of the soak in benchmarks/."""
+"""A few seeds of the soak."""
 
 import pytest
 
-from benchmarks.soak import soak_once
+from tests.gate.soak import soak_once
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -86,16 +86,18 @@ class Desk:
     def grants(self) -> list[Granted]:
         grants, reserved = [], set[int]()
         for lease, (request, seen_free) in list(self.requests.items()):
-            free = [card for card in request.candidates if self.free[card] and card not in reserved]
+            wanted = {card for choice in request.choices for card in choice}
+            free = {card for card in wanted - reserved if self.free[card]}
             seen_free.update(free)
-            if len(free) >= request.count:
+            in_reach = [choice for choice in request.choices if seen_free.issuperset(choice)]
+            if choice := next(filter(free.issuperset, in_reach), None):
                 del self.requests[lease]
-                self.leases[lease] = tuple(sorted(free[: request.count]))
-                for card in self.leases[lease]:
+                self.leases[lease] = tuple(sorted(choice))
+                for card in choice:
                     self.free[card] -= 1
                 grants.append(Granted(lease, self.leases[lease]))
-            elif len(seen_free) >= request.count and not reserved:
-                reserved.update(request.candidates)
+            elif in_reach and not reserved:
+                reserved.update(max(in_reach, key=lambda choice: len(free.intersection(choice))))
         return grants
 
 

@@ -3,10 +3,10 @@
 import random
 import statistics
 
-from benchmarks.workloads import CARDS, JOBS, bound, mixed_timings
 from presmoke.model.case import Stage, Timing
 from presmoke.schedule import order
 from tests.schedule.simulator import Effect, Simulation, make_case, make_host
+from tests.schedule.workloads import CARDS, JOBS, bound, mixed_timings
 
 
 def test_known_timings_bring_the_mixed_workload_near_its_bound():

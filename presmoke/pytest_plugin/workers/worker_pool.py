@@ -55,12 +55,13 @@ class WorkerPool:
     def ask_for(self, wishes: Mapping[str, Sequence[int]]) -> None:
         """Keep one request standing for each wish, and no other."""
         for label, request in list(self._requests.items()):
-            if set(request.candidates) != set(wishes.get(label, ())):
+            if set().union(*request.choices) != set(wishes.get(label, ())):
                 self.leases.release(self._requests.pop(label).lease)
         for label, candidates in wishes.items():
             if label not in self._requests:
                 lease, why = next(self._lease_ids), f"pytest, for {label}"
-                self._requests[label] = RequestCards(HOST, lease, (*candidates,), self._count, why)
+                choices = tuple(itertools.combinations(candidates, self._count))
+                self._requests[label] = RequestCards(HOST, lease, choices, why)
                 self.leases.request_cards(self._requests[label])
 
     def take_up(self, grant: Granted, wishes: Mapping[str, Sequence[int]], owner: Owner) -> None:
