@@ -58,7 +58,7 @@ def headlines_of(record: RunRecord) -> dict[CaseResult, str]:
 def failing_attempt(result: CaseResult) -> Attempt | None:
     """None if the case failed for a reason outside its attempts, such as a lack of cards."""
     attempt = result.deciding
-    return attempt if attempt and attempt.reason == result.reason else None
+    return attempt if attempt and attempt.kind is result.kind else None
 
 
 def fingerprint(headline: str, case_id: str) -> str:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from presmoke.model.outcome import NONZERO_RC, TIMEOUT
+from presmoke.model.outcome import Reason
 from presmoke.record.run import Attempt, RunRecord
 from presmoke.report.excerpts import pick_lines, step_output
 from presmoke.report.text import one_line, shorten
@@ -51,8 +51,8 @@ def symptom_of(record: RunRecord, attempt: Attempt) -> Symptom:
     output = step_output(record, attempt, attempt.steps[-1], SEARCHED_BYTES, SEARCHED_BYTES)
     lines = output.rstrip().split("\n") if output.strip() else []
     focus = None
-    if attempt.reason in (NONZERO_RC, TIMEOUT) or attempt.reason.startswith("forbidden"):
-        focus = _first_error(lines, must_be_certain=attempt.reason == TIMEOUT)
+    if attempt.kind in (Reason.NONZERO_RC, Reason.TIMEOUT, Reason.FORBIDDEN_OUTPUT):
+        focus = _first_error(lines, must_be_certain=attempt.kind is Reason.TIMEOUT)
     headline = _headline(attempt, lines, focus)
     return Symptom(shorten(one_line(headline).strip(), MAX_HEADLINE_CHARS), lines, focus)
 
@@ -79,9 +79,9 @@ def _headline(attempt: Attempt, lines: Sequence[str], focus: int | None) -> str:
     error = "" if focus is None else lines[focus].strip()
     if focus is not None and error.endswith(":"):  # CMake puts its message on the next line.
         error = " ".join(line.strip() for line in lines[focus : focus + 2])
-    if attempt.reason == TIMEOUT:
-        return f"timeout, after: {error}" if error else TIMEOUT
-    if error or attempt.reason != NONZERO_RC:
+    if attempt.kind is Reason.TIMEOUT:
+        return f"timeout, after: {error}" if error else attempt.reason
+    if error or attempt.kind is not Reason.NONZERO_RC:
         return error or attempt.reason
     with suppress(ValueError):
         return f"ended by {signal.Signals((attempt.rc or 0) - 128).name}"

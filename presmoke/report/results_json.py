@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from presmoke.model.outcome import Ending, Status
+from presmoke.model.events import CardChecked
+from presmoke.model.outcome import Ending, InnerTests, Status
 from presmoke.record.cost import Cost
 from presmoke.record.evidence import explain_codes
 from presmoke.record.journal import encode_json
@@ -154,10 +155,18 @@ def _result(record: RunRecord, result: CaseResult, cause: str | None) -> Json:
         "evidence": result.evidence,
         "cause": cause,
         "reproduce": summaries.reproduce(record, result) if result.status is Status.FAIL else None,
+        "origin": result.origin,
+        "tests": _tests(result.deciding.tests if result.deciding else None),
         "tags": result.case.tags,
         "profiles": [attempt.files.profile for attempt in result.attempts if attempt.has_profile],
         "attempts": [_attempt(record, attempt) for attempt in result.attempts],
     }
+
+
+def _tests(tests: InnerTests | None) -> Json | None:
+    if tests is None or tests.problem:
+        return None
+    return {"passed": tests.passed, "failed": tests.failed, "skipped": tests.skipped}
 
 
 def _attempt(record: RunRecord, attempt: Attempt) -> Json:
@@ -213,17 +222,34 @@ def _card(card: CardRecord, record: RunRecord) -> Json:
         "failed": card.failed,
         "memory_left_mb": residue.memory_mb if residue else None,
         "pids_left": residue.pids if residue else None,
+        "checks": [_check(check) for check in card.checks],
+        "victims": [_case(result) for result in card.victims],
     }
+
+
+def _check(check: CardChecked) -> Json:
+    return {
+        "kind": check.kind,
+        "example": check.case.id if check.case else None,
+        "status": check.status,
+        "reason": check.reason,
+        "duration_s": round(check.duration_s, 6),
+        "log_file": check.log_file or None,
+    }
+
+
+def _case(result: CaseResult) -> Json:
+    return {"example": result.case.id, "mode": result.case.mode}
 
 
 def _cause(cause: Cause) -> Json:
     return {
         "error": cause.headline,
         "stage": cause.stage or None,
-        "cases": [{"example": r.case.id, "mode": r.case.mode} for r in cause.headlines],
+        "cases": [_case(result) for result in cause.headlines],
     }
 
 
 def _cost(cost: Cost) -> Json:
-    dearest = [{"example": r.case.id, "mode": r.case.mode, **asdict(s)} for r, s in cost.dearest]
+    dearest = [{**_case(result), **asdict(share)} for result, share in cost.dearest]
     return {**asdict(cost), "dearest": dearest}

@@ -10,7 +10,7 @@ from presmoke.model.events import (
     RunStopped,
     VendorsCleaning,
 )
-from presmoke.model.outcome import TIMEOUT
+from presmoke.model.outcome import Reason
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.directories import Directory
@@ -63,7 +63,7 @@ def _from_events(record: RunRecord) -> Iterator[_Line]:
 
 
 def _retry_summary(record: RunRecord, directories: Sequence[Directory]) -> Iterator[_Line]:
-    timed_out = [r for r in record.results if r.attempts and r.attempts[0].reason == TIMEOUT]
+    timed_out = [r for r in record.results if r.attempts and r.attempts[0].kind is Reason.TIMEOUT]
     retries = [directory.span(record)[0] for directory in directories if directory.is_retry]
     if retries:
         yield min(retries), f"retry_timeouts count={sum(len(r.attempts) > 1 for r in timed_out)}"

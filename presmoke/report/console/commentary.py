@@ -11,7 +11,7 @@ from presmoke.model.events import (
     StageStarted,
     Waiting,
 )
-from presmoke.model.outcome import NONZERO_RC, TIMEOUT, Status
+from presmoke.model.outcome import Reason, Status
 from presmoke.record.fold import RecordBuilder
 from presmoke.record.run import Attempt, CaseResult
 from presmoke.report import summaries
@@ -123,7 +123,7 @@ class Commentary:
         if not symptom.lines or not attempt.went_wrong:
             return
         key = fingerprint(symptom.headline, result.case.id)
-        if attempt.reason == TIMEOUT:  # Two cases that hang have no more than that in common.
+        if attempt.kind is Reason.TIMEOUT:  # Two cases that hang have no more than that in common.
             key += result.case.label
         first = self._shown_errors.get(key)
         if first is None or self._verbose:
@@ -136,7 +136,7 @@ class Commentary:
 
     def _what_happened(self, attempt: Attempt) -> str:
         step = attempt.steps[-1]
-        code = f" {step.rc}" if attempt.reason == NONZERO_RC else ""
+        code = f" {step.rc}" if attempt.kind is Reason.NONZERO_RC else ""
         where = summaries.place(self._record, attempt.host, step.cards)
         return f"{attempt.reason}{code} in {step.stage.value}{where and f' on {where}'}"
 
