@@ -61,13 +61,19 @@ class Case(Struct, frozen=True, kw_only=True):
     requires: tuple[str, ...] = ()
     expect: tuple[str, ...] = ()
     forbid: tuple[str, ...] = ()
+    checked_stages: tuple[Stage, ...] = (Stage.RUN, Stage.VERIFY)
+    """The stages whose output `expect` and `forbid` are matched against."""
     rebuild_on_retry: bool = False
     profile: bool = False
     profile_paths: tuple[str, ...] = ()
+    max_kernel_us: dict[str, float] = {}
+    """Limits on a kernel's median time, by a glob over kernel names."""
     skip_reason: str | None = None
     tags: tuple[str, ...] = ()
     env: dict[str, str] = {}
     matrix: dict[str, str] = {}
+    item: str | None = None
+    """What a `[[suite]]` made this case from. Stages get it as PRESMOKE_ITEM."""
     why: str = ""
     """Why the selection holds this case, where a filter alone does not explain it."""
 

@@ -34,6 +34,9 @@ class Suggestion(Struct, frozen=True):
     example: str
     category: str
     message: str
+    severity: str = "info"
+    """`info` or `warn`."""
+    hint: str = ""
 
 
 class Shard(Struct, frozen=True):

@@ -26,6 +26,11 @@ class Given(NamedTuple):
     base: Path
 
 
+def has_asc_devkit_layout(root: Path) -> bool:
+    """Such a project gets the preset, and its cases take their headers from the installed CANN."""
+    return (root / RUNNERS_DIR).is_dir()
+
+
 def add_flags(parser: argparse.ArgumentParser, names: Iterable[str] = OPTIONS) -> None:
     wanted = set(names)
     for section in SECTIONS:
@@ -60,7 +65,7 @@ def load_settings(
     """`home` is the project to fall back on when the current directory is none."""
     given = [*_from_variables(environ), *_from_flags(flags)]
     root = _project_root(given, home)
-    files = [ASC_DEVKIT_PRESET] if (root / RUNNERS_DIR).is_dir() else []
+    files = [ASC_DEVKIT_PRESET] if has_asc_devkit_layout(root) else []
     if os.path.lexists(root / CONFIG_FILE):
         files.append(root / CONFIG_FILE)
 

@@ -15,8 +15,8 @@ from presmoke.suite.discover import RUNNER, Definition
 # Leaves room in a 255-byte name for `retry_`, the card, the attempt and a host.
 MAX_STEM_BYTES = 150
 _PASSED_ON = (
-    *("group", "group_lock", "requires", "expect", "forbid"),
-    *("rebuild_on_retry", "profile_paths", "tags", "env"),
+    *("group", "group_lock", "requires", "expect", "forbid", "checked_stages"),
+    *("rebuild_on_retry", "profile_paths", "max_kernel_us", "tags", "env"),
 )
 
 

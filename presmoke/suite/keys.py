@@ -11,6 +11,7 @@ from presmoke.settings import values
 from presmoke.settings.table import OPTIONS
 
 MAX_MATRIX_SIZE = 1024
+MAX_KERNEL_US = values.MAX_SECONDS * 10**6
 _SET_BY_THE_LEASE = ("ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES")
 
 
@@ -52,7 +53,7 @@ def _skip(value: object) -> str | None:
     return None if value is False or value == "" else _name(value)
 
 
-def _card_stages(value: object) -> tuple[Stage, ...]:
+def _stages(value: object) -> tuple[Stage, ...]:
     chosen = set(map(values.one_of("build", "run", "verify"), values.words(value)))
     return tuple(stage for stage in Stage if stage.value in chosen)
 
@@ -103,6 +104,15 @@ def _matrix(value: object) -> dict[str, tuple[str, ...]]:
     return axes
 
 
+def _kernel_limits(value: object) -> dict[str, float]:
+    if not isinstance(value, dict):
+        raise ValueError('expected a table, such as { "add_*" = 20 }')
+    for glob, limit in value.items():
+        if type(limit) not in (int, float) or not 0 < limit <= MAX_KERNEL_US:
+            raise ValueError(f'expected a number of microseconds above 0 for "{glob}"')
+    return {_name(glob): float(limit) for glob, limit in value.items()}
+
+
 KEYS: dict[str, Callable[[object], object]] = {
     "build": _string,
     "run": _string,
@@ -113,7 +123,7 @@ KEYS: dict[str, Callable[[object], object]] = {
     "build_timeout": values.seconds,
     "verify_timeout": values.seconds,
     "cards": values.at_least(0),
-    "card_stages": _card_stages,
+    "card_stages": _stages,
     "needs": names,
     "after": names,
     "locks": names,
@@ -122,9 +132,11 @@ KEYS: dict[str, Callable[[object], object]] = {
     "requires": names,
     "expect": _patterns,
     "forbid": _patterns,
+    "checked_stages": _stages,
     "rebuild_on_retry": _boolean,
     "profile": _boolean,
     "profile_paths": names,
+    "max_kernel_us": _kernel_limits,
     "skip": _skip,
     "tags": values.words,
     "inputs": names,

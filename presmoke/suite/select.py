@@ -31,6 +31,8 @@ class Selected(Struct, frozen=True, kw_only=True):
     """This shard's cases, by mode and then by id."""
     everything: dict[CaseKey, int]
     """The cases of all shards, each with the number of its shard."""
+    is_complete: bool
+    """Whether the shards together hold every case, as in a run without selection flags."""
     suggestions: tuple[Suggestion, ...]
     warnings: tuple[str, ...]
 
@@ -89,6 +91,8 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
     return Selected(
         cases=tuple(own),
         everything=everything,
+        is_complete=len(chosen) == len(definitions)
+        and set(settings.selection_flags[::2]) <= {"--changed-since"},
         suggestions=tuple(s for definition in chosen for s in _suggestions(definition, settings)),
         warnings=tuple(warnings),
     )

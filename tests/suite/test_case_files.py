@@ -18,7 +18,8 @@ FORMAT_1 = Path(__file__).with_name("fixtures") / "format-1"
 
 def test_the_stored_sample_has_every_key_and_still_runs(project):
     shutil.copytree(FORMAT_1, project.root, dirs_exist_ok=True)
-    assert read_toml(FORMAT_1 / "cases/ops/add/case.toml").keys() == KEYS.keys()
+    added_since = KEYS.keys() - read_toml(FORMAT_1 / "cases/ops/add/case.toml").keys()
+    assert added_since == {"checked_stages", "max_kernel_us"}
     small, large = (cases_of(project)[f"ops/add[SIZE={size}]"] for size in (1024, 4096))
     timeouts = {stage.value: command.timeout for stage, command in small.commands.items()}
     assert timeouts == {"build": 40, "run": 30, "verify": 50}
@@ -81,6 +82,8 @@ def test_a_case_file_with_its_own_run_takes_run_sh_for_an_ordinary_script(projec
         ({"card_stages": ["clean"]}, "card_stages: expected one of"),
         ({"skip": True}, "give the reason"),
         ({"expect": ["("]}, "is not a regular expression"),
+        ({"max_kernel_us": 20}, "max_kernel_us: expected a table"),
+        ({"max_kernel_us": {"add": True}}, 'microseconds above 0 for "add"'),
         ({"profile": "no"}, "true or false"),
         ({"env": {"A B": 1}}, "not the name of a variable"),
         ({"env": {"ASCEND_RT_VISIBLE_DEVICES": 0}}, "leased cards"),
