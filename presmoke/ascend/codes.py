@@ -1,39 +1,119 @@
-"""Error codes of the Ascend runtime. The meanings are Huawei's; the grouping is ours."""
+"""Error codes of the Ascend runtime. The meanings are Huawei's; the grouping is ours.
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+Keepers load this module, so it imports only the standard library at the top.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from presmoke.model.outcome import CodeGroup
 
 
 class RuntimeCode(NamedTuple):
-    group: Literal["device", "card or kernel", "memory", "caller"]
+    group: str
+    """A value of `CodeGroup`."""
     meaning: str
+    reason: str = ""
+    """The runtime's own text, which it prints in place of the number."""
+    task_code: str = ""
+    """The task scheduler's number for the same error."""
 
 
+_CORE = "card or kernel"
 RUNTIME_CODES = {
-    "507010": RuntimeCode("device", "heartbeat lost"),
-    "507033": RuntimeCode("device", "device start failed"),
-    "507053": RuntimeCode("device", "uncorrectable memory error"),
-    "507054": RuntimeCode("device", "uncorrectable memory error"),
-    "507056": RuntimeCode("device", "link down"),
-    "507899": RuntimeCode("device", "driver error"),
+    "EJ0001": RuntimeCode("busy", "the previous job is still running"),
+    "EJ0003": RuntimeCode("busy", "port taken"),
+    "EI0019": RuntimeCode("busy", "port taken"),
+    "EL0005": RuntimeCode("busy", "device occupied or resetting"),
+    "EL0015": RuntimeCode("busy", "device held by another container, or forbidden"),
+    "507010": RuntimeCode("device", "heartbeat lost", "lost heartbeat"),
+    "507033": RuntimeCode("device", "device start failed", "device retain error"),
+    "507053": RuntimeCode("device", "uncorrectable memory error", "device mem error"),
+    "507054": RuntimeCode("device", "uncorrectable memory error", "hbm Multi-bit ECC error"),
+    "507901": RuntimeCode("device", "connection to the device lost", "hdc disconnect"),
     "EL0001": RuntimeCode("device", "device absent or abnormal"),
-    "EL0005": RuntimeCode("device", "device resources busy"),
-    "507011": RuntimeCode("card or kernel", "model execution failed"),
-    "507014": RuntimeCode("card or kernel", "AI core timeout"),
-    "507017": RuntimeCode("card or kernel", "AI CPU core timeout"),
-    "507034": RuntimeCode("card or kernel", "vector core timeout"),
-    "507015": RuntimeCode("card or kernel", "AI core exception"),
-    "507018": RuntimeCode("card or kernel", "AI CPU core exception"),
-    "507035": RuntimeCode("card or kernel", "vector core exception"),
-    "207001": RuntimeCode("memory", "memory allocation failed"),
-    "207018": RuntimeCode("memory", "out of device memory"),
+    "EZ2001": RuntimeCode("device", "core error with a hardware fault"),
+    "207001": RuntimeCode("memory", "memory allocation failed", "driver error:out of memory"),
+    "207018": RuntimeCode("memory", "out of device memory", "device oom"),
     "EL0004": RuntimeCode("memory", "memory allocation failed"),
+    "EL0018": RuntimeCode("memory", "out of host memory"),
+    "EL0019": RuntimeCode("memory", "out of device memory"),
+    "507048": RuntimeCode(
+        "communication", "task timeout, often a missing peer", "fftsplus timeout"
+    ),
+    "507056": RuntimeCode("communication", "link down", "device network link error"),
+    "EI0002": RuntimeCode("communication", "a peer is silent"),
+    "EI0006": RuntimeCode("communication", "connection timeout"),
+    "507001": RuntimeCode(_CORE, "task scheduler error", "task exception"),
+    "507011": RuntimeCode(_CORE, "model execution failed", "model execute failed"),
+    "507014": RuntimeCode(_CORE, "AI core timeout", "aicore timeout", "0x25"),
+    "507015": RuntimeCode(_CORE, "AI core exception", "aicore exception", "0x26"),
+    "507017": RuntimeCode(_CORE, "AI CPU core timeout", "aicpu timeout", "0x28"),
+    "507018": RuntimeCode(_CORE, "AI CPU core exception", "aicpu exception", "0x2a"),
+    "507034": RuntimeCode(_CORE, "vector core timeout", "vector core timeout", "0x30"),
+    "507035": RuntimeCode(_CORE, "vector core exception", "vector core exception", "0x31"),
+    "507046": RuntimeCode(_CORE, "stream synchronisation timeout", "stream sync timeout"),
+    "507057": RuntimeCode(
+        _CORE, "a peer's memory, or an access out of bounds", "suspect remote error"
+    ),
+    "507899": RuntimeCode(_CORE, "driver error", "driver error:internal error"),
+    "EZ9999": RuntimeCode(_CORE, "operator error"),
     "107000": RuntimeCode("caller", "invalid parameter"),
-    "107001": RuntimeCode("caller", "bad device id"),
+    "107001": RuntimeCode("caller", "bad device id", "device id error"),
     "107002": RuntimeCode("caller", "no context"),
+    "207004": RuntimeCode("caller", "no valid device is visible", "driver error:no valid device"),
+    "507008": RuntimeCode("caller", "wrong SoC version", "soc version error"),
 }
+_BY_REASON = {known.reason: code for code, known in RUNTIME_CODES.items() if known.reason}
+_BY_TASK_CODE = {known.task_code: code for code, known in RUNTIME_CODES.items() if known.task_code}
+
+# Each pattern starts with a literal, which `re` skips to quickly, and has a bounded length.
+_NUMBER = re.compile(r"07(?<=[125]07)[0-9]{3}(?![0-9])")
+_LETTERED = re.compile(r"(E(?<![A-Za-z0-9]E)[A-Z][0-9]{4})\)?:")
+_REASON = re.compile(rf"reason=\[?({'|'.join(map(re.escape, _BY_REASON))})\b")
+_TASK_CODE = re.compile(r"retCode=(0x[0-9A-Fa-f]{2})\b")
+# A bare number can be a pid, a size or a time, so it counts only after one of these keys.
+_KEY = re.compile(
+    r"(?:(?:(?:err(?:or)?|ret(?:urn)?)[ _]?code|runtime result|(?<![a-z])(?:ret|error))"
+    r"(?: is)? *[=:(\[]?|failed:) *\Z",
+    re.IGNORECASE,
+)
+_MAX_KEY_CHARS = 32
+
+
+def find_codes(text: str) -> list[str]:
+    """The codes of `RUNTIME_CODES` that `text` reports, each once, in order of appearance."""
+    first_seen: dict[str, int] = {}
+    for position, code in _mentions(text):
+        if code in RUNTIME_CODES:
+            first_seen[code] = min(position, first_seen.get(code, position))
+    return sorted(first_seen, key=first_seen.__getitem__)
+
+
+def _mentions(text: str) -> Iterator[tuple[int, str]]:
+    for match in _NUMBER.finditer(text):
+        start = match.start() - 1
+        code = text[start : match.end()]
+        if code in RUNTIME_CODES and _KEY.search(text, max(0, start - _MAX_KEY_CHARS), start):
+            yield start, code
+    for match in _LETTERED.finditer(text):
+        yield match.start(), match[1]
+    for match in _REASON.finditer(text):
+        yield match.start(), _BY_REASON[match[1]]
+    for match in _TASK_CODE.finditer(text):
+        yield match.start(), _BY_TASK_CODE.get(match[1].lower(), "")
+
+
+def deciding_group(codes: Iterable[str]) -> "CodeGroup | None":
+    """The group that decides a failure with these codes, or None if no code is known."""
+    from presmoke.model.outcome import CodeGroup
+
+    groups = {RUNTIME_CODES[code].group for code in codes if code in RUNTIME_CODES}
+    return next((group for group in CodeGroup if group.value in groups), None)
 
 
 def has_device_fault(codes: Iterable[str]) -> bool:
-    """Whether another card may well do better."""
-    return any(code in RUNTIME_CODES and RUNTIME_CODES[code].group == "device" for code in codes)
+    """Whether the codes point to the card, so that another card may well do better."""
+    return deciding_group(codes) == "device"

@@ -58,6 +58,8 @@ class HostInfo(Struct, frozen=True, kw_only=True):
     retry_cards: tuple[int, ...] | None = None
     """The only cards for retries, in order. None stands for the whole pool."""
     missing_programs: tuple[str, ...] = ()
+    npu_smi_error: str | None = None
+    """What npu-smi said in place of its table, on a host whose real cards the run uses."""
     has_probe: bool = False
     only_blocks: bool = False
     """Its chips can only work together in aligned blocks."""

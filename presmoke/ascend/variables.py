@@ -1,0 +1,45 @@
+"""The environment variables that CANN and HCCL read."""
+
+from collections.abc import Collection
+
+from presmoke.model.card import Card
+
+VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
+"""Takes logic ids."""
+CONTAINER_DEVICES = "ASCEND_VISIBLE_DEVICES"
+"""Takes physical ids. The container runtime reads it."""
+
+HCCL_BASE_PORT = "HCCL_IF_BASE_PORT"
+HCCL_PORTS_PER_JOB = 32
+"""HCCL takes this many ports, from the base port on."""
+HCCL_HOST_PORT_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
+"""Overrides the base port."""
+HCCL_CARD_PORT_RANGE = "HCCL_NPU_SOCKET_PORT_RANGE"
+"""Ports on the card, for processes that share one. 910A and 310P take neither range."""
+
+RUNTIME_LOG_PATH = "ASCEND_PROCESS_LOG_PATH"
+WORK_PATH = "ASCEND_WORK_PATH"
+"""Holds the dumps, and the logs unless `RUNTIME_LOG_PATH` is set. The default is ~/ascend."""
+DUMP_SIGNALS = "ASCEND_COREDUMP_SIGNAL"
+"""`none` turns off the dump that CANN writes on SIGTERM, SIGINT and a crash."""
+DUMP_PROGRAM = "asc_dumper"
+"""The child that writes that dump, while the signalled process waits for it."""
+DUMP_FILES = "atrace/**/stackcore_tracer_*.txt"
+"""A glob, below `WORK_PATH`."""
+
+
+def device_variables(cards: Collection[Card]) -> dict[str, str]:
+    """The variables that show a process these cards and no others, numbered from 0."""
+    logic_ids = [card.id for card in cards]
+    physical_ids = [card.physical_id for card in cards if card.physical_id is not None]
+    return {
+        VISIBLE_DEVICES: _id_list(logic_ids),
+        CONTAINER_DEVICES: _id_list(physical_ids if len(physical_ids) == len(cards) else logic_ids),
+        "ASCEND_DEVICE_ID": "0",
+        "NPU_DEVICE_ID": "0",
+    }
+
+
+def _id_list(ids: list[int]) -> str:
+    """The runtime stops reading at the first id that does not ascend."""
+    return ",".join(map(str, sorted(ids)))
