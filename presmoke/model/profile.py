@@ -1,6 +1,11 @@
 """What the analysis of a profile tells the rest of presmoke."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+Method = Literal["level1", "level0", "msprof op", "host"]
+"""A way of profiling. `level0` has no shapes or counters; `level1` stands for all above it."""
 
 
 class Finding(Struct, frozen=True):
@@ -15,6 +20,28 @@ class OperatorTime(Struct, frozen=True):
     name: str
     calls: int
     total_us: float
+
+
+class Kernel(Struct, frozen=True, gc=False):
+    """The launches of one kernel, with one set of input shapes, on one device."""
+
+    name: str
+    shapes: str
+    count: int
+    total_us: float
+    median_us: float
+    """Without the warm-up, as is `spread_us`, the distance between the quartiles."""
+    spread_us: float = 0.0
+    bound: str | None = None
+    """The pipe that is busy for over 80% of the time."""
+    device: int | None = None
+    rank: int | None = None
+    method: Method = "level1"
+    chip: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} [{self.shapes}]" if self.shapes else self.name
 
 
 class RankTime(Struct, frozen=True):
@@ -58,3 +85,5 @@ class ProfileSummary(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     complete: bool = True
     taken_on_host: bool = False
+    kernels: tuple[Kernel, ...] = ()
+    """All of them, the largest total first."""
