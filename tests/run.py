@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Run the linters and the tests, after installing what they need. Arguments go to pytest alone."""
+"""Run the linters and the tests in `.venv-dev`. With other arguments, run pytest alone on them."""
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -13,28 +14,26 @@ LINTERS = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-im
 # More workers than cores, since most tests sleep while a child process works.
 PYTEST = ["pytest", "-n", "3"]
 
-# Debian's package for each program that a test starts.
-PROGRAMS = {
-    "chromium": "chromium",
-    "gcc": "gcc",
-    "git": "git",
-    "make": "make",
-    "node": "nodejs",
-    "npm": "npm",
-    "ssh": "openssh-client",
-    "sshd": "openssh-server",
-}
-CJK_FONT = "fonts-wqy-microhei"
+# The pure core, and a few files that drive it through real processes.
+QUICK = [
+    "tests/faults",
+    "tests/schedule",
+    "tests/gate/test_verdicts.py",
+    "tests/gate/test_stages.py",
+    "tests/gate/test_stored_runs.py",
+]
 
 
-def missing_packages():
-    path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
-    missing = [package for name, package in PROGRAMS.items() if not shutil.which(name, path=path)]
-    if not Path("/usr/include/stdio.h").exists():
-        missing.append("libc6-dev")
-    if not (shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=zh"])):
-        missing += ["fontconfig", CJK_FONT]
-    return missing
+def parse(arguments):
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--quick", action="store_true", help="test only the core, in a minute")
+    parser.add_argument(
+        "--install",
+        action="store_true",
+        help="install missing system tools with apt-get, as is done when $CI is set; "
+        "otherwise the tests that need them are left out",
+    )
+    return parser.parse_known_args(arguments)
 
 
 def install(packages):
@@ -60,20 +59,24 @@ def main(arguments):
         sys.exit("error: presmoke needs Python 3.10 or newer")
     sys.path.insert(0, str(CHECKOUT))
     from presmoke.launcher import prepare
+    from tests.support.tools import PACKAGES, in_ci, is_installed
 
-    if packages := missing_packages():
-        install(packages)
+    options, for_pytest = parse(arguments)
+    missing = {name for tool, names in PACKAGES.items() if not is_installed(tool) for name in names}
+    if missing and (options.install or in_ci()):
+        install(sorted(missing))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile all again.
-    tools = Path(prepare(".venv-dev", "dev"), "bin")
-    if arguments:
-        os.execv(tools / "pytest", [tools / "pytest", *arguments])
+    programs = Path(prepare(".venv-dev", "dev"), "bin")
+    tier = [CHECKOUT / path for path in QUICK if options.quick and (CHECKOUT / path).exists()]
+    if for_pytest:
+        os.execv(programs / "pytest", [programs / "pytest", *tier, *for_pytest])
 
     failed = False
-    for name, *options in [*LINTERS, PYTEST]:
+    for name, *words in [*LINTERS, [*PYTEST, *(path.relative_to(CHECKOUT) for path in tier)]]:
         if name == "pytest" and failed:
             print("A linter failed, so this run fails whatever the tests say.")
-        print("$", name, *options, flush=True)
-        failed |= subprocess.run([tools / name, *options], cwd=CHECKOUT).returncode != 0
+        print("$", name, *words, flush=True)
+        failed |= subprocess.run([programs / name, *words], cwd=CHECKOUT).returncode != 0
     return int(failed)
 
 

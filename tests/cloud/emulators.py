@@ -14,6 +14,8 @@ from urllib.parse import urlencode
 
 from filelock import FileLock
 
+from tests.support.tools import need
+
 AZURITE_VERSION = "3.35.0"
 AZURE_ACCOUNT = "presmoke"
 AZURE_KEY = base64.b64encode(b"a key for the emulator alone").decode()
@@ -59,6 +61,7 @@ def moto(directory):
 
 @contextmanager
 def azurite(directory):
+    need("node", "npm")
     command = [
         *("node", installed_azurite() / "dist/src/blob/main.js"),
         *("--blobHost", "127.0.0.1", "--blobPort", "0", "--silent"),

@@ -17,6 +17,7 @@ def assert_green(stdout, project):
     assert all(card["virtual"] for card in report["cards"])
 
 
+@pytest.mark.needs("cc")
 def test_a_fresh_clone_sets_itself_up_from_a_wheelhouse_and_passes(tmp_path, wheelhouse):
     checkout = Checkout(tmp_path, wheelhouse)
     result = checkout.run("--arch", "dav-2201")
@@ -31,7 +32,8 @@ def test_a_fresh_clone_sets_itself_up_from_a_wheelhouse_and_passes(tmp_path, whe
     assert_green(result.stdout, project)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.needs("cc")
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.needs("git"))])
 def test_an_installed_presmoke_runs_init_and_the_gate_elsewhere(tmp_path, wheelhouse, source):
     environment = {**offline(tmp_path), "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheelhouse)}
 
