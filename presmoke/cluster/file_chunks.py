@@ -16,7 +16,7 @@ PIECE_BYTES = 2**20
 class Piece(Struct, frozen=True):
     path: str
     mode: int
-    """With the file's type. The data of a symlink is its target."""
+    """With the file's type, or 0 to remove the path. The data of a symlink is its target."""
     data: bytes = b""
     offset: int = 0
 
@@ -27,43 +27,50 @@ class Reader:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._lengths: dict[str, int] = {}
-        self._versions: dict[str, tuple[int, int]] = {}
+        self._versions: dict[tuple[str, str], tuple[int, int]] = {}
 
     def log(self, path: str, name: str) -> Iterator[Piece]:
         """What was added to a log. It keeps its `name` when it is moved."""
         if (self._root / path).is_file():
-            for piece in self._content(path, self._lengths.get(name, 0)):
+            for piece in self._content(path, path, self._lengths.get(name, 0)):
                 self._lengths[name] = piece.offset + len(piece.data)
                 yield piece
 
-    def tree(self, path: str) -> Iterator[Piece]:
-        """Each directory comes before its entries. Symlinks are not followed."""
+    def forget_log(self, name: str) -> None:
+        self._lengths.pop(name, None)
+
+    def tree(self, path: str, target: str = "") -> Iterator[Piece]:
+        """Each directory comes before its entries. Symlinks are not followed.
+
+        The pieces are for `target`, which defaults to the same path.
+        """
+        target = target or path
         try:
             status = (self._root / path).lstat()
             if stat.S_ISDIR(status.st_mode):
                 names = sorted(os.listdir(self._root / path))
                 if names:
-                    yield Piece(path, status.st_mode)
+                    yield Piece(target, status.st_mode)
                 for name in names:
-                    yield from self.tree(f"{path}/{name}")
+                    yield from self.tree(f"{path}/{name}", f"{target}/{name}")
             elif stat.S_ISLNK(status.st_mode):
-                yield Piece(path, status.st_mode, os.fsencode(os.readlink(self._root / path)))
+                yield Piece(target, status.st_mode, os.fsencode(os.readlink(self._root / path)))
             elif stat.S_ISREG(status.st_mode):
                 version = status.st_size, status.st_ctime_ns
-                if self._versions.get(path) != version:
-                    self._versions[path] = version
-                    yield from self._content(path, 0)
+                if self._versions.get((path, target)) != version:
+                    self._versions[path, target] = version
+                    yield from self._content(path, target, 0)
         except FileNotFoundError:
             pass  # A case may leave nothing, and its next attempt may remove what it left.
 
-    def _content(self, path: str, offset: int) -> Iterator[Piece]:
+    def _content(self, path: str, target: str, offset: int) -> Iterator[Piece]:
         with (self._root / path).open("rb") as file:
             status = os.fstat(file.fileno())
             if not status.st_size:
-                yield Piece(path, status.st_mode)
+                yield Piece(target, status.st_mode)
             for start in range(offset, status.st_size, PIECE_BYTES):
                 yield Piece(
-                    path, status.st_mode, os.pread(file.fileno(), PIECE_BYTES, start), start
+                    target, status.st_mode, os.pread(file.fileno(), PIECE_BYTES, start), start
                 )
 
 
@@ -77,7 +84,9 @@ def write_piece(root: Path, piece: Piece) -> None:
         return
     if piece.offset == 0:
         remove_tree(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
+    if not piece.mode:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
     if stat.S_ISDIR(piece.mode):
         path.mkdir()
     elif stat.S_ISLNK(piece.mode):

@@ -18,8 +18,9 @@ from presmoke.cluster.target import Local, choose_target
 from presmoke.errors import PresmokeError
 from presmoke.host.host import Briefing
 from presmoke.model.card import HostInfo
-from presmoke.model.case import Case
-from presmoke.model.messages import Order, Reply
+from presmoke.model.case import Case, CaseKey
+from presmoke.model.layout import AttemptFiles
+from presmoke.model.messages import FileAttempt, Order, Reply
 from presmoke.settings.table import Settings
 
 T = TypeVar("T")
@@ -37,9 +38,11 @@ class Cluster:
         self._dask_exits = AsyncExitStack()
         self._opening: asyncio.Task[Any] | None = None
         self._links: dict[str, Link] = {}
+        self._last_attempts: dict[CaseKey, AttemptFiles] = {}
 
     def open(self, cases: Sequence[Case]) -> list[HostInfo]:
         extras.require("cluster")
+        self._file_names = {case.key: case.file_name for case in cases}
         # Dask logs tracebacks for what is an ordinary event here, such as a lost host.
         logging.disable()
         self._exits.enter_context(shared_run_lock(self._settings.run_lock_path, self._session))
@@ -50,6 +53,7 @@ class Cluster:
         return self._submit(self._open(cases)).result()
 
     def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> None:
+        self._run_dir = briefing.run_dir
         gates_loop = asyncio.get_running_loop()
 
         def later(reply: Reply) -> None:
@@ -64,15 +68,30 @@ class Cluster:
     def send(self, order: Order) -> None:
         # A resumed run also names the hosts of its earlier parts.
         if link := self._links.get(order.host):
-            link.file_our_copy(order)
+            if isinstance(order, FileAttempt):
+                self._file_our_copy(order)
             self._loop.call_soon_threadsafe(link.send, order)
 
     async def drain(self, last_snapshot: bool) -> None:
         drainings = _all(link.drain(last_snapshot) for link in self._links.values())
         await asyncio.wrap_future(self._submit(drainings))
+        for files in self._last_attempts.values():
+            with suppress(OSError):  # Then they stay with the attempt.
+                files.publish_artifacts(self._run_dir)
 
     def close(self) -> None:
         self._exits.close()
+
+    def _file_our_copy(self, order: FileAttempt) -> None:
+        """The logs came before the StageFinished that led to the order, so they are all here."""
+        name = self._file_names[order.key]
+        target = AttemptFiles(order.directory, name)
+        running = AttemptFiles.while_running(name, order.attempt, order.is_control)
+        running.move_to(target, self._run_dir, only_logs=True)
+        if not order.is_control:
+            # Artifacts that are here already are from before a resume.
+            AttemptFiles.while_running(name, order.attempt - 1).take_artifacts(self._run_dir)
+            self._last_attempts[order.key] = target
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)

@@ -18,8 +18,7 @@ from presmoke.keeper.client import OVERDUE_S
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case
 from presmoke.model.events import HostLost, RunStopped
-from presmoke.model.layout import AttemptFiles
-from presmoke.model.messages import AbortStages, FileAttempt, Order, Reply
+from presmoke.model.messages import AbortStages, Order, Reply
 from presmoke.settings.table import Settings
 
 T = TypeVar("T")
@@ -30,7 +29,7 @@ HURRY_S = 10
 class Link:
     """No call is made twice: a host that fails one is lost, and is not heard from again.
 
-    All but `file_our_copy` runs on Dask's event loop.
+    It runs on Dask's event loop.
     """
 
     def __init__(self, member: Member, session: str) -> None:
@@ -67,7 +66,6 @@ class Link:
             member.process.note_fork_server()
 
     async def open(self, cases: Sequence[Case]) -> HostInfo:
-        self._file_names = {case.key: case.file_name for case in cases}
         try:
             return await self._ask(RemoteHost.open, cases)
         except Exception as error:
@@ -83,13 +81,6 @@ class Link:
             return []
         self._conversation = asyncio.create_task(self._converse())
         return stops
-
-    def file_our_copy(self, order: Order) -> None:
-        """The logs came before the StageFinished that led to the order, so they are all here."""
-        if isinstance(order, FileAttempt):
-            name = self._file_names[order.key]
-            running = AttemptFiles.while_running(name, order.attempt)
-            running.move_to(AttemptFiles(order.directory, name), self._run_dir)
 
     def send(self, order: Order) -> None:
         self._orders.append(order)

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator
 from enum import Enum
+from itertools import chain
 from pathlib import Path
 
 from presmoke.cluster.file_chunks import PIECE_BYTES, Piece, Reader
@@ -41,10 +42,19 @@ class Outbox:
     def is_all_collected(self) -> bool:
         return len(self._emptied) == len(Lane) and not self._has_failed
 
-    def note_filing(self, order: FileAttempt) -> None:
-        files = AttemptFiles(order.directory, self._names[order.key])
-        self._filed.setdefault(order.key, {})[order.attempt] = files
-        self._add_artifacts(order.key)
+    def note_filed(self, order: FileAttempt) -> None:
+        name = self._names[order.key]
+        if order.is_control:
+            for log in AttemptFiles.while_running(name, order.attempt, is_control=True).logs():
+                self._reader.forget_log(log)
+            return
+        filed = self._filed.setdefault(order.key, {})
+        if filed:
+            # This attempt may have begun while the last one's artifacts were still being read.
+            moved = filed[max(filed)].artifacts
+            self._add(Lane.BULK, chain([Piece(moved, mode=0)], self._reader.tree(moved)))
+        filed[order.attempt] = AttemptFiles(order.directory, name)
+        self._add_artifacts(filed[order.attempt])
 
     def post(self, reply: Reply) -> None:
         lane = Lane.BULK if isinstance(reply, AttemptKept | ProfileAnalysed) else Lane.PROMPT
@@ -94,16 +104,17 @@ class Outbox:
         """After every stage, since a host can be lost between a case's verdict and its filing."""
         name = self._names[event.key]
         if event.stage is not Stage.CLEANUP:
-            for log in AttemptFiles.while_running(name, event.attempt).logs():
+            for log in AttemptFiles.while_running(name, event.attempt, event.is_control).logs():
                 self._add(Lane.PROMPT, self._reader.log(log, name=log))
         elif filed := self._filed.get(event.key):
             attempt = max(filed)
             first_path = AttemptFiles.while_running(name, attempt).log
             self._add(Lane.PROMPT, self._reader.log(filed[attempt].log, name=first_path))
-            self._add_artifacts(event.key)
+            self._add_artifacts(filed[attempt])
 
-    def _add_artifacts(self, key: CaseKey) -> None:
-        self._add(Lane.BULK, self._reader.tree(f"{ARTIFACTS_DIR}/{self._names[key]}"))
+    def _add_artifacts(self, files: AttemptFiles) -> None:
+        """They go to the attempt's directory, since another host may make the next attempt."""
+        self._add(Lane.BULK, self._reader.tree(f"{ARTIFACTS_DIR}/{files.name}", files.artifacts))
 
     def _add(self, lane: Lane, items: Iterator[Item]) -> None:
         self._queues[lane].append(items)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from distributed import Worker
 
 WATCH_INTERVAL_S = 0.25
-_residents: dict[str, "RemoteHost"] = {}
+_remote_hosts: dict[str, "RemoteHost"] = {}
 
 
 class Drain(Order, frozen=True):
@@ -108,7 +108,7 @@ class RemoteHost:
         for order in orders:
             self._was_stopped |= isinstance(order, AbortStages)
             if isinstance(order, FileAttempt):
-                self._outbox.note_filing(order)
+                self._outbox.note_filed(order)
             if isinstance(order, Drain):
                 self._draining = asyncio.create_task(self._drain(order.last_snapshot))
                 continue
@@ -150,7 +150,7 @@ class RemoteHost:
             await self._leave()
         finally:
             self._exits.close()
-            del _residents[self._seat.key]
+            del _remote_hosts[self._seat.key]
 
     async def _leave(self) -> None:
         if self._host is None:
@@ -168,19 +168,19 @@ class RemoteHost:
 
 
 async def answer(seat: Seat, request: bytes, dask_worker: "Worker") -> bytes:
-    """Call a method of the seat's resident. A refusal is returned, or Dask would log the call."""
+    """Call a method of the seat's RemoteHost. A refusal is returned, or Dask would log the call."""
     method, arguments = pickle.loads(request)
     if method is RemoteHost.move_in:
-        _residents[seat.key] = RemoteHost(seat, dask_worker)
+        _remote_hosts[seat.key] = RemoteHost(seat, dask_worker)
     try:
-        if seat.key not in _residents:
+        if seat.key not in _remote_hosts:
             raise PresmokeError("it has left the run")
-        result = await method(_residents[seat.key], *arguments)
+        result = await method(_remote_hosts[seat.key], *arguments)
     except (OSError, PresmokeError) as error:
         result = PresmokeError(str(error))
     return pickle.dumps(result)
 
 
 async def close_all() -> None:
-    for resident in list(_residents.values()):
-        await resident.close()
+    for host in list(_remote_hosts.values()):
+        await host.close()

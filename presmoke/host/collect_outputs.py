@@ -12,6 +12,7 @@ from string import Template
 import msgspec
 
 from presmoke.errors import PresmokeError
+from presmoke.host.attempt import Attempt
 from presmoke.host.directories import remove_directory, remove_if_empty
 from presmoke.host.jobs import Jobs
 from presmoke.host.stage_env import StageEnv
@@ -30,32 +31,32 @@ _CLI = "from presmoke.cli import main; sys.exit(main())"
 
 
 class OutputCollector:
-    def __init__(self, place: StageEnv, jobs: Jobs, deliver: Callable[[Reply], None]) -> None:
-        self._place = place
+    def __init__(self, env: StageEnv, jobs: Jobs, deliver: Callable[[Reply], None]) -> None:
+        self._env = env
         self._jobs = jobs
         self._deliver = deliver
         self._analyses = asyncio.Semaphore(ANALYSES_AT_A_TIME)
 
-    async def file(self, order: FileAttempt, case: Case) -> bool:
+    async def file(self, order: FileAttempt, attempt: Attempt) -> bool:
         """Returns whether the attempt has a profile."""
-        place = self._place
-        files = AttemptFiles.while_running(case.file_name, order.attempt)
+        case = attempt.case
+        target = AttemptFiles(order.directory, case.file_name)
+        if attempt.is_control:
+            attempt.files.move_to(target, attempt.run_dir, only_logs=True)
+            for directory in (attempt.artifact_dir, attempt.profile_dir, attempt.runtime_log_dir):
+                await remove_directory(directory)
+            return False
         try:
-            await self._gather_profiles(order, case, files)
+            await self._gather_profiles(order, attempt)
         except (OSError, PresmokeError) as error:
             self._warn(case, f"cannot collect its profile: {error}")
 
-        passed = order.status is Status.PASS
-        # Only a pass rules out a process that survived SIGKILL, and still writes there.
-        is_vacated = place.spares.take_if_empty if passed else remove_if_empty
-        has_profile = not is_vacated(place.path(files.profile))
-        keeps_logs = not is_vacated(place.path(files.runtime_logs))
-        if keeps_logs and passed:
-            await remove_directory(place.path(files.runtime_logs))
-            keeps_logs = False
-        is_vacated(place.artifact_dir(case))
-        target = AttemptFiles(order.directory, case.file_name)
-        files.move_to(target, place.run_dir, only_logs=not (has_profile or keeps_logs))
+        if order.status is Status.PASS:
+            await remove_directory(attempt.runtime_log_dir)
+        has_profile = not remove_if_empty(attempt.profile_dir)
+        keeps_logs = not remove_if_empty(attempt.runtime_log_dir)
+        remove_if_empty(attempt.artifact_dir)
+        attempt.files.move_to(target, attempt.run_dir)
         if has_profile or keeps_logs:
             event = AttemptKept(
                 case=case.id,
@@ -67,10 +68,11 @@ class OutputCollector:
             self._deliver(event)
         return has_profile
 
-    async def analyse(self, order: FileAttempt, case: Case) -> None:
+    async def analyse(self, order: FileAttempt, attempt: Attempt) -> None:
         """In a process of its own, so that no profile can slow the run down or bring it down."""
+        case = attempt.case
         files = AttemptFiles(order.directory, case.file_name)
-        profile, out = self._place.run_dir / files.profile, self._place.run_dir / files.analysis
+        profile, out = attempt.run_dir / files.profile, attempt.run_dir / files.analysis
         argv = [*python_command(_CLI), "analyze", str(profile), "--out", str(out)]
         async with self._analyses:
             outcome = await self._jobs.run(Job(argv, dict(os.environ), "/", ANALYSIS_TIME_LIMIT_S))
@@ -86,11 +88,12 @@ class OutputCollector:
         if not summary.complete:
             self._warn(case, f"its profile is incomplete: {'; '.join(summary.warnings[:3])}")
 
-    async def _gather_profiles(self, order: FileAttempt, case: Case, files: AttemptFiles) -> None:
+    async def _gather_profiles(self, order: FileAttempt, attempt: Attempt) -> None:
+        case = attempt.case
         if not (case.profile or case.profile_paths):
             return
-        profile, scratch = self._place.run_dir / files.profile, self._place.scratch_dir(files)
-        variables = self._place.variables(case, order.attempt)
+        profile, scratch = attempt.profile_dir, attempt.msprof_dir
+        variables = self._env.variables(attempt)
         if scratch.exists():
             from presmoke.profiling import msprof
 
@@ -101,7 +104,7 @@ class OutputCollector:
             if problem and order.status is Status.PASS:
                 self._warn(case, problem)
         # Without its run stage, an attempt would pick up what an earlier one left.
-        if (self._place.run_dir / files.stage_log(Stage.RUN)).exists():
+        if (attempt.run_dir / attempt.files.stage_log(Stage.RUN)).exists():
             await asyncio.to_thread(_collect, case, variables, profile)
 
     def _warn(self, case: Case, message: str) -> None:

@@ -1,63 +1,16 @@
-"""Make and remove the directories of attempts, most of which stay empty."""
+"""Remove and copy the directories of attempts, most of which stay empty."""
 
 import asyncio
 import os
-from contextlib import suppress
-from functools import cached_property
+import shutil
+import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from presmoke.files import remove_tree
-from presmoke.model.layout import SPARES_DIR
-
-MAX_SPARES = 64
 
 
-class Spares:
-    """Hands empty directories on to later attempts, since freeing one can wait for the disk."""
-
-    def __init__(self, run_dir: Path) -> None:
-        self._home = f"{run_dir}/{SPARES_DIR}"
-        self._count = 0
-
-    def provide(self, directory: str) -> None:
-        if self._count:
-            with suppress(OSError):
-                os.rename(f"{self._home}/{self._count}", directory)
-                self._count -= 1
-                return
-        make_directory(directory)
-
-    def take_if_empty(self, directory: str) -> bool:
-        """Returns whether it is gone."""
-        with suppress(OSError):
-            if self._count < MAX_SPARES and self._is_as_new(directory):
-                os.rename(directory, f"{self._home}/{self._count + 1}")
-                self._count += 1
-                return True
-        return remove_if_empty(directory)
-
-    def _is_as_new(self, directory: str) -> bool:
-        """A stage may have changed its permissions, or put a link in its place."""
-        return os.lstat(directory).st_mode == self._usual_mode and not os.listdir(directory)
-
-    @cached_property
-    def _usual_mode(self) -> int:
-        """That of the spares' home, which is made when the first one is offered."""
-        make_directory(self._home)
-        return os.stat(self._home).st_mode
-
-
-def make_directory(path: str) -> None:
-    """`makedirs` would look at the parents first, which nearly always exist."""
-    try:
-        os.mkdir(path)
-    except FileExistsError:
-        pass
-    except FileNotFoundError:
-        os.makedirs(path, exist_ok=True)
-
-
-def remove_if_empty(directory: str) -> bool:
+def remove_if_empty(directory: Path) -> bool:
     """Returns whether it is gone."""
     try:
         os.rmdir(directory)
@@ -66,14 +19,49 @@ def remove_if_empty(directory: str) -> bool:
     return True
 
 
-def has_entries(directory: str) -> bool:
+def has_entries(directory: Path) -> bool:
     try:
         return bool(os.listdir(directory))
     except OSError:
         return False
 
 
-async def remove_directory(path: str) -> None:
+async def remove_directory(path: Path) -> None:
     """Most are empty or missing; a full one must not hold up the event loop."""
     if not remove_if_empty(path):
-        await asyncio.to_thread(remove_tree, Path(path))
+        await asyncio.to_thread(remove_tree, path)
+
+
+def mirror(source: Path, target: Path, since_ns: int, is_stopped: Callable[[], bool]) -> None:
+    """Make `target` a copy of `source`, as it was at the ctime `since_ns`.
+
+    Only what has changed since is copied again. Unlike an mtime, no program can set a ctime back.
+    """
+    if is_stopped():
+        raise InterruptedError("the run ended early")
+    wanted = source.lstat()
+    found = target.lstat() if os.path.lexists(target) else None
+    if stat.S_ISDIR(wanted.st_mode):
+        if not (found and stat.S_ISDIR(found.st_mode)):
+            remove_tree(target)
+            target.mkdir()
+        target.chmod(0o700)
+        names = set(os.listdir(source))
+        for name in set(os.listdir(target)) - names:
+            remove_tree(target / name)
+        for name in names:
+            mirror(source / name, target / name, since_ns, is_stopped)
+    elif found and found.st_ctime_ns < since_ns and _summary(found) == _summary(wanted):
+        return
+    else:
+        remove_tree(target)
+        if stat.S_ISREG(wanted.st_mode) or stat.S_ISLNK(wanted.st_mode):
+            shutil.copyfile(source, target, follow_symlinks=False)
+        else:
+            os.mknod(target, wanted.st_mode, wanted.st_rdev)
+    shutil.copystat(source, target, follow_symlinks=False)
+
+
+def _summary(status: os.stat_result) -> tuple[int, int, int]:
+    """A file keeps its ctime when its directory is renamed, so that alone does not identify it."""
+    return status.st_mode, status.st_size, status.st_mtime_ns

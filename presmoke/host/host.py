@@ -8,10 +8,15 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.ascend.codes import RUNTIME_CODES
+from msgspec.structs import replace
+
+from presmoke.errors import PresmokeError
+from presmoke.host.attempt import Attempt
 from presmoke.host.background import Background
+from presmoke.host.builds import SavedBuilds
 from presmoke.host.collect_outputs import OutputCollector
 from presmoke.host.cpus import choose_slots, usable_cpus
+from presmoke.host.directories import remove_if_empty
 from presmoke.host.discover_host import check_msprof, discover_host, missing_programs
 from presmoke.host.jobs import Jobs
 from presmoke.host.leases import Leases, resolve_group_lock
@@ -22,7 +27,7 @@ from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import Outcome
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey, Stage
-from presmoke.model.events import RunStopped, StageFinished, VendorsCleaning, Warned
+from presmoke.model.events import CardExcluded, RunStopped, StageFinished, VendorsCleaning, Warned
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.messages import (
     AbortStages,
@@ -35,7 +40,7 @@ from presmoke.model.messages import (
     RequestPaths,
     RunStage,
 )
-from presmoke.model.outcome import Ending, Status
+from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
 from presmoke.settings.table import Settings
 
 _KILLED_RC = 137
@@ -68,14 +73,18 @@ class Host:
         self._keepers = keepers
         self._card_namespace = card_namespace
         self._cpus = usable_cpus()
-        self._jobs = Jobs(keepers, self._cpus)
+        self._jobs = Jobs(keepers)
         self._exits = ExitStack()
         self._has_begun = False
         self._background = Background(self._give_up)
         self._coolings: set[asyncio.Task[None]] = set()
         self._sampling: asyncio.Task[None] | None = None
-        self._filings: dict[CaseKey, asyncio.Future[None]] = {}
+        self._under_way: set[CaseKey] = set()
+        """The cases with an attempt that has begun, and is not yet to be filed."""
+        self._moves: dict[CaseKey, asyncio.Future[None]] = {}
+        """Each is done once the files of the case's last attempt are in their final place."""
         self._filed: dict[CaseKey, AttemptFiles] = {}
+        """That place. Controls do not count."""
         self._killed_on: set[int] = set()
         """The leases on whose cards a process was killed."""
 
@@ -109,13 +118,16 @@ class Host:
 
     def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> None:
         """`deliver` must not call back into the host before it returns."""
-        self._deliver = self._leases.deliver = deliver
+        self._deliver = deliver
+        self._leases.deliver = self._deliver_for_leases
+        self._run_dir = briefing.run_dir
         found = self._found
-        place = StageEnv(
+        self._env = StageEnv(
             self._settings, self._info, found.environ, briefing.run_dir, briefing.run_id
         )
-        self._stages = Stages(self._settings, place, self._jobs)
-        self._filing = OutputCollector(place, self._jobs, deliver)
+        self._builds = SavedBuilds(briefing.run_dir, lambda: self._jobs.aborted)
+        self._stages = Stages(self._settings, self._env, self._jobs, self._builds)
+        self._outputs = OutputCollector(self._env, self._jobs, deliver)
         self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
         self._has_begun = True
         if (interval := self._settings.sample_interval) is not None:
@@ -130,7 +142,10 @@ class Host:
     def send(self, order: Order) -> None:
         match order:
             case RunStage():
-                self._background.run(self._run_stage(order))
+                is_new = order.stage is not Stage.CLEANUP and order.key not in self._under_way
+                if is_new:
+                    self._under_way.add(order.key)
+                self._background.spawn(self._run_stage(order, is_new))
             case RequestCards():
                 self._leases.request_cards(order)
             case RequestPaths():
@@ -140,10 +155,11 @@ class Host:
             case Release():
                 self._leases.release(order.lease)
             case FileAttempt():
-                filed = self._filings[order.key] = asyncio.get_running_loop().create_future()
-                # Not at once: the stages that come with this order must not wait for the disk.
+                self._under_way.discard(order.key)
+                filed = self._moves[order.key] = asyncio.get_running_loop().create_future()
                 self._background.spawn(self._file(order, filed))
             case NoteQuarantine():
+                self._env.avoid_card(order.card)
                 self._leases.note_quarantine(order.card, order.evidence)
                 self._background.spawn(self._snapshots.take("quarantine"))
             case AbortStages():
@@ -160,6 +176,8 @@ class Host:
                 cooling.cancel()
         await self._background.finish()
         self._leases.close()
+        if self._has_begun:
+            await self._builds.discard_all()
         if last_snapshot and self._has_begun:
             await self._snapshots.take("after")
         self._keepers.dismiss_idle()
@@ -170,25 +188,46 @@ class Host:
     def _give_up(self, error: BaseException) -> None:
         self._deliver(RunStopped(reason=f"{self._name} cannot go on: {error}"))
 
-    async def _run_stage(self, order: RunStage) -> None:
+    def _deliver_for_leases(self, reply: Reply) -> None:
+        if isinstance(reply, CardExcluded):
+            self._env.avoid_card(reply.card)
+        self._deliver(reply)
+
+    async def _run_stage(self, order: RunStage, is_new_attempt: bool) -> None:
         case = self._cases[order.key]
-        files = AttemptFiles.while_running(case.file_name, order.attempt)
+        attempt = Attempt(self._run_dir, case, order.attempt, order.purpose is Purpose.CONTROL)
+        log_error = None
         try:
-            if filing := self._filings.pop(order.key, None):
-                await filing
+            if move := self._moves.pop(order.key, None):
+                await move
+            if is_new_attempt:
+                self._set_artifacts_aside(attempt)
+                await self._stages.prepare(order, attempt)
+            files = attempt.files
             if order.stage is Stage.CLEANUP:
-                files = self._filed[order.key]
+                attempt, files = replace(attempt, is_control=False), self._filed[order.key]
             leases = [self._leases[lease] for lease in order.leases]
-            event, log_error = await self._stages.run(order, case, files, leases)
+            event, log_error = await self._stages.run(order, attempt, files, leases)
+        except InterruptedError:
+            event = stage_finished(order, Outcome("interrupted"))
+        except PresmokeError as error:
+            event = stage_finished(order, Outcome("broken", problem=str(error)))
         except Exception as error:
             event = stage_finished(order, Outcome("broken", problem=str(error)))
             log_error = None if order.stage is Stage.CLEANUP else str(error)
         if log_error:
             self._deliver(RunStopped(reason=f"the run cannot be recorded: {log_error}"))
-        self._look_after(order, case, event)
+        self._follow_up(order, case, event)
         self._deliver(event)
 
-    def _look_after(self, order: RunStage, case: Case, event: StageFinished) -> None:
+    def _set_artifacts_aside(self, attempt: Attempt) -> None:
+        """Move those of the attempt before this one to that attempt's directory."""
+        if not attempt.is_control and not remove_if_empty(attempt.artifact_dir):
+            # After a resume its directory is not known here. The end of the run files these.
+            unfiled = replace(attempt, number=attempt.number - 1).files
+            self._filed.get(attempt.case.key, unfiled).take_artifacts(self._run_dir)
+
+    def _follow_up(self, order: RunStage, case: Case, event: StageFinished) -> None:
         if event.leftovers:
             left = f"its {order.stage.value} stage left {', '.join(event.leftovers)} running"
             self._deliver(Warned(message=f"{case.label}: {left}; presmoke ended that"))
@@ -202,7 +241,7 @@ class Host:
             self._killed_on.add(order.leases[0])
         if event.ending is Ending.TIMED_OUT:
             self._background.spawn(self._snapshots.take("timeout"))
-        elif any(RUNTIME_CODES[code].group == "memory" for code in event.codes):
+        elif event.code_group is CodeGroup.MEMORY:
             self._background.spawn(self._snapshots.take("memory"))
 
     async def _release_when_cool(self, lease: int) -> None:
@@ -211,15 +250,17 @@ class Host:
 
     async def _file(self, order: FileAttempt, filed: asyncio.Future[None]) -> None:
         case = self._cases[order.key]
-        self._filed[order.key] = AttemptFiles(order.directory, case.file_name)
+        attempt = Attempt(self._run_dir, case, order.attempt, order.is_control)
+        if not order.is_control:
+            self._filed[order.key] = AttemptFiles(order.directory, case.file_name)
         if order.status is Status.PASS:
             self._leases.note_pass(order.cards)
         try:
-            has_profile = await self._filing.file(order, case)
+            has_profile = await self._outputs.file(order, attempt)
         finally:
             filed.set_result(None)
         if has_profile and not self._jobs.aborted:
-            await self._filing.analyse(order, case)
+            await self._outputs.analyse(order, attempt)
 
 
 def _allow_many_files() -> None:

@@ -1,21 +1,18 @@
-"""What the stages of one run find on a host: directories and variables."""
+"""The variables that the stages of one run find on a host."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from presmoke.cards.leases import device_variables
-from presmoke.host.directories import Spares
+from presmoke.ascend.variables import HCCL_BASE_PORT, device_variables
+from presmoke.ascend.variables import RUNTIME_LOG_PATH as RUNTIME_LOG_PATH
+from presmoke.host.attempt import Attempt
 from presmoke.host.job_cap import JOB_CAP_FUNCTIONS
-from presmoke.keeper import protocol
-from presmoke.model.card import HostInfo
-from presmoke.model.case import Case
-from presmoke.model.layout import ARTIFACTS_DIR, BUILD_DIR, STATE_DIR, AttemptFiles
+from presmoke.model.card import Card, HostInfo
+from presmoke.model.layout import STATE_DIR
 from presmoke.settings.table import Settings
 
-RUNTIME_LOG_PATH = "ASCEND_PROCESS_LOG_PATH"
-BASE_PORT = "HCCL_IF_BASE_PORT"
 _STATE_OWNER = ".presmoke-run"
 
 
@@ -28,17 +25,14 @@ class StageEnv:
         run_dir: Path,
         run_id: str,
     ) -> None:
-        self.run_dir = run_dir
-        self._root = str(run_dir)
-        self.spares = Spares(run_dir)
-        self.host = host.name
         self.environ = environ
-        idle_card = host.pool[0].id if host.pool else settings.primary_card or 0
+        self._cards = {card.id: card for card in host.cards}
+        usable = sorted((card for card in host.cards if not card.excluded), key=lambda c: c.spare)
+        self._usable_cards = [card.id for card in usable] or [settings.primary_card or 0]
         make_jobs = str(host.slots.make_jobs)
         self._common = {
             **JOB_CAP_FUNCTIONS,
             **environ,
-            **device_variables([idle_card]),
             "CMAKE_BUILD_PARALLEL_LEVEL": environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or make_jobs,
             # Or what a Python stage printed before it hung would die in its buffer.
             "PYTHONUNBUFFERED": environ.get("PYTHONUNBUFFERED") or "1",
@@ -50,50 +44,39 @@ class StageEnv:
             "PRESMOKE_HOST": host.name,
             "PRESMOKE_PID": str(os.getpid()),
         }
-        self.shared_env = protocol.share(self._common)
 
-    def path(self, relative: str) -> str:
-        """As a string, since a Path costs more than most of the calls that it is made for."""
-        return f"{self._root}/{relative}"
+    def avoid_card(self, card: int) -> None:
+        """Show it to no stage that holds no card, unless it is the last one."""
+        self._usable_cards = [other for other in self._usable_cards if other != card] or [card]
 
-    def build_dir(self, case: Case) -> str:
-        return f"{self._root}/{BUILD_DIR}/{case.file_name}"
-
-    def artifact_dir(self, case: Case) -> str:
-        return f"{self._root}/{ARTIFACTS_DIR}/{case.file_name}"
-
-    def scratch_dir(self, files: AttemptFiles) -> Path:
-        return self.run_dir / files.directory / "scratch" / files.name
-
-    def variables(self, case: Case, attempt: int) -> dict[str, str]:
-        return {**self._common, **self.own_variables(case, attempt)}
-
-    def own_variables(
-        self, case: Case, attempt: int, cards: Sequence[int] = (), base_port: int | None = None
+    def variables(
+        self, attempt: Attempt, cards: Sequence[int] = (), base_port: int | None = None
     ) -> dict[str, str]:
-        """What a stage gets on top of `shared_env`."""
-        files = AttemptFiles.while_running(case.file_name, attempt)
-        runtime_logs = self.environ.get(RUNTIME_LOG_PATH) or self.path(files.runtime_logs)
+        case = attempt.case
         variables = {
-            **(device_variables(cards) if cards else {}),
+            **self._common,
+            **self._card_variables(cards or self._usable_cards[:1]),
             **case.matrix,
-            RUNTIME_LOG_PATH: runtime_logs,
+            RUNTIME_LOG_PATH: self.environ.get(RUNTIME_LOG_PATH) or str(attempt.runtime_log_dir),
             "PRESMOKE_MODE": case.mode,
             "PRESMOKE_CASE": case.id,
-            "PRESMOKE_ATTEMPT": str(attempt),
-            "PRESMOKE_ARTIFACT_DIR": self.artifact_dir(case),
-            "PRESMOKE_PROFILE_DIR": self.path(files.profile),
+            "PRESMOKE_ATTEMPT": str(attempt.number),
+            "PRESMOKE_ARTIFACT_DIR": str(attempt.artifact_dir),
+            "PRESMOKE_PROFILE_DIR": str(attempt.profile_dir),
         }
         if case.has_build_dir:
-            variables["BUILD_DIR"] = self.build_dir(case)
-        if base_port is not None and not variables.get(BASE_PORT, self.environ.get(BASE_PORT)):
-            variables[BASE_PORT] = str(base_port)
-        if case.env or case.matrix:
-            known = {**self._common, **variables}
-            own = {name: _expand_braces(value, known) for name, value in case.env.items()}
-            variables.update(own, **case.matrix)
+            variables["BUILD_DIR"] = str(attempt.build_dir)
+        if case.item is not None:
+            variables["PRESMOKE_ITEM"] = case.item
+        if base_port is not None and not variables.get(HCCL_BASE_PORT):
+            variables[HCCL_BASE_PORT] = str(base_port)
+        own = {name: _expand_braces(value, variables) for name, value in case.env.items()}
+        variables.update(own, **case.matrix)
         variables["PRESMOKE_ASCEND_LOG_ROOT"] = variables[RUNTIME_LOG_PATH]
         return variables
+
+    def _card_variables(self, ids: Sequence[int]) -> dict[str, str]:
+        return device_variables([self._cards.get(each) or Card(id=each) for each in ids])
 
 
 def _expand_braces(value: str, variables: Mapping[str, str]) -> str:

@@ -8,18 +8,20 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from presmoke.ascend.codes import deciding_group, find_codes
 from presmoke.cards.leases import Lease
-from presmoke.host.directories import has_entries, make_directory, remove_directory
+from presmoke.host.attempt import Attempt
+from presmoke.host.builds import SavedBuilds
+from presmoke.host.directories import has_entries, remove_directory
 from presmoke.host.environment import find_bash
 from presmoke.host.jobs import Jobs
 from presmoke.host.stage_env import StageEnv
 from presmoke.keeper.protocol import Job, Outcome
-from presmoke.keeper.scan import find_codes
-from presmoke.model.case import Case, CaseKey, Stage
+from presmoke.model.case import CaseKey, Stage
 from presmoke.model.events import StageFinished
 from presmoke.model.layout import LOG_NAMES, AttemptFiles
 from presmoke.model.messages import RunStage
-from presmoke.model.outcome import SKIP_EXIT_CODE, Ending
+from presmoke.model.outcome import SKIP_EXIT_CODE, Ending, Purpose
 from presmoke.settings.table import Settings
 
 MAX_RUNTIME_LOGS = 200
@@ -28,78 +30,81 @@ _NOTHING_TO_DO = Outcome("exited", 0)
 
 
 class Stages:
-    def __init__(self, settings: Settings, place: StageEnv, jobs: Jobs) -> None:
+    def __init__(self, settings: Settings, env: StageEnv, jobs: Jobs, builds: SavedBuilds) -> None:
         self._settings = settings
-        self._place = place
+        self._env = env
         self._jobs = jobs
-        self._bash = find_bash(place.environ)
-        self._prepared: dict[CaseKey, int] = {}
+        self._builds = builds
+        self._bash = find_bash(env.environ)
+        self._may_run_again = settings.retry_limit > 0 or settings.repeat > 1
         self._ready_since: dict[CaseKey, float] = {}
 
+    async def prepare(self, order: RunStage, attempt: Attempt) -> None:
+        """Make the directories of a new attempt, with nothing in them from an earlier one."""
+        stage_logs = attempt.run_dir / attempt.files.stage_logs
+        for directory in (stage_logs, attempt.profile_dir, attempt.runtime_log_dir):
+            directory.mkdir(parents=True, exist_ok=True)
+        if order.fresh or order.stage in (Stage.CLEAN, Stage.BUILD):
+            await self._builds.discard(attempt.case)
+            for directory in attempt.build_outputs.values():
+                await remove_directory(directory)
+                directory.mkdir(parents=True)
+        else:
+            await self._builds.restore(attempt.case, attempt.build_outputs)
+
     async def run(
-        self, order: RunStage, case: Case, files: AttemptFiles, leases: Sequence[Lease]
+        self, order: RunStage, attempt: Attempt, files: AttemptFiles, leases: Sequence[Lease]
     ) -> tuple[StageFinished, str | None]:
-        """The event, and the error if a log could not be written."""
-        now = time.monotonic()
+        """Returns the event, and the error if a log in `files` could not be written."""
+        case, now = attempt.case, time.monotonic()
         wait_s = now - self._ready_since.get(order.key, now) if order.cards else 0.0
-        is_cleanup = order.stage is Stage.CLEANUP
-        if not is_cleanup and self._prepared.get(order.key) != order.attempt:
-            await self._prepare(order, case, files)
         outcome = _NOTHING_TO_DO
         if order.stage in case.commands:
-            job = self._job(order, case, files, leases, wait_s)
+            job = self._job(order, attempt, files, leases, wait_s)
             locks = [descriptor for lease in leases for descriptor in lease.descriptors]
-            is_profiled = case.profile and order.stage is Stage.RUN
-            run = self._run_under_msprof(job, files, locks) if is_profiled else None
-            outcome = await (run or self._jobs.run(job, locks))
-        if is_cleanup and case.has_build_dir:
-            await remove_directory(self._place.build_dir(case))
-        if order.cards and has_entries(runtime_logs := self._place.path(files.runtime_logs)):
-            codes = await asyncio.to_thread(codes_in_logs, Path(runtime_logs))
+            if case.profile and order.stage is Stage.RUN and not attempt.is_control:
+                outcome = await self._run_under_msprof(job, attempt, locks)
+            else:
+                outcome = await self._jobs.run(job, locks)
+        if order.stage is Stage.BUILD and outcome.rc == 0 and self._may_run_again:
+            await self._builds.save(case, attempt.build_outputs)
+        if order.stage is Stage.CLEANUP:
+            await self._builds.discard(case)
+            await remove_directory(attempt.build_dir)
+        if order.cards and has_entries(attempt.runtime_log_dir):
+            codes = await asyncio.to_thread(codes_in_logs, attempt.runtime_log_dir)
             outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
         self._ready_since[order.key] = time.monotonic()
         return stage_finished(order, outcome, wait_s), outcome.log_error
 
-    async def _prepare(self, order: RunStage, case: Case, files: AttemptFiles) -> None:
-        self._prepared[order.key] = order.attempt
-        place = self._place
-        make_directory(place.path(files.stage_logs))
-        place.spares.provide(place.path(files.profile))
-        place.spares.provide(place.path(files.runtime_logs))
-        place.spares.provide(place.artifact_dir(case))
-        if case.has_build_dir:
-            if order.fresh:
-                await remove_directory(place.build_dir(case))
-            make_directory(place.build_dir(case))
-
     def _job(
         self,
         order: RunStage,
-        case: Case,
+        attempt: Attempt,
         files: AttemptFiles,
         leases: Sequence[Lease],
         wait_s: float,
     ) -> Job:
-        command, place = case.commands[order.stage], self._place
+        case = attempt.case
+        command = case.commands[order.stage]
         base_port = leases[0].base_port if order.cards else None
         title = f"example={case.id}\narch={self._settings.arch}\nmode={case.mode}\n"
         where = f"run_dir={command.directory}\n\n"
-        logs = [(place.path(files.log), title + where)]
+        logs = [(str(attempt.run_dir / files.log), title + where)]
         if order.stage is Stage.CLEANUP:
             opening, closing = f"\n[CLEANUP] $ {command.text}\n", "[CLEANUP] rc={rc}\n"
         else:
-            stage_log = place.path(files.stage_log(order.stage))
+            stage_log = str(attempt.run_dir / files.stage_log(order.stage))
             logs.insert(0, (stage_log, f"{title}stage={LOG_NAMES[order.stage]}\n{where}"))
             opening = f"\n$ {command.text}\n"
             closing = "\n[STEP] rc={rc} duration_s={duration:.3f} "
             closing += f"wait_s={wait_s:.3f} npu_slot={int(bool(order.cards))}\n"
-        is_checked = order.stage in (Stage.RUN, Stage.VERIFY)
+        is_checked = order.stage in case.checked_stages
         return Job(
             argv=(self._bash, *command.argv[1:]),
-            env=place.own_variables(case, order.attempt, order.cards, base_port),
-            shared_env=place.shared_env,
+            env=self._env.variables(attempt, order.cards, base_port),
             directory=command.directory,
-            timeout=command.timeout,
+            timeout=min(command.timeout, order.time_limit or command.timeout),
             logs=logs,
             opening=opening,
             closing=closing,
@@ -108,11 +113,11 @@ class Stages:
             forbid=case.forbid if is_checked else (),
         )
 
-    async def _run_under_msprof(self, job: Job, files: AttemptFiles, locks: list[int]) -> Outcome:
+    async def _run_under_msprof(self, job: Job, attempt: Attempt, locks: list[int]) -> Outcome:
         from presmoke.profiling import msprof
 
-        scratch, profile = self._place.scratch_dir(files), self._place.run_dir / files.profile
-        program = shutil.which("msprof", path=self._place.environ.get("PATH")) or "msprof"
+        scratch, profile = attempt.msprof_dir, attempt.profile_dir
+        program = shutil.which("msprof", path=self._env.environ.get("PATH")) or "msprof"
         argv = msprof.wrap(program, job.argv, profile, scratch, cwd=Path(job.directory))
         outcome = await self._jobs.run(job._replace(argv=argv), locks)
         if outcome.ending == "exited" and msprof.exit_status(scratch) is None:
@@ -141,6 +146,8 @@ def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> Stag
         leftovers=outcome.leftovers,
         stuck=outcome.stuck,
         codes=outcome.codes,
+        code_group=deciding_group(outcome.codes),
+        is_control=order.purpose is Purpose.CONTROL,
         expected=outcome.expected,
         forbidden=outcome.forbidden,
         skip_reason=skip_reason,

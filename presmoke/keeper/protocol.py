@@ -4,7 +4,6 @@ import marshal
 import os
 import socket
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 MAX_DESCRIPTORS = 250
@@ -36,8 +35,6 @@ class Job(NamedTuple):
     expect: Sequence[str] = ()
     forbid: Sequence[str] = ()
     grace: float = GRACE_S
-    shared_env: bytes = b""
-    """From `share`: what lies under `env`. It is most of a job, and the same for a whole run."""
 
 
 class Outcome(NamedTuple):
@@ -59,17 +56,6 @@ class Outcome(NamedTuple):
     problem: str | None = None
     log_error: str | None = None
     captured: bytes = b""
-
-
-def share(variables: dict[str, str]) -> bytes:
-    return marshal.dumps(variables)
-
-
-def variables_of(job: Job) -> dict[str, str]:
-    return {**_unshare(job.shared_env), **job.env} if job.shared_env else job.env
-
-
-_unshare = lru_cache(maxsize=1)(marshal.loads)
 
 
 def send(channel: socket.socket, message: Any, descriptors: Sequence[int] = ()) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from presmoke.ascend.codes import RUNTIME_CODES
+from presmoke.ascend.codes import find_codes as find_codes
 
 BLOCK_BYTES = 2**20
 OVERLAP_BYTES = 4096
@@ -11,26 +11,6 @@ MAX_LINE_CHARS = 500
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _SKIP_LINE = re.compile(r"^SKIP: (.*)", re.MULTILINE)
-_CODE = re.compile(r"\b(?:[125]07[0-9]{3}|EL000[0-9])\b")
-# A bare number can be a pid, so it counts only after words such as `error code is` or `ret =`.
-_CODE_CONTEXT = re.compile(
-    r"(?:code|ret|result|error|err|errno)(?:\s+is)?\s*[=:(\[]?\s*\Z", re.IGNORECASE
-)
-
-
-def find_codes(text: str) -> list[str]:
-    """The runtime error codes that `text` reports."""
-    if not any(start in text for start in ("507", "207", "107", "EL000")):
-        return []
-    return [
-        match[0]
-        for match in _CODE.finditer(text)
-        if match[0] in RUNTIME_CODES
-        and (
-            match[0].startswith("EL")
-            or _CODE_CONTEXT.search(text[max(0, match.start() - 24) : match.start()])
-        )
-    ]
 
 
 class Scanner:

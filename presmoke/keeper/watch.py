@@ -214,7 +214,7 @@ def _spawn(job: Job, output: int) -> int:
         return os.posix_spawn(
             job.argv[0],
             list(job.argv),
-            protocol.variables_of(job),
+            job.env,
             file_actions=redirections,
             setsid=True,
             setsigdef=_RESET_SIGNALS,
@@ -233,6 +233,6 @@ def _fork_and_exec(job: Job, output: int) -> int:
         os.dup2(output, 2)
         for number in _RESET_SIGNALS:
             signal.signal(number, signal.SIG_DFL)
-        os.execve(job.argv[0], list(job.argv), protocol.variables_of(job))
+        os.execve(job.argv[0], list(job.argv), job.env)
     finally:
         os._exit(127)

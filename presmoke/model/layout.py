@@ -15,23 +15,23 @@ JOURNAL = "events.jsonl"
 STATE_DIR = ".state"
 BUILD_DIR = ".build"
 RUNNING_DIR = ".running"
-SPARES_DIR = f"{RUNNING_DIR}/spares"
+SAVED_BUILDS_DIR = f"{RUNNING_DIR}/builds"
 ARTIFACTS_DIR = "artifacts"
 
 LOGGED_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
 LOG_NAMES = {Stage.CLEAN: Stage.BUILD.value, **{stage: stage.value for stage in LOGGED_STAGES}}
 
 
-class AttemptFiles(Struct, frozen=True, gc=False):
+class AttemptFiles(Struct, frozen=True):
     """The files of one attempt. `name` is the case's `file_name`."""
 
     directory: str
     name: str
 
     @classmethod
-    def while_running(cls, name: str, attempt: int) -> "AttemptFiles":
+    def while_running(cls, name: str, attempt: int, is_control: bool = False) -> "AttemptFiles":
         """A build starts before its card is known, and the card names the final directory."""
-        return cls(f"{RUNNING_DIR}/{attempt}", name)
+        return cls(f"{RUNNING_DIR}/{'control-' if is_control else ''}{attempt}", name)
 
     @property
     def log(self) -> str:
@@ -59,23 +59,36 @@ class AttemptFiles(Struct, frozen=True, gc=False):
     def analysis(self) -> str:
         return f"{self.directory}/results/analysis/{self.name}"
 
+    @property
+    def artifacts(self) -> str:
+        """Of an attempt that another followed. The last one's are in ARTIFACTS_DIR."""
+        return f"{self.directory}/results/artifacts/{self.name}"
+
     def logs(self) -> list[str]:
         return [self.log, *map(self.stage_log, LOGGED_STAGES)]
 
     def move_to(self, target: "AttemptFiles", run_dir: Path, only_logs: bool = False) -> None:
         """Move what exists."""
-        root = str(run_dir)
         for old, new in zip(self._movable(only_logs), target._movable(only_logs), strict=True):
-            source, destination = f"{root}/{old}", f"{root}/{new}"
-            try:
-                os.rename(source, destination)
-            except FileNotFoundError:
-                if os.path.lexists(source):
-                    os.makedirs(os.path.dirname(destination), exist_ok=True)
-                    os.rename(source, destination)
+            _move(run_dir / old, run_dir / new)
+
+    def take_artifacts(self, run_dir: Path) -> None:
+        """Move the case's artifacts to this attempt, to make room for those of the next."""
+        _move(run_dir / ARTIFACTS_DIR / self.name, run_dir / self.artifacts)
+
+    def publish_artifacts(self, run_dir: Path) -> None:
+        """Make this attempt's artifacts those of the case."""
+        _move(run_dir / self.artifacts, run_dir / ARTIFACTS_DIR / self.name)
 
     def _movable(self, only_logs: bool) -> list[str]:
-        return self.logs() if only_logs else [*self.logs(), self.runtime_logs, self.profile]
+        others = [] if only_logs else [self.runtime_logs, self.profile, self.artifacts]
+        return [*self.logs(), *others]
+
+
+def _move(source: Path, destination: Path) -> None:
+    if os.path.lexists(source):
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(destination)
 
 
 class Directories:

@@ -19,6 +19,8 @@ from tests.cluster.helpers import (
 )
 from tests.support.project import wait_until
 
+pytestmark = pytest.mark.needs("ssh", "sshd")
+
 
 @pytest.fixture
 def ssh_config(project, tmp_path):

@@ -1,4 +1,4 @@
-"""Attempts hand their empty directories on, and never anything that a stage did to them."""
+"""What an attempt finds in its directories: the build's files, and no other attempt's."""
 
 import pytest
 
@@ -6,15 +6,39 @@ DIRECTORIES = '"$PRESMOKE_ARTIFACT_DIR" "$PRESMOKE_PROFILE_DIR" "$ASCEND_PROCESS
 LOOK = f'find {DIRECTORIES} -printf "%y %m\\n" > "$NOTES/$PRESMOKE_CASE"'
 
 
-def test_the_next_case_gets_the_directories_that_stayed_empty(project):
-    note_births = f'stat -c "%i %w" {DIRECTORIES} | sort > "$NOTES/$PRESMOKE_CASE"'
-    project.case("a", run=note_births)
-    project.case("b", run="true", needs=["a"])
-    project.case("c", run=note_births, needs=["b"])
-    run = project.run()
-    assert run.code == 0
-    assert len(project.noted("a")) == 3 and project.noted("c") == project.noted("a")
-    assert not (run.directory / ".running").exists() and not (run.directory / "artifacts").exists()
+@pytest.mark.parametrize("hosts", [None, "local:1"])
+def test_every_attempt_starts_from_what_the_build_left(project, hosts):
+    build = """cd "$BUILD_DIR"; mkdir -p sub/deep locked; mkfifo pipe; ln -s sub link
+        for name in edited gone same sub/deep/kept locked/file; do echo built > $name; done
+        chmod 500 locked; echo built > "$PRESMOKE_ARTIFACT_DIR/of-build"; echo >> "$NOTES/builds"
+    """
+    look = """cd "$BUILD_DIR"; (
+        find . "$PRESMOKE_ARTIFACT_DIR" -mindepth 1 -printf '%P %y %m %T@ %l\\n'; grep -r . . || :
+        ) | sort > "$NOTES/$PRESMOKE_CASE-$PRESMOKE_ATTEMPT"
+        echo $PRESMOKE_ATTEMPT > "$PRESMOKE_ARTIFACT_DIR/of-$PRESMOKE_ATTEMPT"; echo new > out
+    """
+    spoil = """cp -p edited old; echo spoil > edited; touch -r old edited; rm gone link pipe
+        mkdir gone; mv sub link; ln -s "$NOTES" sub; chmod 700 locked; chmod 777 same
+    """
+    project.case("built", build=build, run=look + spoil)
+    project.case("plain", run=look)
+    run = project.run(repeat=3, hosts=hosts).assert_all_agree(0)
+    assert len(project.noted("builds")) == 1 and "./edited:built" in project.noted("built-1")
+    assert project.noted("built-1") == project.noted("built-2") == project.noted("built-3")
+    assert project.noted("plain-3") == [] and not (run.directory / ".running").exists()
+    for case_id, of_build in (("built", {"of-build"}), ("plain", set())):
+        first, second, _ = (e["directory"] for e in run.events("attempt_finished", case=case_id))
+        places = f"{first}/results/artifacts", f"{second}/results/artifacts", "artifacts"
+        for number, place in enumerate(places, 1):
+            found = {path.name for path in (run.directory / place / f"{case_id}__npu").iterdir()}
+            assert found == {f"of-{number}", *of_build}
+
+
+def test_verify_cannot_pass_on_the_output_of_an_earlier_attempt(project):
+    for name in ("BUILD_DIR", "PRESMOKE_ARTIFACT_DIR"):
+        write_once = f'[ $PRESMOKE_ATTEMPT != 1 ] || touch "${name}/out"'
+        project.case(name, build="true", run=write_once, verify=f'[ -e "${name}/out" ]')
+    assert set(project.run(repeat=2).assert_all_agree(1).statuses.values()) == {"FAIL"}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,66 @@
+"""Save what a build left, so that every later attempt of its case can start from that."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from presmoke.errors import PresmokeError
+from presmoke.host.directories import has_entries, mirror, remove_directory
+from presmoke.model.case import Case, CaseKey, Stage
+from presmoke.model.layout import SAVED_BUILDS_DIR
+
+
+class _Saved(NamedTuple):
+    ctimes: dict[str, int]
+    """For each directory that the build did not leave empty, when its copy was begun."""
+    problem: str | None = None
+
+
+class SavedBuilds:
+    """The methods take the directories that a build can write to, each under a fixed name."""
+
+    def __init__(self, run_dir: Path, is_stopped: Callable[[], bool]) -> None:
+        self._root = run_dir / SAVED_BUILDS_DIR
+        self._is_stopped = is_stopped
+        self._saved: dict[CaseKey, _Saved] = {}
+
+    async def save(self, case: Case, directories: Mapping[str, Path]) -> None:
+        """A build that cannot be copied is no failure until another attempt needs it."""
+        ctimes = {}
+        try:
+            for name, directory in directories.items():
+                if has_entries(directory):
+                    copy = self._root / case.file_name / name
+                    copy.mkdir(parents=True, exist_ok=True)
+                    ctimes[name] = copy.stat().st_ctime_ns
+                    await asyncio.to_thread(mirror, directory, copy, 0, self._is_stopped)
+        except OSError as error:
+            await self.discard(case)
+            self._saved[case.key] = _Saved({}, str(error))
+        else:
+            self._saved[case.key] = _Saved(ctimes)
+
+    async def restore(self, case: Case, directories: Mapping[str, Path]) -> None:
+        """Raises PresmokeError if the case has a build, and that is not here."""
+        missing = "it was not built here" if Stage.BUILD in case.commands else None
+        saved = self._saved.get(case.key, _Saved({}, missing))
+        if self._is_stopped():
+            raise InterruptedError
+        if saved.problem:
+            raise PresmokeError(f"its build cannot be restored: {saved.problem}")
+        for name, directory in directories.items():
+            if name in saved.ctimes:
+                copy, since_ns = self._root / case.file_name / name, saved.ctimes[name]
+                directory.parent.mkdir(parents=True, exist_ok=True)
+                await asyncio.to_thread(mirror, copy, directory, since_ns, self._is_stopped)
+            else:
+                await remove_directory(directory)
+                directory.mkdir(parents=True)
+
+    async def discard(self, case: Case) -> None:
+        self._saved.pop(case.key, None)
+        await remove_directory(self._root / case.file_name)
+
+    async def discard_all(self) -> None:
+        await remove_directory(self._root)
