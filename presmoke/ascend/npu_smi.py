@@ -66,6 +66,8 @@ def _tables(text: str) -> dict[str, _Table]:
 
 def _chips(table: _Table, pids: dict[tuple[int, int], list[int]]) -> Iterator[Chip]:
     """A chip takes two rows: board id, name and health; then chip id, bus id and memory."""
+    # Other layouts have `Device` there, which a container numbers from 0.
+    has_physical_ids = "phy-id" in " ".join(table.header[: table.key])
     rows = iter(table.rows)
     for first in rows:
         board, _, name = " ".join(first[: table.key]).strip().partition(" ")
@@ -80,7 +82,7 @@ def _chips(table: _Table, pids: dict[tuple[int, int], list[int]]) -> Iterator[Ch
             name=name.strip() or None,
             health=first[table.key] or None,
             bus_id=second[table.key] or None,
-            physical_id=device[0] if device else None,
+            physical_id=device[0] if device and has_physical_ids else None,
             memory_used_mb=used,
             memory_total_mb=total,
             power_w=_first_figure(first[table.key + 1 :]),
@@ -103,11 +105,13 @@ def parse_map(text: str) -> list[Chip]:
     columns: list[str] = []
     chips = []
     for line in text.split("\n"):
-        if "logic id" in line.lower():
-            columns = [title.strip() for title in re.findall(r".*?(?:id|name)\b", line.lower())]
+        if re.search(r"logic\s+id|phy-id", line, re.IGNORECASE):
+            columns = re.findall(r"\S.*?(?:id|name)\b", " ".join(line.lower().split()))
         elif columns:
             row = dict(zip(columns, line.split(None, len(columns) - 1), strict=False))
-            npu_id, logic_id = _number(row.get("npu id")), _number(row.get("chip logic id"))
+            npu_id = _number(row.get("npu id"))
+            # The 950 has no column for the logic id: its NPU ID is one.
+            logic_id = _number(row.get("chip logic id")) if "chip logic id" in columns else npu_id
             name = row.get("chip name", "").strip()
             if npu_id is not None and logic_id is not None and name.lower() != "mcu":
                 chip = Chip(
@@ -132,6 +136,26 @@ def error_line(text: str) -> str:
     lines = [line.strip() for line in text.split("\n") if line.strip()]
     errors = [line for line in lines if re.search("fail|error|denied", line, re.IGNORECASE)]
     return (errors or lines or ["it printed nothing"])[-1][:300]
+
+
+def is_owned_elsewhere(error: str) -> bool:
+    """Whether this error of npu-smi says that another container owns the cards."""
+    return "-8020" in error or "device is used" in error
+
+
+def explain_error(error: str) -> str:
+    """An error of npu-smi, followed by its usual cause where that is known."""
+    if is_owned_elsewhere(error):
+        return f"{error} (another container owns a card, until that container exits)"
+    if "-8005" in error:
+        return f"{error} (the driver is out of reach; in a container, another may own the card)"
+    return error
+
+
+def parse_version(text: str) -> str | None:
+    """The driver's version, from the top of `npu-smi info`."""
+    match = re.search(r"Version:\s*([^\s|]+)", text)
+    return match[1] if match else None
 
 
 def _number(word: str | None) -> int | None:

@@ -4,19 +4,19 @@ import grp
 import os
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from presmoke.ascend.chips import arch_of_chip
+from presmoke.ascend.variables import VISIBLE_DEVICES
 from presmoke.cards.notes import Notes
 from presmoke.cards.survey import Survey, unseen_card
 from presmoke.errors import PresmokeError
 from presmoke.model.card import Card, name_cards
 from presmoke.settings.table import Settings
 from presmoke.settings.values import CardChoice
-
-VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 
 
 class Pool(Struct, frozen=True):
@@ -29,6 +29,10 @@ class Pool(Struct, frozen=True):
     @property
     def usable(self) -> tuple[Card, ...]:
         return tuple(card for card in self.cards if not card.spare and not card.excluded)
+
+    @property
+    def has_real_cards(self) -> bool:
+        return any(not card.virtual for card in self.cards)
 
     def require_a_card(self) -> None:
         if not self.usable:
@@ -45,7 +49,7 @@ def choose_pool(
     settings: Settings, found: Survey, environ: Mapping[str, str], notes: Notes, namespace: str = ""
 ) -> Pool:
     """`namespace` gives a host virtual cards that no other shares."""
-    warnings = [f"npu-smi: {found.error}"] if found.error else []
+    warnings = [f"npu-smi: {found.explained_error}"] if found.error else []
     choice, source = settings.cards, settings.source("cards")
     if choice is None and settings.primary_card is not None:
         choice, source = CardChoice(ids=(settings.primary_card,)), settings.source("primary_card")
@@ -91,8 +95,8 @@ def _choose_automatically(
         virtual, ids = bool(fallback.virtual), list(fallback.ids or range(fallback.virtual))
     elif fallback and settings.primary_card is None:
         raise PresmokeError(
-            f"npu-smi is installed but finds no card ({found.error}). The fallback cards are "
-            f"only for hosts without a driver; to use them anyway, pass --cards {fallback}"
+            f"npu-smi is installed but finds no card: {found.explained_error}. The fallback cards "
+            f"are only for hosts without a driver; to use them anyway, pass --cards {fallback}"
         )
     elif visible is not None:
         ids = visible
@@ -145,16 +149,22 @@ def _assess(card: Card, settings: Settings, notes: Notes) -> Card:
 def _check_device_files(cards: Sequence[Card], found: Survey) -> None:
     for card in cards:
         file = found.device_files.get(card.id)
-        if file and file.exists() and not os.access(file, os.R_OK | os.W_OK):
-            gid = file.stat().st_gid
-            try:
-                group = grp.getgrgid(gid).gr_name
-            except KeyError:
-                group = str(gid)
+        if file and (group := missing_group(file)):
             raise PresmokeError(
                 f"{file}: this user may not open it. It belongs to the group {group}: "
                 "add the user to that group and log in again"
             )
+
+
+def missing_group(device_file: Path) -> str | None:
+    """The group of a device file that this user may not open, or None if the user may."""
+    if not device_file.exists() or os.access(device_file, os.R_OK | os.W_OK):
+        return None
+    gid = device_file.stat().st_gid
+    try:
+        return grp.getgrgid(gid).gr_name
+    except KeyError:
+        return str(gid)
 
 
 def _remarks(cards: Sequence[Card], settings: Settings) -> list[str]:

@@ -7,8 +7,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from presmoke.ascend.npu_smi import Chip, error_line, parse_info, parse_list, parse_map
+from presmoke.ascend.npu_smi import (
+    Chip,
+    error_line,
+    explain_error,
+    parse_info,
+    parse_list,
+    parse_map,
+)
+from presmoke.ascend.variables import VISIBLE_DEVICES
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card
 
@@ -18,7 +27,8 @@ class NpuSmi:
 
     def __init__(self, keepers: Keepers, environ: Mapping[str, str], timeout: float) -> None:
         self._keepers = keepers
-        self._environ = environ
+        # Huawei does not support the variable with DCMI, on which npu-smi is built.
+        self._environ = {name: value for name, value in environ.items() if name != VISIBLE_DEVICES}
         self._timeout = timeout
         self.program = shutil.which("npu-smi", path=environ.get("PATH"))
         self.hung = False
@@ -45,6 +55,11 @@ class Survey(Struct, frozen=True, kw_only=True):
     outside_glob: frozenset[int] = frozenset()
     text: str = ""
     error: str | None = None
+    """What npu-smi printed in place of its table."""
+
+    @property
+    def explained_error(self) -> str | None:
+        return self.error and explain_error(self.error)
 
 
 def survey(npu_smi: NpuSmi, device_glob: str) -> Survey:
@@ -72,10 +87,13 @@ def survey(npu_smi: NpuSmi, device_glob: str) -> Survey:
 
 
 def cards_in(text: str, known: Sequence[Card]) -> tuple[Card, ...]:
-    """The cards of a later `npu-smi info`, under the logic ids that the survey found."""
-    ids = {(card.npu_id, card.chip_id): card.id for card in known}
-    chips = [chip for chip in parse_info(text) if (chip.npu_id, chip.chip_id) in ids]
-    return tuple(_card(ids[chip.npu_id, chip.chip_id], chip, None) for chip in chips)
+    """The cards of a later `npu-smi info`, under the ids that the survey found."""
+    by_position = {(card.npu_id, card.chip_id): card for card in known}
+    return tuple(
+        replace(_card(card.id, chip, None), physical_id=card.physical_id)
+        for chip in parse_info(text)
+        if (card := by_position.get((chip.npu_id, chip.chip_id)))
+    )
 
 
 def unseen_card(card_id: int) -> Card:
@@ -95,8 +113,14 @@ def _device_files(matched: set[Path]) -> list[Path]:
 
 
 def _with_logic_ids(chips: Sequence[Chip], mapped: Sequence[Chip]) -> dict[int, Chip]:
-    ids = {(chip.npu_id, chip.chip_id): chip.logic_id for chip in mapped}
-    known = {i: c for c in chips if (i := ids.get((c.npu_id, c.chip_id))) is not None}
+    """The chips by logic id, with the physical ids that only `npu-smi info -m` has."""
+    rows = {(row.npu_id, row.chip_id): row for row in mapped}
+    known = {}
+    for chip in chips:
+        row = rows.get((chip.npu_id, chip.chip_id))
+        if row and row.logic_id is not None:
+            physical_id = chip.physical_id if row.physical_id is None else row.physical_id
+            known[row.logic_id] = replace(chip, physical_id=physical_id)
     return known or dict(enumerate(chips))
 
 
@@ -108,12 +132,16 @@ def _card(card_id: int, chip: Chip | None, device_file: Path | None) -> Card:
     if device_file:
         names.append(device_file.name)
     lock_names = tuple(names) or (f"card-{card_id}",)
+    physical_id = chip.physical_id if chip else None
+    if physical_id is None and device_file:
+        physical_id = int(re.findall("[0-9]+", device_file.name)[-1])
     if chip is None:
-        return Card(id=card_id, lock_names=lock_names)
+        return Card(id=card_id, physical_id=physical_id, lock_names=lock_names)
     return Card(
         id=card_id,
         npu_id=chip.npu_id,
         chip_id=chip.chip_id,
+        physical_id=physical_id,
         name=chip.name,
         health=chip.health,
         memory_used_mb=chip.memory_used_mb,

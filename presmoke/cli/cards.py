@@ -81,6 +81,7 @@ def _fields(card: Card, notes: Notes) -> dict[str, object]:
         "id",
         "npu_id",
         "chip_id",
+        "physical_id",
         "name",
         "health",
         "memory_used_mb",

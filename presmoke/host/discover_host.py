@@ -5,22 +5,45 @@ import shutil
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from presmoke.ascend import cann
+from presmoke.ascend.chips import joins_only_blocks
+from presmoke.ascend.probe import probe_command
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
 from presmoke.cards.pool import Pool, choose_pool
 from presmoke.cards.survey import NpuSmi, Survey, survey
 from presmoke.errors import PresmokeError
-from presmoke.host.environment import capture_environment
+from presmoke.host.environment import capture_environment, find_bash
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
 from presmoke.settings.table import Settings
 
+_NO_CANN = (
+    f"THE CARDS MAY GO UNTESTED: {cann.NOT_FOUND}. Cases that need it will fail or skip "
+    f"themselves. {cann.HOW_TO_FIND}, and check the host with `presmoke doctor`"
+)
+
 
 class Inspection(NamedTuple):
+    """What `discover_host` found."""
+
     environ: dict[str, str]
     npu_smi: NpuSmi
     survey: Survey
     pool: Pool
+    probe: tuple[str, ...] | None = None
+    """The command that checks a card. It needs `environ` and that card's device variables."""
+
+    @property
+    def only_blocks(self) -> bool:
+        return any(joins_only_blocks(card.name) for card in self.pool.cards)
+
+    @property
+    def npu_smi_error(self) -> str | None:
+        """What npu-smi printed in place of its table, unless the run has no real card."""
+        return self.survey.explained_error if self.pool.has_real_cards else None
 
 
 def discover_host(
@@ -42,9 +65,14 @@ def discover_host(
         if needs_a_card:
             raise
         pool = Pool()
-    if needs_a_card:
-        pool.require_a_card()
-    return Inspection(captured, npu_smi, found, pool)
+    if not needs_a_card:
+        return Inspection(captured, npu_smi, found, pool)
+    pool.require_a_card()
+    if pool.has_real_cards and not cann.is_present(captured):
+        pool = replace(pool, warnings=(*pool.warnings, _NO_CANN))
+    bash = find_bash(environ)
+    probe = probe_command(settings.probe, settings.probe_timeout, pool.cards, captured, bash)
+    return Inspection(captured, npu_smi, found, pool, probe)
 
 
 def missing_programs(cases: Sequence[Case], environ: Mapping[str, str]) -> tuple[str, ...]:

@@ -5,20 +5,22 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from presmoke.cards.pool import VISIBLE_DEVICES
+from presmoke.ascend import cann
+from presmoke.ascend.variables import VISIBLE_DEVICES
 from presmoke.errors import PresmokeError
 from presmoke.keeper.client import Keepers
 
-OTHER_SET_ENV = Path("/usr/local/Ascend/cann/set_env.sh")
 TIME_LIMIT_S = 60
 _MARK = b"\0presmoke environment\0"
-_PROBE = "4711"
+_CANARY_CARD = "4711"
 _SHELL_NOISE = ("_", "PWD", "OLDPWD")
 
 # Some login profiles reset PATH, but the cases need the caller's python3. Their output and that
-# of set_env.sh comes before the mark.
+# of set_env.sh comes before the mark. A CANN that was merely discovered must not replace one
+# that the caller or a profile has set up.
 _CAPTURE = r"""
-presmoke_cards=${ASCEND_RT_VISIBLE_DEVICES-unset} presmoke_script=$2 presmoke_env=$3
+presmoke_cards=${ASCEND_RT_VISIBLE_DEVICES-unset} presmoke_script=$2 presmoke_env=$4
+if [ -z "$2${ASCEND_HOME_PATH-}${ASCEND_TOOLKIT_HOME-}" ]; then presmoke_script=$3; fi
 PATH=$1:$PATH
 set --
 if [ -f "$presmoke_script" ]; then . "$presmoke_script"; fi
@@ -47,25 +49,28 @@ def find_bash(environ: Mapping[str, str]) -> str:
 def capture_environment(
     keepers: Keepers, environ: Mapping[str, str], ascend_home: Path, uses_cards: bool
 ) -> dict[str, str]:
-    """Start one login shell, so that no stage has to."""
-    set_env = ascend_home / "set_env.sh"
-    script = set_env if set_env.is_file() else OTHER_SET_ENV
+    """Read the environment from one login shell and set_env.sh, so that no stage needs either."""
+    scripts = [
+        str(cann.configured_script(ascend_home) or ""),
+        str(cann.discovered_script(environ) or ""),
+    ]
     env_program = shutil.which("env", path=os.defpath) or "env"
     path = environ.get("PATH", os.defpath)
-    argv = [find_bash(environ), "-lc", _CAPTURE, "bash", path, str(script), env_program]
-    given = {**environ, "ASCEND_HOME_DIR": str(ascend_home), VISIBLE_DEVICES: _PROBE}
+    argv = [find_bash(environ), "-lc", _CAPTURE, "bash", path, *scripts, env_program]
+    given = {**environ, "ASCEND_HOME_DIR": str(ascend_home), VISIBLE_DEVICES: _CANARY_CARD}
     output, outcome = keepers.capture(argv, given, TIME_LIMIT_S)
 
     chatter, mark, dump = output.rpartition(_MARK)
     if not mark or outcome.rc != 0:
         how = f"took over {TIME_LIMIT_S} s" if outcome.ending == "timed_out" else "ended early"
         said = (chatter if mark else dump).decode(errors="replace").strip()[-500:]
+        then = next((f", followed by {script}," for script in scripts if script), "")
         raise PresmokeError(
-            f"cannot read the environment: `bash -l`, followed by {script}, {how}. "
+            f"cannot read the environment: `bash -l`{then} {how}. "
             + (f"It said: {said}" if said else outcome.problem or "")
         )
     cards_after_login, *variables = dump.split(b"\0")
-    if uses_cards and cards_after_login != _PROBE.encode():
+    if uses_cards and cards_after_login != _CANARY_CARD.encode():
         raise PresmokeError(
             f"a login profile (~/.bash_profile, /etc/profile.d) changes {VISIBLE_DEVICES}. "
             "Cases that start `bash -l` would all use that card and not the one they leased. "

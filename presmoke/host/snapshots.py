@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 
-from presmoke.ascend.npu_smi import error_line
+from presmoke.ascend.npu_smi import error_line, explain_error
 from presmoke.cards.survey import NpuSmi, Survey, cards_in
 from presmoke.model.card import Card
 from presmoke.model.events import CardSample, Sampled, SnapshotTaken, Warned
@@ -16,6 +16,9 @@ MAX_SNAPSHOT_CHARS = 2**16
 SHORTEST_COOLING_S = 1.5
 LONGEST_COOLING_S = 10.0
 MEMORY_SLACK_MB = 512
+# An idle card holds about 3 GB, and a large one can keep 10 GB without a process.
+IDLE_MEMORY_MB = 4096
+IDLE_MEMORY_SHARE = 0.25
 # Over less than this, the kernel's CPU counters say nothing.
 SHORTEST_PAUSE_S = 0.1
 
@@ -83,15 +86,37 @@ class Snapshots:
                 return
             await asyncio.sleep(0.25)
 
+    async def filled_cards(self, cards: Sequence[int]) -> tuple[Card, ...]:
+        """Those of `cards` whose memory another program has filled, as npu-smi shows them now.
+
+        Ask while they are leased and none of the run's processes is on them.
+        """
+        give_up = time.monotonic() + LONGEST_COOLING_S
+        used_before = None
+        while True:
+            filled = tuple(c for c in await self.read_cards() if c.id in cards and _is_filled(c))
+            used = sum(card.memory_used_mb or 0 for card in filled)
+            # Memory that is still falling is that of the stage which has just ended.
+            is_steady = used_before is not None and used > used_before - MEMORY_SLACK_MB
+            if not filled or is_steady or time.monotonic() > give_up:
+                return filled
+            used_before = used
+            await asyncio.sleep(SHORTEST_COOLING_S)
+
     async def _info(self) -> str:
         if self._npu_smi.program is None or self._npu_smi.hung:
             return self._npu_smi.info()
         text = await asyncio.to_thread(self._npu_smi.info)
         if not self._has_warned and not cards_in(text, self._before.cards):
             self._has_warned = True
-            self._deliver(Warned(message=f"npu-smi: {error_line(text)}"))
+            self._deliver(Warned(message=f"npu-smi: {explain_error(error_line(text))}"))
         return text
 
     def _publish(self, occasion: str, text: str, cards: tuple[Card, ...]) -> None:
         text = text[:MAX_SNAPSHOT_CHARS]
         self._deliver(SnapshotTaken(host=self._host, occasion=occasion, text=text, cards=cards))
+
+
+def _is_filled(card: Card) -> bool:
+    idle_limit = max(IDLE_MEMORY_MB, IDLE_MEMORY_SHARE * (card.memory_total_mb or 0))
+    return (card.memory_used_mb or 0) > idle_limit

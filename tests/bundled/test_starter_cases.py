@@ -4,11 +4,11 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.setup.checkouts import ROOT, offline
+from tests.support.acl import install_cann
 
 
 class Starter:
@@ -120,15 +120,14 @@ def test_each_reference_catches_a_bug_in_its_kernel(starter):
     ("fault", "status", "output", "attempts"),
     [
         ("", "PASS", "came back unchanged", 1),
-        ("corrupt", "FAIL", "first at byte 4097", 1),
-        ("start", "FAIL", "aclrtMalloc failed, ret = 507033", 2),
-        ("no_card", "SKIP", "this machine has no NPU", 1),
+        ("corrupts", "FAIL", "first at byte 4097", 1),
+        ("loses_heartbeat", "FAIL", "aclrtMalloc failed, ret = 507010", 2),
+        ("absent", "SKIP", "this machine has no NPU", 1),
     ],
 )
 def test_the_copy_through_a_stand_in_libascendcl(starter, fault, status, output, attempts):
-    source, library = Path(__file__).with_name("stand_in_acl.c"), starter.scratch / "libascendcl.so"
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
-    variables = {"STAND_IN": fault, "LD_LIBRARY_PATH": str(starter.scratch)}
+    home = install_cann(starter.scratch / "cann")
+    variables = {"STAND_IN_CARD": fault, "ASCEND_HOME_DIR": str(home)}
     [result] = starter.run("--filter", "acl_copy", cards="virtual:2", **variables).values()
     assert (result["status"], len(result["attempts"])) == (status, attempts)
     assert output in starter.logs()

@@ -11,7 +11,6 @@ from presmoke.ascend.npu_smi import error_line, parse_info, parse_list, parse_ma
 from tests.support.npu_smi import info_table, map_table
 from tests.support.samples import SAMPLES, needs_samples
 
-FIELDS = {"device_column": "physical_id", "phy_id": "physical_id"}
 quickly = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
 
@@ -41,7 +40,9 @@ def test_every_real_output_reads_as_expected(reprint):
             continue
         chips = parse_map(text) if want["kind"] == "map" else parse_info(text)
         for chip, device in zip(chips, want["devices"], strict=True):
-            found = {name: getattr(chip, FIELDS.get(name, name)) for name in device}
+            device.pop("device_column", None)
+            device["physical_id"] = device.pop("phy_id", None)
+            found = {name: getattr(chip, name) for name in device}
             assert {**found, "pids": list(chip.pids)} == device
         if want["error"]:
             assert error_line(text) == want["error"]

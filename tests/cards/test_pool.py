@@ -101,7 +101,7 @@ def test_a_broken_npu_smi_is_a_warning(project, script, said):
 def test_an_npu_smi_that_starts_to_hang_loses_no_result(host):
     host.case("a", run=f"echo 'sleep 300' > {host.bin}/npu-smi; sed -i '1i#!/bin/sh' {host.bin}/*")
     run = host.run(cards=None, npu_smi_timeout=2).assert_all_agree(0)
-    assert "no answer" in run.report.warnings[0]
+    assert "no answer" in run.report.warnings[-1]
 
 
 def test_a_disabled_card_is_out_of_every_run_until_it_is_enabled(host):
