@@ -10,6 +10,8 @@ import pytest
 from tests.setup.checkouts import ROOT, offline
 from tests.support.acl import install_cann
 
+pytestmark = pytest.mark.needs("cc")
+
 
 class Starter:
     """A project that holds a copy of the bundled cases."""

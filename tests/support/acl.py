@@ -7,6 +7,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from tests.support.tools import need
+
 SOURCE = Path(__file__).with_name("acl.c")
 
 
@@ -25,6 +27,7 @@ def install_cann(home, kernels=True, old=False):
 
     An `old` one has no libacl_rt.so, and no synchronisation with a timeout.
     """
+    need("cc")
     libraries, info = home / "lib64", home / f"{platform.machine()}-linux"
     libraries.mkdir(parents=True)
     info.mkdir()
