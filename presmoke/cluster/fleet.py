@@ -87,7 +87,7 @@ class Cluster:
         name = self._file_names[order.key]
         target = AttemptFiles(order.directory, name)
         running = AttemptFiles.while_running(name, order.attempt, order.is_control)
-        running.move_to(target, self._run_dir, only_logs=True)
+        running.move_to(target, self._run_dir, only_logs=order.is_control)
         if not order.is_control:
             # Artifacts that are here already are from before a resume.
             AttemptFiles.while_running(name, order.attempt - 1).take_artifacts(self._run_dir)

@@ -104,8 +104,11 @@ class Outbox:
         """After every stage, since a host can be lost between a case's verdict and its filing."""
         name = self._names[event.key]
         if event.stage is not Stage.CLEANUP:
-            for log in AttemptFiles.while_running(name, event.attempt, event.is_control).logs():
+            files = AttemptFiles.while_running(name, event.attempt, event.is_control)
+            for log in files.logs():
                 self._add(Lane.PROMPT, self._reader.log(log, name=log))
+            if event.tests and not event.is_control:
+                self._add(Lane.PROMPT, self._reader.tree(files.junit))
         elif filed := self._filed.get(event.key):
             attempt = max(filed)
             first_path = AttemptFiles.while_running(name, attempt).log

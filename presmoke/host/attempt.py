@@ -35,6 +35,10 @@ class Attempt(Struct, frozen=True):
         return {**build, "artifacts": self.artifact_dir}
 
     @property
+    def junit(self) -> Path:
+        return self.run_dir / self.files.junit
+
+    @property
     def profile_dir(self) -> Path:
         return self.run_dir / self.files.profile
 

@@ -62,6 +62,7 @@ class StageEnv:
             "PRESMOKE_CASE": case.id,
             "PRESMOKE_ATTEMPT": str(attempt.number),
             "PRESMOKE_ARTIFACT_DIR": str(attempt.artifact_dir),
+            "PRESMOKE_JUNIT": str(attempt.junit),
             "PRESMOKE_PROFILE_DIR": str(attempt.profile_dir),
         }
         if case.has_build_dir:

@@ -1,6 +1,7 @@
 """Run one stage under a keeper, and say how it went."""
 
 import asyncio
+import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -8,16 +9,21 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from presmoke import inner_tests
 from presmoke.ascend.codes import deciding_group, find_codes
 from presmoke.cards.leases import Lease
+from presmoke.files import remove_tree
 from presmoke.host.attempt import Attempt
 from presmoke.host.builds import SavedBuilds
 from presmoke.host.directories import has_entries, remove_directory
 from presmoke.host.environment import find_bash
 from presmoke.host.jobs import Jobs
 from presmoke.host.stage_env import StageEnv
+from presmoke.keeper.client import python_command
 from presmoke.keeper.protocol import Job, Outcome
-from presmoke.model.case import CaseKey, Stage
+from presmoke.model.case import CaseKey, Command, Stage
 from presmoke.model.events import StageFinished
 from presmoke.model.layout import LOG_NAMES, AttemptFiles
 from presmoke.model.messages import RunStage
@@ -41,9 +47,10 @@ class Stages:
 
     async def prepare(self, order: RunStage, attempt: Attempt) -> None:
         """Make the directories of a new attempt, with nothing in them from an earlier one."""
-        stage_logs = attempt.run_dir / attempt.files.stage_logs
-        for directory in (stage_logs, attempt.profile_dir, attempt.runtime_log_dir):
+        shared = attempt.run_dir / attempt.files.stage_logs, attempt.junit.parent
+        for directory in (*shared, attempt.profile_dir, attempt.runtime_log_dir):
             directory.mkdir(parents=True, exist_ok=True)
+        remove_tree(attempt.junit)
         if order.fresh or order.stage in (Stage.CLEAN, Stage.BUILD):
             await self._builds.discard(attempt.case)
             for directory in attempt.build_outputs.values():
@@ -74,8 +81,13 @@ class Stages:
         if order.cards and has_entries(attempt.runtime_log_dir):
             codes = await asyncio.to_thread(codes_in_logs, attempt.runtime_log_dir)
             outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
+        event = stage_finished(order, outcome, wait_s)
+        if order.stage is not Stage.CLEANUP and os.path.lexists(attempt.junit):
+            event = replace(
+                event, tests=await asyncio.to_thread(inner_tests.summarise, attempt.junit)
+            )
         self._ready_since[order.key] = time.monotonic()
-        return stage_finished(order, outcome, wait_s), outcome.log_error
+        return event, outcome.log_error
 
     def _job(
         self,
@@ -101,7 +113,7 @@ class Stages:
             closing += f"wait_s={wait_s:.3f} npu_slot={int(bool(order.cards))}\n"
         is_checked = order.stage in case.checked_stages
         return Job(
-            argv=(self._bash, *command.argv[1:]),
+            argv=self._argv(command),
             env=self._env.variables(attempt, order.cards, base_port),
             directory=command.directory,
             timeout=min(command.timeout, order.time_limit or command.timeout),
@@ -112,6 +124,12 @@ class Stages:
             expect=case.expect if is_checked else (),
             forbid=case.forbid if is_checked else (),
         )
+
+    def _argv(self, command: Command) -> tuple[str, ...]:
+        """A command names `bash` or `python`, and each host has its own."""
+        program, first, *others = command.argv
+        start = [self._bash, first] if program == "bash" else python_command(first, "-S")
+        return (*start, *others)
 
     async def _run_under_msprof(self, job: Job, attempt: Attempt, locks: list[int]) -> Outcome:
         from presmoke.profiling import msprof

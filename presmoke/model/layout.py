@@ -60,6 +60,10 @@ class AttemptFiles(Struct, frozen=True):
         return f"{self.directory}/results/analysis/{self.name}"
 
     @property
+    def junit(self) -> str:
+        return f"{self.directory}/results/junit/{self.name}.xml"
+
+    @property
     def artifacts(self) -> str:
         """Of an attempt that another followed. The last one's are in ARTIFACTS_DIR."""
         return f"{self.directory}/results/artifacts/{self.name}"
@@ -81,7 +85,7 @@ class AttemptFiles(Struct, frozen=True):
         _move(run_dir / self.artifacts, run_dir / ARTIFACTS_DIR / self.name)
 
     def _movable(self, only_logs: bool) -> list[str]:
-        others = [] if only_logs else [self.runtime_logs, self.profile, self.artifacts]
+        others = [] if only_logs else [self.junit, self.runtime_logs, self.profile, self.artifacts]
         return [*self.logs(), *others]
 
 
