@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from presmoke import launcher
+from presmoke import venvs
 from presmoke.errors import PresmokeError
 
-CHECKOUT = Path(launcher.CHECKOUT)
+CHECKOUT = Path(venvs.CHECKOUT)
 WHEELHOUSE = CHECKOUT / "wheelhouse"
 LOCK = "presmoke.lock"
 
@@ -32,7 +32,7 @@ class Venv:
     def __init__(self, path: Path, lock: int) -> None:
         self.path = path
         self._lock = lock
-        self._python = [launcher.python_in(str(path)), "-I"]
+        self._python = [venvs.python_in(str(path)), "-I"]
 
     def rebuild(self, pins: str, stamp: bytes) -> None:
         """Start from nothing: what an interrupted pip leaves behind cannot be trusted."""
@@ -47,13 +47,13 @@ class Venv:
         self._spell_checkout_in_ascii()
         if os.access(CHECKOUT / "presmoke", os.W_OK):
             self._run(*self._python, "-m", "compileall", "-qq", CHECKOUT / "presmoke")
-        (self.path / launcher.STAMP).write_bytes(stamp)
+        (self.path / venvs.STAMP).write_bytes(stamp)
 
     def install(self, *pins: str, pip: Path | None = None) -> None:
         """Install whole files of pins, over anything that an earlier try left."""
         # The tests import a small part of what they install, and compiling it all takes a minute.
         options = ["--ignore-installed", "--no-compile" if "dev" in pins else "--compile"]
-        options += [f"--requirement={Path(launcher.PINS, name)}.txt" for name in pins]
+        options += [f"--requirement={Path(venvs.PINS, name)}.txt" for name in pins]
         if WHEELHOUSE.is_dir():
             options += ["--no-index", f"--find-links={WHEELHOUSE.as_uri()}"]
         if not self._pip_install(*options, pip=pip):
@@ -68,7 +68,7 @@ class Venv:
             )
 
     def _empty(self) -> None:
-        (self.path / launcher.STAMP).unlink(missing_ok=True)
+        (self.path / venvs.STAMP).unlink(missing_ok=True)
         for entry in self.path.iterdir():
             if entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry)
@@ -120,16 +120,16 @@ def say(message: str) -> None:
     print(f"presmoke: {message}", file=sys.stderr, flush=True)
 
 
-def set_up_or_exit(places: list[str], pins: str, stamp: bytes) -> str:
-    """Bring the first usable place up to date. This runs before the command line is there."""
+def set_up_or_exit(locations: list[str], pins: str, stamp: bytes) -> str:
+    """Bring the first usable location up to date. This runs before the command line is there."""
     # As an exception, a signal takes the running pip with it. One that is ignored stays so.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        with locked(_choose(places)) as venv:
-            if not launcher.is_ready(str(venv.path), stamp):
-                verb = "updating" if (venv.path / launcher.STAMP).exists() else "setting up"
+        with locked(_choose(locations)) as venv:
+            if not venvs.is_ready(str(venv.path), stamp):
+                verb = "updating" if (venv.path / venvs.STAMP).exists() else "setting up"
                 say(f"{verb} {venv.path} with the pinned dependencies; later starts skip this")
                 venv.rebuild(pins, stamp)
             return str(venv.path)
@@ -138,26 +138,28 @@ def set_up_or_exit(places: list[str], pins: str, stamp: bytes) -> str:
         sys.exit(2)
 
 
-def _choose(places: list[str]) -> Path:
-    for place in map(Path, places):
-        obstacle = _obstacle(place)
+def _choose(locations: list[str]) -> Path:
+    for location in map(Path, locations):
+        obstacle = _obstacle(location)
         if obstacle is None:
-            return place
-        say(f"cannot use {place}: {obstacle}")
-    raise PresmokeError("no place for a virtual environment; set XDG_CACHE_HOME to a writable one")
+            return location
+        say(f"cannot use {location}: {obstacle}")
+    raise PresmokeError(
+        "no directory for a virtual environment; set XDG_CACHE_HOME to a writable one"
+    )
 
 
-def _obstacle(place: Path) -> str | None:
-    if os.pathsep in str(place):
+def _obstacle(location: Path) -> str | None:
+    if os.pathsep in str(location):
         return f'Python refuses a "{os.pathsep}" in the path of a virtual environment'
     try:
-        place.mkdir(parents=True, exist_ok=True)
-        entries = os.listdir(place)
+        location.mkdir(parents=True, exist_ok=True)
+        entries = os.listdir(location)
     except OSError as error:
         return error.strerror
     if entries and LOCK not in entries:
         return "presmoke did not make it, and leaves it alone"
-    return None if os.access(place, os.W_OK) else "it is read-only"
+    return None if os.access(location, os.W_OK) else "it is read-only"
 
 
 def _borrow_pip(base_python: str) -> Path:

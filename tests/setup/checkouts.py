@@ -62,8 +62,9 @@ class Checkout:
         for folder in ("presmoke", "cases", "templates"):
             ignore = shutil.ignore_patterns("__pycache__")
             shutil.copytree(ROOT / folder, self.path / folder, ignore=ignore)
-        for file in ("run_presmoke.py", "pyproject.toml", "presmoke.toml", "README.md", "LICENSE"):
-            shutil.copy(ROOT / file, self.path)
+        for pattern in ("*.py", "*.toml", "README.md", "LICENSE"):
+            for file in ROOT.glob(pattern):
+                shutil.copy(file, self.path)
         if wheelhouse:
             (self.path / "wheelhouse").symlink_to(wheelhouse)
 

@@ -57,6 +57,10 @@ def test_an_installed_presmoke_runs_init_and_the_gate_elsewhere(tmp_path, wheelh
     checkout.rename(tmp_path / "gone")
 
     project, presmoke = tmp_path / "project", tmp_path / "venv/bin/presmoke"
-    project.mkdir()
+    (project / "scripts/presmoke").mkdir(parents=True)
+    (project / "scripts/presmoke/__init__.py").write_text("raise SystemExit('the wrong presmoke')")
+    environment["PYTHONPATH"] = "scripts"  # As asc-devkit's docs have it.
     run(presmoke, "init", cwd=project)
+    (project / "cases/path").mkdir()
+    (project / "cases/path/case.toml").write_text("run = 'test $PYTHONPATH = scripts'")
     assert_green(run(presmoke, "--cards", "virtual:2", cwd=project), project)

@@ -3,7 +3,7 @@ import tomli
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from presmoke import extras, installer, launcher
+from presmoke import extras, installer, venvs
 from presmoke.errors import PresmokeError
 from tests.setup.checkouts import ROOT, download_wheels
 
@@ -52,7 +52,7 @@ def test_the_recipe_finds_an_aarch64_wheel_for_every_pin(tmp_path):
 
 
 def test_every_extra_can_be_installed_on_demand():
-    assert set(OPTIONAL) == set(extras.MODULES) == set(launcher.EXTRAS)
+    assert set(OPTIONAL) == set(extras.MODULES) == set(venvs.EXTRAS)
 
 
 def test_outside_a_managed_environment_a_missing_extra_gives_the_pip_command(monkeypatch):
