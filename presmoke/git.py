@@ -1,4 +1,4 @@
-"""The two things that presmoke asks git."""
+"""What presmoke asks git about a checkout."""
 
 import os
 import subprocess
@@ -23,9 +23,9 @@ def current_commit(root: Path) -> str | None:
 def changed_files(root: Path, ref: str) -> list[Path]:
     """What differs from where this branch left `ref`: committed or not, tracked or not.
 
-    A renamed file counts under both names.
+    A renamed file counts under both names, and a submodule that changed counts with all its files.
     """
-    top = Path(_git(root, "rev-parse", "--show-toplevel").rstrip("\n"))
+    top = _top(root)
     if ref.startswith("-"):
         raise PresmokeError("not a revision")
     try:
@@ -38,7 +38,29 @@ def changed_files(root: Path, ref: str) -> list[Path]:
         base = commit  # A shallow clone may not reach the fork; this selects more, never less.
     names = _git(top, "diff", *_DIFF_OPTIONS, base, "--")
     names += _git(top, "ls-files", "--others", "--exclude-standard", "-z")
-    return [top / name for name in sorted(set(names.split("\0")) - {""})]
+    changed = {top / name for name in names.split("\0") if name}
+    return sorted(changed.union(*map(_files_of_submodule, changed)))
+
+
+def tracked_links(root: Path) -> dict[Path, str]:
+    """The symbolic links of the repository and its submodules, each with its text."""
+    top = _top(root)
+    names = _git(top, "ls-files", "--recurse-submodules", "-z").split("\0")
+    paths = (os.path.join(top, name) for name in names if name)
+    return {Path(path): os.readlink(path) for path in paths if os.path.islink(path)}
+
+
+def _files_of_submodule(path: Path) -> list[Path]:
+    """Nothing for any other path. Its old commit may be absent, so no diff can be relied on."""
+    if path.is_symlink() or not os.path.exists(path / ".git"):
+        return []
+    names = _git(path, "ls-files", "--cached", "--others", "--exclude-standard", "-z").split("\0")
+    files = [path / name for name in names if name]
+    return files + [nested for file in files for nested in _files_of_submodule(file)]
+
+
+def _top(root: Path) -> Path:
+    return Path(_git(root, "rev-parse", "--show-toplevel").rstrip("\n"))
 
 
 def _git(directory: Path, *arguments: str) -> str:

@@ -1,4 +1,4 @@
-"""Copy the starter cases into a project. Nothing that exists is overwritten."""
+"""Set a project up with the starter cases or its own tests. Nothing that exists is overwritten."""
 
 import argparse
 import os
@@ -9,6 +9,8 @@ from pathlib import Path
 
 from presmoke.bundle import bundled
 from presmoke.errors import PresmokeError
+from presmoke.settings.load import CASES_DIR, CONFIG_FILE
+from presmoke.suite.detect import suggested_suites
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,12 +19,48 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="the project (default: PROJECT_ROOT, else the current directory)",
     )
+    parser.add_argument(
+        "--suites",
+        action="store_true",
+        help="write a presmoke.toml for the project's pytest files and CTest builds instead",
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
     variable = os.environ.get("PROJECT_ROOT") or os.environ.get("PRESMOKE_PROJECT_ROOT")
     root = Path(args.project_root or variable or ".")
-    cases = root / "cases"
+    root_flag = ["--project-root", args.project_root] if args.project_root else []
+    offer = suggested_suites(root)
+    if args.suites:
+        _write_config(root, offer)
+    else:
+        _copy_starter_cases(root)
+    run = shlex.join(_program() + root_flag)
+    print(f"  {run}  # run the cases on this host's cards")
+    print(f"  {run} --cards virtual:4  # or on a machine without an NPU")
+    print("\nWorth adding to .gitignore: .presmoke/ .presmoke_locks/ presmoke_reports/")
+    if offer and not args.suites and not os.path.lexists(root / CONFIG_FILE):
+        command = shlex.join([*_program(), "init", "--suites", *root_flag])
+        print(f"\nThis project has tests of its own. `{command}` writes this {CONFIG_FILE}:\n")
+        print(offer, end="")
+    return 0
+
+
+def _write_config(root: Path, suites: str) -> None:
+    path = root / CONFIG_FILE
+    if not suites:
+        raise PresmokeError(f"{root.absolute()}: found neither pytest files nor a CTest build")
+    try:
+        _create(path, suites.encode(), executable=False)
+    except FileExistsError:
+        raise PresmokeError(f"{path} exists, and is kept. Add this to it:\n\n{suites}") from None
+    except OSError as error:
+        raise PresmokeError(f"{path}: {error.strerror}") from None
+    print(f"{suites}\nWrote that to {path.absolute()}. Next:\n")
+
+
+def _copy_starter_cases(root: Path) -> None:
+    cases = root / CASES_DIR
     try:
         root.mkdir(parents=True, exist_ok=True)
         outcomes = dict(_copy(bundled("cases"), cases))
@@ -32,12 +70,6 @@ def execute(args: argparse.Namespace) -> int:
         if not is_new:
             print(f"kept {path}")
     print(f"Copied {sum(outcomes.values())} files into {cases.absolute()}. Next:\n")
-
-    program = _program() + (["--project-root", args.project_root] if args.project_root else [])
-    print(f"  {shlex.join(program)}  # run the cases on this host's cards")
-    print(f"  {shlex.join(program)} --cards virtual:4  # or on a machine without an NPU")
-    print("\nWorth adding to .gitignore: .presmoke/ .presmoke_locks/ presmoke_reports/")
-    return 0
 
 
 def _copy(source: Path, target: Path) -> Iterator[tuple[Path, bool]]:

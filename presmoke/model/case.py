@@ -33,6 +33,7 @@ class Command(Struct, frozen=True):
     """What one stage executes. `text` is how logs and reports show it."""
 
     argv: tuple[str, ...]
+    """`bash` and its arguments, or `python`, code and its arguments. A host supplies either."""
     text: str
     directory: str
     timeout: float
@@ -74,6 +75,8 @@ class Case(Struct, frozen=True, kw_only=True):
     matrix: dict[str, str] = {}
     item: str | None = None
     """What a `[[suite]]` made this case from. Stages get it as PRESMOKE_ITEM."""
+    paths: tuple[str, ...] = ()
+    """Its own files and directories, where they are known."""
     why: str = ""
     """Why the selection holds this case, where a filter alone does not explain it."""
 

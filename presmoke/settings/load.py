@@ -73,7 +73,9 @@ def load_settings(
     configured: list[Given] = []
     for file in files:
         config = read_toml(file)
-        overrides += _overrides(file, config.pop("override", []))
+        tables = _tables(file, "override", config.pop("override", []))
+        overrides += (Override(*table, file == ASC_DEVKIT_PRESET) for table in tables)
+        config.pop("suite", None)
         configured += _from_config(file, config, root)
 
     winners = {item.name: item for item in [*configured, *given]}
@@ -112,14 +114,19 @@ def _key_meant(key: str) -> str:
             return f" (write {name} = false)"
         if flag in option.aliases or key in option.variables:
             return f' (did you mean "{name}"?)'
-    return did_you_mean(key, [*OPTIONS, "override"])
+    return did_you_mean(key, [*OPTIONS, "override", "suite"])
 
 
-def _overrides(file: Path, tables: object) -> Iterator[Override]:
+def suite_tables(root: Path) -> list[tuple[str, dict[str, Any]]]:
+    """Each `[[suite]]` of the project, after the name that messages give it."""
+    file = root / CONFIG_FILE
+    return _tables(file, "suite", read_toml(file).get("suite", [])) if file.exists() else []
+
+
+def _tables(file: Path, key: str, tables: object) -> list[tuple[str, dict[str, Any]]]:
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise PresmokeError(f"{file}: write each override as [[override]], with two brackets")
-    for number, table in enumerate(tables, 1):
-        yield Override(f"{file}: override {number}", table, file == ASC_DEVKIT_PRESET)
+        raise PresmokeError(f"{file}: write each {key} as [[{key}]], with two brackets")
+    return [(f"{file}: {key} {number}", table) for number, table in enumerate(tables, 1)]
 
 
 def _parse(item: Given) -> object:

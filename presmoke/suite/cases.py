@@ -5,25 +5,34 @@ import re
 import shlex
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+
+from msgspec.structs import replace
 
 from presmoke.errors import PresmokeError
 from presmoke.model.case import Case, Command, Stage
 from presmoke.settings.table import Settings
-from presmoke.suite.discover import RUNNER, Definition
+from presmoke.suite.definition import Definition, Program
+from presmoke.suite.sources.directories import RUNNER
 
 # Leaves room in a 255-byte name for `retry_`, the card, the attempt and a host.
 MAX_STEM_BYTES = 150
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+# An item is any text, and CI artifact stores refuse names with characters such as `:` and `*`.
+_UNUSUAL = re.compile(r"[^\w.+-]")
 _PASSED_ON = (
     *("group", "group_lock", "requires", "expect", "forbid", "checked_stages"),
     *("rebuild_on_retry", "profile_paths", "max_kernel_us", "tags", "env"),
 )
 
 
-def file_stems(ids: Sequence[str]) -> dict[str, str]:
+def file_stems(ids: Sequence[str], of_suites: Container[str] = ()) -> dict[str, str]:
     """The shell script's names, with a checksum where those would clash or not fit."""
     plain = {
-        case_id: re.sub(r"[\x00-\x1f\x7f]", "_", case_id.replace("/", "__")) for case_id in ids
+        case_id: (_UNUSUAL if case_id in of_suites else _CONTROL).sub(
+            "_", case_id.replace("/", "__")
+        )
+        for case_id in ids
     }
     uses = Counter(plain.values())
     stems = {}
@@ -55,6 +64,14 @@ def modes_of(definition: Definition) -> tuple[str, ...]:
     return tuple(definition.keys.get("modes", _lowered(definition.manifest.supported_modes)))
 
 
+def has_row(definition: Definition, mode: str, arch: str) -> bool:
+    """Whether the case gets a result: it runs here, or is skipped wherever it would run."""
+    supported = arch in (archs_of(definition) or [arch]) and mode in (
+        modes_of(definition) or [mode]
+    )
+    return supported or skip_reason(definition, mode) is not None
+
+
 def _lowered(names: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(name.strip().lower() for name in names) if names else ()
 
@@ -65,25 +82,44 @@ def make_case(definition: Definition, mode: str, stem: str, settings: Settings) 
     card_stages = tuple(s for s in keys.get("card_stages", (Stage.RUN,)) if s in commands)
     cards = keys.get("cards", 1) if mode == "npu" and card_stages else 0
     locks = keys.get("locks", ())
-    if definition.is_runner and (len(settings.modes) > 1 or definition.matrix):
+    is_runner = definition.runner_dir is not None
+    if is_runner and (len(settings.modes) > 1 or definition.matrix):
         # Nothing says that a run.sh keeps the builds of its modes or matrix values apart.
         locks += (definition.directory,)
     return Case(
         id=definition.id,
         mode=mode,
         stem=stem,
-        kin=definition.manifest.source_case or definition.base_id,
+        kin=definition.sample,
         commands=commands,
-        is_runner=definition.is_runner,
-        has_build_dir=definition.has_case_file,
+        is_runner=is_runner,
+        has_build_dir=definition.has_case_file or definition.item is not None,
         cards=cards,
         card_stages=card_stages if cards else (),
         locks=locks,
-        profile=bool(cards and Stage.RUN in card_stages and keys.get("profile", settings.profile)),
+        profile=bool(
+            cards and Stage.RUN in card_stages and _is_profiled(definition, commands, settings)
+        ),
         skip_reason=skip_reason(definition, mode),
         matrix=definition.matrix,
+        item=definition.item,
+        paths=definition.paths,
         **{key: keys[key] for key in _PASSED_ON if key in keys},
     )
+
+
+def _is_profiled(
+    definition: Definition, commands: dict[Stage, Command], settings: Settings
+) -> bool:
+    """`--profile` leaves alone a case that starts a profiler itself."""
+    if "profile" in definition.keys or not settings.profile:
+        return bool(definition.keys.get("profile"))
+    from presmoke.profiling.own_profiler import starts_profiler
+
+    run = commands[Stage.RUN]
+    if definition.item is not None:  # The command names the item only as a variable.
+        run = replace(run, text=f"{run.text} {shlex.quote(definition.item)}")
+    return not starts_profiler(run)
 
 
 def _commands(definition: Definition, mode: str, settings: Settings) -> dict[Stage, Command]:
@@ -100,19 +136,31 @@ def _commands(definition: Definition, mode: str, settings: Settings) -> dict[Sta
     quoted = shlex.quote(runner)
     commands = {}
     for stage, timeout in timeouts.items():
-        if script := keys.get(stage.value):
+        script = keys.get(stage.value)
+        if isinstance(script, Program):
+            commands[stage] = Command(*script, timeout)
+        elif script:
             argv = ("bash", "-e", "-o", "pipefail", "-c", script)
             commands[stage] = Command(argv, script.strip(), definition.directory, timeout)
-        elif definition.is_runner:
+        elif definition.runner_dir is not None:
             word = "clean" if stage is Stage.CLEANUP else stage.value
             call, text = ("bash", runner, word), f"bash {quoted} {word}"
-            commands[stage] = Command(call, text, definition.sample_dir, timeout)
+            commands[stage] = Command(call, text, definition.runner_dir, timeout)
     return commands
 
 
-def check_runner(definition: Definition) -> None:
+def check_runnable(definition: Definition) -> None:
+    if definition.refusal is not None:
+        raise PresmokeError(
+            f"{definition.id}: {definition.refusal}. "
+            "Change the test, or give it a `skip` in an [[override]]"
+        )
+    if definition.runner_dir is not None:
+        _check_runner(os.path.join(definition.directory, RUNNER))
+
+
+def _check_runner(path: str) -> None:
     """bash makes nonsense of a script with Windows line ends, so say what is wrong."""
-    path = os.path.join(definition.directory, RUNNER)
     if not os.path.isfile(path):
         raise PresmokeError(f"{path}: not a regular file")
     try:

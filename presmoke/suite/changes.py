@@ -6,11 +6,12 @@ from pathlib import Path
 
 from presmoke import git
 from presmoke.errors import PresmokeError
+from presmoke.model.case import Case, CaseKey
 from presmoke.model.layout import JOURNAL
 from presmoke.settings.table import Settings
 from presmoke.suite import globs
+from presmoke.suite.definition import Definition
 from presmoke.suite.dependencies import Edges
-from presmoke.suite.discover import Definition
 
 
 def changed_cases(
@@ -19,38 +20,94 @@ def changed_cases(
     """The ids that the changes since `ref` touch, each with the reason."""
     root = settings.project_root.resolve()
     try:
-        changed = git.changed_files(root, ref)
+        changed, links = git.changed_files(root, ref), git.tracked_links(root)
     except PresmokeError as error:
         raise PresmokeError(f"--changed-since {ref}: {error}") from None
 
-    owners: dict[Path, list[str]] = {}
+    owners = _by_path(definitions)
     watchers: dict[str, list[str]] = {}
     for definition in definitions:
-        for directory in {definition.directory, definition.sample_dir}:
-            owners.setdefault(Path(directory).resolve(), []).append(definition.id)
         for glob in _input_globs(definition, root):
             watchers.setdefault(glob, []).append(definition.id)
 
+    def users(path: Path) -> list[str]:
+        name = os.path.relpath(path, root)
+        watching = (i for glob, ids in watchers.items() if _covers(glob, name) for i in ids)
+        return [*_owners(path, owners), *watching]
+
     own_output = _own_output(settings, changed, owners)
+    changed = [path for path in changed if own_output.isdisjoint([path, *path.parents])]
     ignored = [glob.removeprefix("./") for glob in settings.ignore_changes]
     why: dict[str, str] = {}
+    relevant: list[str] = []
     unowned: list[str] = []
     for path in changed:
-        places = [path, *path.parents]
-        if own_output.intersection(places):
-            continue
-        name = os.path.relpath(path, root)
-        ids = [case_id for place in places for case_id in owners.get(place, ())]
-        ids += (i for glob, watching in watchers.items() if _covers(glob, name) for i in watching)
+        name, ids = os.path.relpath(path, root), users(path)
         for case_id in ids:
             why.setdefault(case_id, f"{name} changed")
-        if not ids and not any(_covers(glob, name) for glob in ignored):
-            unowned.append(name)
+        if not any(_covers(glob, name) for glob in ignored):
+            relevant.append(name)
+            unowned += [] if ids else [name]
+    for link, path in _links_to(changed, links).items():
+        reason = f"{os.path.relpath(link, root)} links to {os.path.relpath(path, root)}"
+        for case_id in users(link):
+            why.setdefault(case_id, f"{reason}, which changed")
+    for definition in definitions if relevant and not unowned else ():
+        if not definition.paths and not definition.keys.get("inputs"):
+            why.setdefault(definition.id, f"{relevant[0]} changed, and this case has no inputs")
 
     _add_dependents(why, graph)
     for definition in definitions if unowned else ():
         why.setdefault(definition.id, f"{unowned[0]} changed, which belongs to no case")
     return why
+
+
+def cases_with_own_changes(cases: Sequence[Case], root: Path, ref: str) -> set[CaseKey]:
+    """The cases whose own files differ from where the branch left `ref`, committed or not.
+
+    Raises PresmokeError if git cannot say.
+    """
+    changed, owners = git.changed_files(root, ref), _by_path(cases)
+    linked = _links_to(changed, git.tracked_links(root))
+    ids = {case_id for path in (*changed, *linked) for case_id in _owners(path, owners)}
+    return {case.key for case in cases if case.id in ids}
+
+
+def _by_path(cases: Iterable[Definition | Case]) -> dict[Path, list[str]]:
+    owners: dict[Path, list[str]] = {}
+    for case in cases:
+        for path in map(Path, case.paths):
+            # The path itself may be a link, which git names apart from its target.
+            for real in {os.path.realpath(path), os.path.realpath(path.parent) + f"/{path.name}"}:
+                owners.setdefault(Path(real), []).append(case.id)
+    return owners
+
+
+def _owners(path: Path, owners: Mapping[Path, list[str]]) -> list[str]:
+    return [case_id for each in (path, *path.parents) for case_id in owners.get(each, ())]
+
+
+def _links_to(changed: Iterable[Path], links: Mapping[Path, str]) -> dict[Path, Path]:
+    """The links that lead to, into or through a changed path, each with that path."""
+    pointing_at: dict[Path, list[Path]] = {}
+    passing: dict[Path, list[Path]] = {}
+    for link, text in links.items():
+        next_hop = Path(os.path.normpath(link.parent / text))
+        for target in {next_hop, Path(os.path.realpath(link))}:
+            pointing_at.setdefault(target, []).append(link)
+        for parent in set(next_hop.parents) - set(link.parents):
+            passing.setdefault(parent, []).append(link)
+
+    found: dict[Path, Path] = {}
+    pending = [(path, path) for path in changed] if links else []
+    for path, cause in pending:
+        leading = [link for each in (path, *path.parents) for link in pointing_at.pop(each, ())]
+        # A link to a directory does not change for those who pass through it to other files.
+        for link in (*leading, *(passing.pop(path, ()) if path == cause else ())):
+            if link not in found:
+                found[link] = cause
+                pending.append((link, cause))
+    return found
 
 
 def _input_globs(definition: Definition, root: Path) -> Iterator[str]:
@@ -78,7 +135,7 @@ def _own_output(settings: Settings, changed: Sequence[Path], owners: Iterable[Pa
         settings.card_lock_dir,
         *filter(_is_output, {parent for path in changed for parent in path.parents}),
     ]
-    shared = {place for owner in (root, *owners) for place in (owner, *owner.parents)}
+    shared = {path for owner in (root, *owners) for path in (owner, *owner.parents)}
     return {Path(os.path.realpath(path)) for path in paths if path} - shared
 
 

@@ -6,13 +6,14 @@ from functools import cache
 from typing import NamedTuple
 
 from presmoke.errors import PresmokeError, did_you_mean
-from presmoke.suite.discover import Definition
+from presmoke.suite.definition import Definition
 from presmoke.suite.globs import is_glob
 
 
 class Edges(NamedTuple):
     needs: tuple[str, ...]
     after: tuple[str, ...]
+    cleanups: tuple[str, ...]
 
 
 def resolve_dependencies(definitions: Sequence[Definition]) -> dict[str, Edges]:
@@ -33,14 +34,19 @@ def resolve_dependencies(definitions: Sequence[Definition]) -> dict[str, Edges]:
             found, layer = named_by(pattern), definition.layer_of(key)
             if not found and not layer.from_preset:
                 hint = did_you_mean(pattern, by_name)
-                raise PresmokeError(f'{layer.place}: {key}: no case matches "{pattern}"{hint}')
+                raise PresmokeError(f'{layer.origin}: {key}: no case matches "{pattern}"{hint}')
             # `after = ["ops/*"]` in ops/last means the others, as does an override for all of ops.
             if is_glob(pattern) or (layer.is_override and pattern == definition.base_id):
                 found = [other for other in found if other.base_id != definition.base_id]
             ids += (other.id for other in found if other is not definition or not layer.is_override)
         return tuple(dict.fromkeys(ids))
 
-    graph = {d.id: Edges(targets(d, "needs"), targets(d, "after")) for d in definitions}
+    def cleanups(definition: Definition) -> tuple[str, ...]:
+        return tuple(other.id for name in definition.cleanups for other in by_name[name])
+
+    graph = {
+        d.id: Edges(targets(d, "needs"), targets(d, "after"), cleanups(d)) for d in definitions
+    }
     waits = {name: edges.needs + edges.after for name, edges in graph.items() if any(edges)}
     try:
         graphlib.TopologicalSorter(waits).prepare()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from presmoke.errors import PresmokeError, closest
 from presmoke.settings.table import Settings
-from presmoke.suite.discover import Definition
+from presmoke.suite.definition import Definition
 
 
 def apply_filters(

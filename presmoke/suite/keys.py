@@ -1,4 +1,4 @@
-"""The keys of `case.toml` and of an override, and what each accepts."""
+"""The keys of `case.toml`, of a suite and of an override, and what each accepts."""
 
 import math
 import re
@@ -12,21 +12,21 @@ from presmoke.settings.table import OPTIONS
 
 MAX_MATRIX_SIZE = 1024
 MAX_KERNEL_US = values.MAX_SECONDS * 10**6
-_SET_BY_THE_LEASE = ("ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES")
+SET_BY_THE_LEASE = ("ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES")
 
 
-def _string(value: object) -> str:
+def string(value: object) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError("expected a string that is not empty")
     return value
 
 
 def _name(value: object) -> str:
-    return _string(value).strip()
+    return string(value).strip()
 
 
 def _strings(value: object) -> tuple[str, ...]:
-    return tuple(map(_string, value if isinstance(value, list) else [value]))
+    return tuple(map(string, value if isinstance(value, list) else [value]))
 
 
 def names(value: object) -> tuple[str, ...]:
@@ -81,7 +81,7 @@ def _variables(value: object) -> dict[str, object]:
     for name in value:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise ValueError(f'"{name}" is not the name of a variable')
-        if name in _SET_BY_THE_LEASE:
+        if name in SET_BY_THE_LEASE:
             raise ValueError(f"presmoke sets {name} to the leased cards; ask for them with `cards`")
     return value
 
@@ -114,9 +114,9 @@ def _kernel_limits(value: object) -> dict[str, float]:
 
 
 KEYS: dict[str, Callable[[object], object]] = {
-    "build": _string,
-    "run": _string,
-    "verify": _string,
+    "build": string,
+    "run": string,
+    "verify": string,
     "archs": _archs,
     "modes": _modes,
     "timeout": values.seconds,
@@ -145,17 +145,21 @@ KEYS: dict[str, Callable[[object], object]] = {
 }
 
 
-def checked_keys(table: Mapping[str, object], place: str) -> dict[str, Any]:
-    """The table with each value in its parsed form. `place` is where errors point."""
+def checked_keys(
+    table: Mapping[str, object],
+    origin: str,
+    parsers: Mapping[str, Callable[[object], object]] = KEYS,
+) -> dict[str, Any]:
+    """The table with each value in its parsed form. `origin` is where errors point."""
     checked = {}
     for key, value in table.items():
-        if key not in KEYS:
-            hint = did_you_mean(key, KEYS)
+        if key not in parsers:
+            hint = did_you_mean(key, parsers)
             if key in OPTIONS and not hint:
-                hint = "; it is a setting, and belongs in presmoke.toml above any [[override]]"
-            raise PresmokeError(f'{place}: unknown key "{key}"{hint}')
+                hint = "; it is a setting, and belongs in presmoke.toml above any [[table]]"
+            raise PresmokeError(f'{origin}: unknown key "{key}"{hint}')
         try:
-            checked[key] = KEYS[key](value)
+            checked[key] = parsers[key](value)
         except ValueError as error:
-            raise PresmokeError(f"{place}: {key}: {error}") from None
+            raise PresmokeError(f"{origin}: {key}: {error}") from None
     return checked

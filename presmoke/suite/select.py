@@ -1,29 +1,30 @@
 """From a project and its settings to the cases of one run."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from presmoke.ascend.chips import ARCHS
 from presmoke.errors import PresmokeError, closest
-from presmoke.model.case import Case, CaseKey
+from presmoke.model.case import Case, CaseKey, Timing
 from presmoke.model.plan import Shard, Suggestion
-from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
+from presmoke.settings.load import CASES_DIR, RUNNERS_DIR, has_asc_devkit_layout, suite_tables
 from presmoke.settings.table import Settings
 from presmoke.suite.cases import (
     archs_of,
-    check_runner,
+    check_runnable,
     file_stems,
+    has_row,
     make_case,
-    modes_of,
-    skip_reason,
 )
+from presmoke.suite.definition import CaseSource, Definition
 from presmoke.suite.dependencies import Edges, resolve_dependencies
-from presmoke.suite.discover import Definition, discover
+from presmoke.suite.discover import discover
 from presmoke.suite.filters import apply_filters
 from presmoke.suite.shards import split_into_shards
+from presmoke.suite.suggestions import samples_without_a_runner, suggestions_for
 
 
 class Selected(Struct, frozen=True, kw_only=True):
@@ -45,11 +46,12 @@ class Selected(Struct, frozen=True, kw_only=True):
 
 def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Selected:
     """`only` limits the selection to some cases of an earlier run, each with the reason."""
-    definitions, warnings = discover(settings.project_root, settings.overrides)
+    definitions, warnings = discover(settings.project_root, settings.overrides, _suites(settings))
     if not definitions and not settings.allow_empty:
         raise PresmokeError(
             f"no cases in {settings.project_root}: a case is a directory with a case.toml or a "
-            f"run.sh, under {CASES_DIR}/ or {RUNNERS_DIR}/. `presmoke init` adds some"
+            f"run.sh, under {CASES_DIR}/ or {RUNNERS_DIR}/, or an item of a [[suite]]. "
+            "`presmoke init` adds some"
         )
     _check_arch(definitions, settings)
     graph = resolve_dependencies(definitions)
@@ -62,13 +64,13 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
         chosen = [definition for definition in chosen if definition.id in why]
 
     by_id = {definition.id: definition for definition in definitions}
-    stems = file_stems(list(by_id))
+    stems = file_stems(list(by_id), {d.id for d in definitions if d.item is not None})
     cases: list[Case] = []
     for mode in settings.modes:
         reasons = {
             definition.id: (only or {}).get(CaseKey(definition.id, mode)) or why[definition.id]
             for definition in chosen
-            if _has_row(definition, mode, settings.arch)
+            if has_row(definition, mode, settings.arch)
             and (only is None or CaseKey(definition.id, mode) in only)
         }
         if settings.with_deps:
@@ -80,22 +82,33 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
     if not cases and not settings.allow_empty and not settings.suggestions_only:
         raise PresmokeError(_why_empty(chosen, settings))
     shard = settings.shard or Shard(1, 1)
-    everything = split_into_shards(cases, shard.count)
+    everything = split_into_shards(cases, shard.count, _shard_timings(cases, settings, warnings))
     if lost := sorted((only or {}).keys() - everything.keys()):
         more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
         warnings.append(f"asked for, but gone or filtered out: {lost[0].label}{more}")
     own = [case for case in cases if everything[case.key] == shard.index]
     for case in own:
-        if case.is_runner and case.skip_reason is None:
-            check_runner(by_id[case.id])
+        if case.skip_reason is None:
+            check_runnable(by_id[case.id])
+    suggestions = [each for definition in chosen for each in suggestions_for(definition, settings)]
+    is_filtered = any(flag != "--changed-since" for flag in settings.selection_flags[::2])
+    if has_asc_devkit_layout(settings.project_root) and not is_filtered:
+        suggestions += samples_without_a_runner(settings.project_root, definitions)
     return Selected(
         cases=tuple(own),
         everything=everything,
-        is_complete=len(chosen) == len(definitions)
-        and set(settings.selection_flags[::2]) <= {"--changed-since"},
-        suggestions=tuple(s for definition in chosen for s in _suggestions(definition, settings)),
+        is_complete=not is_filtered and len(chosen) == len(definitions),
+        suggestions=tuple(suggestions),
         warnings=tuple(warnings),
     )
+
+
+def _suites(settings: Settings) -> list[CaseSource]:
+    if not (tables := suite_tables(settings.project_root)):
+        return []
+    from presmoke.suite.sources.suites import suite_source
+
+    return [suite_source(origin, table, settings) for origin, table in tables]
 
 
 def _check_arch(definitions: Sequence[Definition], settings: Settings) -> None:
@@ -110,14 +123,6 @@ def _check_arch(definitions: Sequence[Definition], settings: Settings) -> None:
     raise PresmokeError(f"no case names the arch {settings.arch}. Closest: {nearest}")
 
 
-def _supports(definition: Definition, mode: str, arch: str) -> bool:
-    return arch in (archs_of(definition) or [arch]) and mode in (modes_of(definition) or [mode])
-
-
-def _has_row(definition: Definition, mode: str, arch: str) -> bool:
-    return skip_reason(definition, mode) is not None or _supports(definition, mode, arch)
-
-
 def _pull_in_needs(
     reasons: dict[str, str],
     graph: Mapping[str, Edges],
@@ -128,8 +133,8 @@ def _pull_in_needs(
     pending = list(reasons)
     while pending:
         case_id = pending.pop()
-        for needed in graph[case_id].needs:
-            if needed not in reasons and _has_row(by_id[needed], mode, arch):
+        for needed in graph[case_id].needs + graph[case_id].cleanups:
+            if needed not in reasons and has_row(by_id[needed], mode, arch):
                 reasons[needed] = f"needed by {case_id}"
                 pending.append(needed)
 
@@ -152,21 +157,21 @@ def _linked(case: Case, edges: Edges, reasons: Mapping[str, str], settings: Sett
     )
 
 
-def _suggestions(definition: Definition, settings: Settings) -> Iterator[Suggestion]:
-    for mode in settings.modes:
-        if not _has_row(definition, mode, settings.arch):
-            archs, modes = archs_of(definition) or ["any arch"], modes_of(definition) or ["any"]
-            yield Suggestion(
-                definition.id,
-                "unsupported",
-                f"not planned for {settings.arch} in {mode} mode: "
-                f"it supports {', '.join(archs)} in {', '.join(modes)} mode",
-            )
-    entry = definition.manifest
-    if entry.confidence not in (None, "", "high"):
-        reasons = ", ".join(entry.reasons or ["no reason given"])
-        message = f"its runner was generated with {entry.confidence} confidence: {reasons}"
-        yield Suggestion(definition.id, "confidence", message)
+def _shard_timings(
+    cases: Sequence[Case], settings: Settings, warnings: list[str]
+) -> dict[CaseKey, Timing]:
+    """Never the history, which differs between the jobs' machines."""
+    if settings.shard is None or settings.shard_timings is None:
+        return {}
+    from presmoke.record.timing_reports import read_timings
+
+    timings = read_timings(settings.shard_timings, settings.arch, virtual=None)
+    if cases and not any(case.key in timings for case in cases):
+        warnings.append(
+            f"{settings.shard_timings}: no timings of these cases for {settings.arch}, "
+            "so the shards are split by count"
+        )
+    return timings
 
 
 def _why_empty(chosen: Sequence[Definition], settings: Settings) -> str:

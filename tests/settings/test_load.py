@@ -136,7 +136,7 @@ def test_instance_types_need_no_quotes_in_the_price_table(project):
         ("arch = “dav-2201”", "found LEFT DOUBLE QUOTATION MARK"),
         ("[override]\nmatch = '*'", "with two brackets"),
         ("[[override]]\ntimeout = 1", "override 1: needs `match`"),
-        ("[[override]]\nmatch = '*'\njobs = 1", "above any [[override]]"),
+        ("[[override]]\nmatch = '*'\njobs = 1", "above any [[table]]"),
         (b"\n# \xb2\xe2", "line 2 is not UTF-8"),
         pytest.param("a = " + "[" * 5000, "nested", id="nested"),
     ],

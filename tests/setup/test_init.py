@@ -78,3 +78,28 @@ def test_a_project_that_cannot_be_written_is_a_clear_error(tmp_path, capsys):
     (tmp_path / "file").touch()
     assert main(["init", "--project-root", "file/project"]) == 2
     assert "file/project: Not a directory" in capsys.readouterr().err
+
+
+def test_init_offers_suites_for_the_projects_own_tests_and_writes_them_when_asked(project):
+    for name in ("test_top.py", "tests/ops/test_add.py", "tests/mul_test.py"):
+        project.write(name, "def test_it(): pass")
+    for name in ("env/pyvenv.cfg", "env/test_x.py", ".tox/test_y.py", "cases/mine/test_z.py"):
+        project.write(name, "")
+    offer = project.command("init").stdout
+    assert "presmoke init --suites" in offer and not (project.root / "presmoke.toml").exists()
+
+    shutil.rmtree(project.root / "cases")
+    assert project.command("init", "--suites").code == 0
+    assert offer.endswith(project.read("presmoke.toml")) and not (project.root / "cases").exists()
+    items = ["test_top.py", "tests/mul_test.py", "tests/ops/test_add.py"]
+    assert sorted(project.listed()) == [f"pytest/{item}" for item in items]
+    project.run(filter="test_add").assert_all_agree(0)
+
+
+def test_suites_are_never_written_over_a_config_or_for_nothing(tmp_path, capsys):
+    assert main(["init", "--suites"]) == 2 and os.listdir(tmp_path) == []
+    (tmp_path / "test_a.py").touch()
+    (tmp_path / "presmoke.toml").write_text("# mine")
+    assert main(["init", "--suites"]) == 2
+    assert (tmp_path / "presmoke.toml").read_text() == "# mine"
+    assert 'files = ["test_*.py"]' in capsys.readouterr().err

@@ -1,0 +1,1 @@
+"""The sources of cases: directories, and the three kinds of `[[suite]]`."""

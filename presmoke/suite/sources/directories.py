@@ -1,0 +1,98 @@
+"""Cases that are directories: ours under `cases/`, and asc-devkit's runners with their manifest."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from presmoke.errors import PresmokeError
+from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
+from presmoke.settings.toml import read_toml
+from presmoke.suite.definition import Definition, Layer
+from presmoke.suite.keys import checked_keys
+from presmoke.suite.manifest import MANIFEST, ManifestEntry, read_manifest
+
+CASE_FILE = "case.toml"
+RUNNER = "run.sh"
+SAMPLES_DIR = "examples"
+
+
+class Directories(NamedTuple):
+    root: Path
+
+    @property
+    def origin(self) -> str:
+        return str(self.root / CASES_DIR)
+
+    def find(self, warnings: list[str]) -> Iterator[Definition]:
+        manifest = read_manifest(self.root)
+        absent = set(manifest)
+        for cases_dir in (CASES_DIR, RUNNERS_DIR):
+            for case_id, directory, files in _case_directories(self.root / cases_dir):
+                absent.discard(case_id)
+                entry = manifest.get(case_id) or ManifestEntry(case_id)
+                yield self._define(case_id, directory, files, entry)
+        if absent:
+            first = min(absent)
+            warnings.append(f"{MANIFEST}: {len(absent)} of its cases have no run.sh, first {first}")
+
+    def _define(
+        self, case_id: str, directory: str, files: set[str], entry: ManifestEntry
+    ) -> Definition:
+        has_case_file = CASE_FILE in files
+        file = f"{directory}/{CASE_FILE if has_case_file else RUNNER}"
+        own = checked_keys(read_toml(Path(file)), file) if has_case_file else {}
+        sample = entry.source_case or case_id
+        sample_dir = f"{self.root}/{SAMPLES_DIR}/{sample}"
+        paths = (directory, sample_dir) if os.path.isdir(sample_dir) else (directory,)
+        return Definition(
+            id=case_id,
+            base_id=case_id,
+            sample=sample,
+            directory=directory,
+            paths=paths,
+            layers=(Layer(file, own),),
+            has_case_file=has_case_file,
+            # With a `run` of its own, a case.toml may use run.sh as any other script.
+            runner_dir=paths[-1] if RUNNER in files and "run" not in own else None,
+            manifest=entry,
+        )
+
+
+def _case_directories(cases_dir: Path) -> Iterator[tuple[str, str, set[str]]]:
+    """The id, the path and the case files of each directory that is a case."""
+    pending = [("", str(cases_dir), False)] if cases_dir.is_dir() else []
+    while pending:
+        case_id, directory, is_in_a_case = pending.pop()
+        entries = _entries(directory)
+        files = {entry.name for entry in entries} & {CASE_FILE, RUNNER}
+        if files and case_id:
+            if case_id != case_id.encode(errors="replace").decode():
+                raise PresmokeError(f"{directory!r}: the name is not UTF-8; rename the directory")
+            is_in_a_case = True
+            yield case_id, directory, files
+        for entry in entries:
+            if _may_hold_cases(entry, is_in_a_case):
+                pending.append((f"{case_id}/{entry.name}".lstrip("/"), entry.path, is_in_a_case))
+
+
+def _entries(directory: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(directory) as listing:
+            return list(listing)
+    except FileNotFoundError:
+        return []  # A run that is going on has just removed a build.
+    except OSError as error:
+        raise PresmokeError(f"{directory}: {error.strerror}") from None
+
+
+def _may_hold_cases(entry: os.DirEntry[str], is_in_a_case: bool) -> bool:
+    if entry.name.startswith("."):
+        return False
+    if not entry.is_symlink():
+        return entry.is_dir()
+    # A link in a case leads to its data or to a neighbour, and a link upwards leads in circles.
+    if is_in_a_case or not os.path.isdir(entry.path):
+        return False
+    target = Path(entry.path).resolve()
+    return all(parent.resolve() != target for parent in Path(entry.path).parents)
