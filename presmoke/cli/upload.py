@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 from presmoke.cloud.progress import showing_progress
-from presmoke.cloud.upload import check_url, upload_run
+from presmoke.cloud.upload import upload_run
+from presmoke.cloud.url import check_url
 from presmoke.errors import PresmokeError
 
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from presmoke.cloud.progress import OnProgress
-from presmoke.cloud.transfer.job import Receive
 from presmoke.cloud.transfer.supervisor import transfer
 from presmoke.cloud.url import StoreUrl, check_url, path_of
 from presmoke.errors import PresmokeError
@@ -20,9 +19,11 @@ def fetch_run(
     """A new directory in `into` with the whole run, every checksum verified; or else nothing."""
     source = check_url(url)
     try:
+        if source.scheme == "file" and not os.path.isdir(source.directory):
+            raise PresmokeError("no run is stored there")
         run_dir = _new_directory(into, _run_name(source))
         try:
-            transfer(Receive(os.fsencode(run_dir)), source, environ, progress)
+            transfer("receive", run_dir, source, environ, progress)
         except BaseException:
             shutil.rmtree(run_dir, ignore_errors=True)
             raise

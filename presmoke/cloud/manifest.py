@@ -1,9 +1,12 @@
 """The list of an uploaded run's files. It is stored last, so it vouches for the whole."""
 
+from pathlib import Path
+
 import msgspec
 
 from presmoke.cloud.url import path_of
 from presmoke.errors import PresmokeError
+from presmoke.model.environment import Environment
 
 MANIFEST_NAME = "upload-manifest.json"
 FORMAT = 1
@@ -25,6 +28,27 @@ class Manifest(msgspec.Struct, frozen=True):
 
 class _Version(msgspec.Struct, frozen=True):
     format: int
+
+
+class _Report(msgspec.Struct, frozen=True):
+    environment: Environment | None = None
+    arch: str | None = None
+    commit: str | None = None
+
+
+def tags_of(run_dir: Path) -> dict[str, str | None]:
+    try:
+        report = msgspec.json.decode((run_dir / "report.json").read_bytes(), type=_Report)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        report = _Report()  # a killed run has no report, and is still worth keeping
+    where = report.environment
+    return {
+        "provider": where.provider if where else None,
+        "instance": where.instance_id if where else None,
+        "instance_type": where.instance_type if where else None,
+        "arch": report.arch,
+        "commit": report.commit,
+    }
 
 
 def encode_manifest(manifest: Manifest) -> bytes:

@@ -80,12 +80,12 @@ def _sagemaker_instance_type(path: Path) -> str | None:
     return resources.current_instance_type
 
 
-def _as_url(place: str | None) -> str | None:
-    if place is None:
+def _as_url(location: str | None) -> str | None:
+    if location is None:
         return None
-    if "://" in place:
-        return place.partition("?")[0]  # a query would be a signature
+    if "://" in location:
+        return location.partition("?")[0]  # a query would be a signature
     try:
-        return f"file://{os.path.abspath(place)}"
+        return f"file://{os.path.abspath(location)}"
     except OSError:  # the working directory is gone
         return None

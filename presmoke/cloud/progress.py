@@ -10,7 +10,7 @@ from msgspec import Struct
 _LOG_INTERVAL_S = 10.0
 
 
-class Progress(Struct, frozen=True, tag=True):
+class Progress(Struct):
     files_done: int = 0
     files_total: int = 0
     bytes_done: int = 0

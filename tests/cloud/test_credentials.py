@@ -163,6 +163,24 @@ def test_obs_and_oss_get_the_bucket_in_the_host_name(environ, url, variable, val
     }
 
 
+@pytest.mark.parametrize(
+    ("endpoint", "host"),
+    [
+        ("runs.example.invalid", "runs.example.invalid"),
+        ("oss.example.invalid", "oss.example.invalid"),
+        ("oss-ci.example.invalid", "oss-ci.example.invalid"),
+        ("oss-cn-lab-d01.example.invalid", "b.oss-cn-lab-d01.example.invalid"),
+    ],
+)
+def test_an_oss_custom_domain_stands_for_its_bucket(run_dir, environ, bucket, endpoint, host):
+    """Our bucket is the HTTP proxy, so it sees the host of each request and no name is resolved."""
+    keys = {"OSS_ACCESS_KEY_ID": "id", "OSS_ACCESS_KEY_SECRET": "secret", "OSS_REGION": "cn-lab"}
+    route = {"OSS_ENDPOINT": f"http://{endpoint}", "HTTP_PROXY": bucket.url}
+    upload_run(run_dir, "oss://b/ci", environ | keys | route)
+    assert bucket.requests[-1].target == f"http://{host}/ci/run-1/upload-manifest.json"
+    assert signed_by(bucket, "/cn-lab/s3/")
+
+
 def test_aws_variables_do_not_reach_another_vendor(run_dir, environ, bucket, dead_url, monkeypatch):
     with pytest.raises(PresmokeError, match="no credentials: set OBS_ACCESS_KEY_ID"):
         options("obs://runs", environ | AWS_KEYS | {"OBS_ENDPOINT": bucket.url})

@@ -87,6 +87,13 @@ def test_the_worker_ends_when_presmoke_is_killed(run_dir, s3_environ, bucket):
     assert len(bucket.requests) == 1
 
 
+def test_a_worker_that_dies_is_a_failure(run_dir, s3_environ, bucket):
+    before = set(psutil.Process().children())
+    bucket.fault = lambda request: (set(psutil.Process().children()) - before).pop().kill()
+    with pytest.raises(PresmokeError, match="the transfer process ended early, with status -9"):
+        upload_run(run_dir, "s3://runs", s3_environ)
+
+
 def test_a_partial_upload_shows_as_partial_and_a_second_try_completes_it(
     run_dir, s3_environ, bucket, tmp_path
 ):

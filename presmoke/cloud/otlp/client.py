@@ -1,4 +1,8 @@
-"""Post to a receiver within a time limit. Answers may echo a credential, so none is quoted."""
+"""Post to a receiver within a time limit. Answers may echo a credential, so none is quoted.
+
+OpenTelemetry's own exporter takes a redirect, a web page or rejected spans for success, returns no
+cause of a failure, and waits for ever for an answer that trickles.
+"""
 
 import gzip
 import http.client

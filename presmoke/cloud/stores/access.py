@@ -1,7 +1,8 @@
 """Work out how to reach a store, from its vendor's usual variables.
 
 Given no credentials, obstore asks the instance's metadata service for some. So every Access
-names a whole set of credentials, and where there is none we stop here.
+names a whole set of credentials, and where there is none we stop here. obstore itself reads
+no AWS profile, no Azure connection string and no variable of OBS or OSS.
 """
 
 import re

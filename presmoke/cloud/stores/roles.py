@@ -1,7 +1,7 @@
 """Fetch the credentials of an instance's role, for a user who asked for that.
 
-obstore could do this for three of the five vendors, but would send the requests through an HTTP
-proxy and could not be pointed at PRESMOKE_METADATA_URL.
+obstore's own providers know neither Huawei nor Alibaba, nor AWS_CONTAINER_AUTHORIZATION_TOKEN.
+Those in `obstore.auth` each need a vendor's whole SDK.
 """
 
 import time
@@ -71,11 +71,8 @@ def _container_role(environ: Mapping[str, str], deadline: float) -> dict[str, An
         return None
     service, path = service_at(url, environ, deadline)
     file = variable(environ, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE")
-    if (
-        token := small_file(file)
-        if file
-        else variable(environ, "AWS_CONTAINER_AUTHORIZATION_TOKEN")
-    ):
+    token = small_file(file) if file else variable(environ, "AWS_CONTAINER_AUTHORIZATION_TOKEN")
+    if token:
         service.headers["Authorization"] = token
     return service.document(path)
 

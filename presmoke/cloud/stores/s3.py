@@ -23,6 +23,8 @@ from presmoke.files import read_text
 
 _AWS_ENDPOINT = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 _AWS_REGION = ("AWS_REGION", "AWS_DEFAULT_REGION")
+# Alibaba's hosts, and a private cloud's oss-<region>.<domain>. Any other is a bucket's own domain.
+_OSS_SERVICE = r"\.aliyuncs\.com(:|/|$)|://oss-\w+-[\w-]+\.[\w-]+\."
 
 
 class _KeyVariables(Struct, frozen=True):
@@ -100,27 +102,28 @@ def aws_access(environ: Mapping[str, str]) -> Access:
 def compatible_access(url: StoreUrl, environ: Mapping[str, str]) -> Access:
     vendor = _VENDORS[url.scheme]
     keys = vendor.keys.read(environ)
-    place = options_from(environ, endpoint=vendor.endpoint, region=vendor.region)
-    if not place:
+    address = options_from(environ, endpoint=vendor.endpoint, region=vendor.region)
+    if not (is_own := bool(address)):
         # AWS keys go only where the AWS endpoint variable sends them, never to another vendor.
-        place = options_from(environ, endpoint=_AWS_ENDPOINT)
-        if place:
-            place |= options_from(environ, region=_AWS_REGION)
+        address = options_from(environ, endpoint=_AWS_ENDPOINT)
+        if address:
+            address |= options_from(environ, region=_AWS_REGION)
             keys = keys or _AWS_KEYS.read(environ)
-    if not place:
+    if not address:
         raise PresmokeError(
             f"set {vendor.region[0]} to the bucket's region, or {vendor.endpoint[0]}"
         )
 
-    region = place.get("region", "").removeprefix("oss-")
-    endpoint = checked_endpoint(place.get("endpoint") or vendor.host.format(region=region))
+    region = address.get("region", "").removeprefix("oss-")
+    endpoint = checked_endpoint(address.get("endpoint") or vendor.host.format(region=region))
     if named := re.search(vendor.region_in_host, endpoint):
         region = named[1]
-    options = _addressing(url.bucket, endpoint) | ({"region": region} if region else {})
+    is_custom = url.scheme == "oss" and is_own and not re.search(_OSS_SERVICE, endpoint.lower())
+    options = _addressing(url.bucket, endpoint, is_custom) | ({"region": region} if region else {})
     return _signed_with(keys, options, vendor.provider, environ, vendor.keys)
 
 
-def _addressing(bucket: str, endpoint: str) -> dict[str, str]:
+def _addressing(bucket: str, endpoint: str, is_custom_domain: bool) -> dict[str, str]:
     """These vendors want the bucket in the host name, and obstore does not put it there."""
     scheme, _, host = endpoint.partition("://")
     if re.match(r"(localhost|[\d.]+|\[.*\])(:|/|$)", host):
@@ -129,7 +132,7 @@ def _addressing(bucket: str, endpoint: str) -> dict[str, str]:
     has_bucket = host.startswith(f"{bucket}.") and host.removeprefix(f"{bucket}.").startswith(
         ("obs.", "oss-")
     )
-    host = host if has_bucket else f"{bucket}.{host}"
+    host = host if has_bucket or is_custom_domain else f"{bucket}.{host}"
     return {"endpoint": f"{scheme}://{host}", "virtual_hosted_style_request": "true"}
 
 

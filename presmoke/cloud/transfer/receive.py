@@ -12,16 +12,18 @@ from presmoke.cloud.transfer.tally import Tally, for_each
 from presmoke.cloud.url import path_of
 from presmoke.errors import PresmokeError
 
-_LANES = 8
+_FILES_AT_ONCE = 8
 _CHUNK_SIZE = 2**18
 _MANIFEST_LIMIT = 2**28
 _REMEDY = "upload the run again"
 
 
-async def receive(store: Store, directory: str, report: OnProgress) -> None:
+async def receive(store: Store, directory: Path, report: OnProgress) -> None:
     manifest = await _fetch_manifest(store, report)
     tally = Tally([file.size for file in manifest.files], report)
-    await for_each(manifest.files, lambda file: _fetch(store, file, directory, tally), _LANES)
+    await for_each(
+        manifest.files, lambda file: _fetch(store, file, directory, tally), _FILES_AT_ONCE
+    )
 
 
 async def _fetch_manifest(store: Store, report: OnProgress) -> Manifest:
@@ -55,12 +57,12 @@ async def _why_no_manifest(store: Store) -> str:
     return f"{partial}, or if this URL holds several runs, add the name of one ({directories[-1]})"
 
 
-async def _fetch(store: Store, file: StoredFile, directory: str, tally: Tally) -> None:
+async def _fetch(store: Store, file: StoredFile, directory: Path, tally: Tally) -> None:
     try:
         answer = await obstore.get_async(store, file.path)
     except FileNotFoundError:
         raise PresmokeError(f"the upload is partial: {file.path} is missing; {_REMEDY}") from None
-    target = Path(directory, path_of(file.path))
+    target = directory / path_of(file.path)
     target.parent.mkdir(parents=True, exist_ok=True)
     digest = hashlib.sha256()
     with target.open("xb") as output:

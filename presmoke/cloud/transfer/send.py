@@ -5,13 +5,21 @@ import math
 import mimetypes
 import os
 from collections.abc import AsyncIterator
+from itertools import groupby
+from pathlib import Path
 from typing import IO
 
 import obstore
-from msgspec import Struct
 from obstore.store import LocalStore
 
-from presmoke.cloud.manifest import FORMAT, MANIFEST_NAME, Manifest, StoredFile, encode_manifest
+from presmoke.cloud.manifest import (
+    FORMAT,
+    MANIFEST_NAME,
+    Manifest,
+    StoredFile,
+    encode_manifest,
+    tags_of,
+)
 from presmoke.cloud.progress import OnProgress
 from presmoke.cloud.transfer.store import Store
 from presmoke.cloud.transfer.tally import Tally, for_each
@@ -22,57 +30,50 @@ _STAYS_BEHIND = (".state", ".build", MANIFEST_NAME)
 _PART_SIZE = 5 * 2**20  # the least that S3 takes
 _MAX_PARTS = 9000  # of the 10,000 that it takes
 _PARTS_AT_ONCE = 3
-# Files up to each size, and how many go at once. At most 15 MiB are ever under way, so on a slow
-# link some request still ends before the supervisor gives up.
-_LANES = ((2**19, 16), (_PART_SIZE, 3), (math.inf, 1))
 
 _PLAIN_TEXT = (".log", ".txt", ".md", ".tsv", ".jsonl", ".prom")
 
 
-class _LocalFile(Struct, frozen=True):
-    path: str  # relative to the run
-    size: int
-
-
-async def send(
-    store: Store, directory: str, tags: dict[str, str | None], report: OnProgress
-) -> None:
-    files, left_out = _survey(directory)
-    tally = Tally([file.size for file in files], report)
+async def send(store: Store, directory: Path, report: OnProgress) -> None:
+    sizes, left_out = _list_files(directory)
+    tags, tally = tags_of(directory), Tally(list(sizes.values()), report)
     stored: list[StoredFile] = []
 
-    async def send_file(file: _LocalFile) -> None:
-        with open(os.path.join(directory, file.path), "rb", opener=_open_no_link) as source:
-            stored.append(await _put_file(store, file, source, tally))
+    async def send_file(path: str) -> None:
+        with open(directory / path, "rb", opener=_open_no_link) as source:
+            stored.append(await _put_file(store, key_of(path), source, sizes[path], tally))
 
     if await _has_manifest(store):
         await _put(store, MANIFEST_NAME, encode_manifest(Manifest(FORMAT, False, tags, ())))
-    smaller: float = -1
-    for size, lanes in _LANES:
-        await for_each([file for file in files if smaller < file.size <= size], send_file, lanes)
-        smaller = size
+    for at_once, paths in groupby(
+        sorted(sizes, key=sizes.__getitem__), lambda p: _at_once(sizes[p])
+    ):
+        await for_each(paths, send_file, at_once)
     stored.sort(key=lambda file: file.path)
     manifest = Manifest(FORMAT, True, tags, tuple(stored), tuple(sorted(map(key_of, left_out))))
     await _put(store, MANIFEST_NAME, encode_manifest(manifest))
 
 
-def _survey(directory: str) -> tuple[list[_LocalFile], list[str]]:
-    """The run's regular files, and the paths of what is neither that nor a directory."""
-    files, left_out, pending = [], [], [""]
+def _at_once(size: int) -> int:
+    """At most 15 MiB are under way, so on a slow link some request ends before the timeout."""
+    return 16 if size <= 2**19 else 3 if size <= _PART_SIZE else 1
+
+
+def _list_files(directory: Path) -> tuple[dict[str, int], list[str]]:
+    """The sizes of the run's regular files, and the paths of links, pipes and sockets."""
+    sizes, left_out, pending = {}, [], [""]
     while pending:
         parent = pending.pop()
-        with os.scandir(os.path.join(directory, parent)) as entries:
-            for entry in entries:
-                path = os.path.join(parent, entry.name)
-                if path in _STAYS_BEHIND:
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(path)
-                elif entry.is_file(follow_symlinks=False):
-                    files.append(_LocalFile(path, entry.stat(follow_symlinks=False).st_size))
-                else:
-                    left_out.append(path)
-    return files, left_out
+        for entry in os.scandir(directory / parent):
+            if (path := os.path.join(parent, entry.name)) in _STAYS_BEHIND:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(path)
+            elif entry.is_file(follow_symlinks=False):
+                sizes[path] = entry.stat(follow_symlinks=False).st_size
+            else:
+                left_out.append(path)
+    return sizes, left_out
 
 
 def _open_no_link(path: str, flags: int) -> int:
@@ -87,14 +88,15 @@ async def _has_manifest(store: Store) -> bool:
     return True
 
 
-async def _put_file(store: Store, file: _LocalFile, source: IO[bytes], tally: Tally) -> StoredFile:
-    """Send a file as long as it was in the survey, and sum up the very bytes that were sent."""
-    key = key_of(file.path)
+async def _put_file(
+    store: Store, key: str, source: IO[bytes], size: int, tally: Tally
+) -> StoredFile:
+    """Send the first `size` bytes of a file, and hash the very bytes that were sent."""
     digest = hashlib.sha256()
-    part_size = max(_PART_SIZE, math.ceil(file.size / _MAX_PARTS))
+    part_size = max(_PART_SIZE, math.ceil(size / _MAX_PARTS))
 
     def next_part() -> bytes:
-        part = source.read(min(part_size, file.size - source.tell()))
+        part = source.read(min(part_size, size - source.tell()))
         digest.update(part)
         return part
 
@@ -103,7 +105,7 @@ async def _put_file(store: Store, file: _LocalFile, source: IO[bytes], tally: Ta
             yield part
             tally.add(size=len(part))
 
-    if file.size > part_size:
+    if size > part_size:
         await _put(store, key, parts(), part_size)
         tally.add(files=1)
     else:

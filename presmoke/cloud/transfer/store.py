@@ -1,4 +1,4 @@
-"""Build the obstore client for a job."""
+"""Build the obstore client."""
 
 import os
 from collections.abc import Callable
@@ -10,8 +10,7 @@ from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 from presmoke import __version__
 from presmoke.cloud.stores.access import Access
 from presmoke.cloud.stores.roles import role_credentials
-from presmoke.cloud.transfer.job import Job, Send
-from presmoke.errors import PresmokeError
+from presmoke.cloud.url import StoreUrl
 
 Store = S3Store | GCSStore | AzureStore | LocalStore
 
@@ -21,15 +20,7 @@ _CLIENT = {
     "timeout": timedelta(days=1),  # it covers a whole download; the supervisor watches for stalls
     "user_agent": f"presmoke/{__version__}",
 }
-_RETRIES = {
-    "max_retries": 6,
-    "retry_timeout": timedelta(minutes=10),
-    "backoff": {
-        "init_backoff": timedelta(seconds=0.4),
-        "max_backoff": timedelta(seconds=1.5),
-        "base": 2,
-    },
-}
+_RETRIES = {"max_retries": 6, "retry_timeout": timedelta(minutes=10)}
 # Should obstore ever pass over the credentials that it is given, it finds no service to ask.
 _NO_METADATA_SERVICE = {
     "s3": {"metadata_endpoint": "disabled:"},
@@ -37,22 +28,17 @@ _NO_METADATA_SERVICE = {
 }
 
 
-def open_store(job: Job, secrets: set[str]) -> Store:
-    """A client for the job's URL. Credentials that it fetches are added to `secrets`."""
-    access = job.access
+def open_store(url: StoreUrl, access: Access, backoff: object, secrets: set[str]) -> Store:
+    """A client for `url`. Credentials that it fetches are added to `secrets`."""
     if access.protocol == "local":
-        if isinstance(job.task, Send):
-            os.makedirs(job.url.directory, exist_ok=True)
-        elif not os.path.isdir(job.url.directory):
-            raise PresmokeError("no run is stored there")
-        return LocalStore(job.url.directory)
+        return LocalStore(url.directory)
     kinds: dict[str, Callable[..., Store]] = {"s3": S3Store, "gcs": GCSStore, "azure": AzureStore}
     return kinds[access.protocol](
-        job.url.bucket,
-        prefix=job.url.prefix or None,
+        url.bucket,
+        prefix=url.prefix or None,
         config=access.options | _NO_METADATA_SERVICE.get(access.protocol, {}),
         client_options=_CLIENT,
-        retry_config=_RETRIES,
+        retry_config=_RETRIES | {"backoff": backoff},
         credential_provider=_credential_provider(access, secrets),
     )
 

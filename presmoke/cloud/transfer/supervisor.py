@@ -1,115 +1,97 @@
 """Start the worker, pass on its progress, and end it when the store goes quiet."""
 
-import math
 import os
-import selectors
-import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-
-import msgspec
+from datetime import timedelta
+from multiprocessing import Pipe
+from pathlib import Path
+from subprocess import DEVNULL, Popen
+from typing import Literal
 
 from presmoke import extras
 from presmoke.cloud.progress import OnProgress, Progress
 from presmoke.cloud.sources import variable
 from presmoke.cloud.stores import access_to
-from presmoke.cloud.transfer.job import Ended, Job, Receive, Send
+from presmoke.cloud.stores.access import Access
 from presmoke.cloud.url import StoreUrl
 from presmoke.errors import PresmokeError
 
-_PATIENCE = "PRESMOKE_UPLOAD_TIMEOUT"
-_DEFAULT_PATIENCE_S = 20.0
+_TIMEOUT = "PRESMOKE_UPLOAD_TIMEOUT"
+_DEFAULT_TIMEOUT_S = 20
+# Short enough that the retries end, and name the fault, before that timeout does.
+BACKOFF = {"init_backoff": timedelta(seconds=0.4), "max_backoff": timedelta(seconds=1.5), "base": 2}
 
 # The worker imports from where we do, which may include a directory of installed extras.
-_START_WORKER = (
-    "import sys; sys.path[:] = sys.argv[1:]; "
-    "from presmoke.cloud.transfer.worker import main; main()"
+_WORKER = (
+    "import sys; sys.path[:] = sys.argv[1:]; import presmoke.cloud.transfer.worker as w; w.main()"
 )
 # obstore adds these to whatever it is told, whichever vendor the store belongs to.
 _READ_BY_OBSTORE = ("AWS_", "AZURE_", "GOOGLE_", "SERVICE_ACCOUNT")
 _READ_BY_ROLES = ("AWS_CONTAINER_", "AZURE_CLIENT_ID")
 _READ_BY_AZURE_CLI = "AZURE_CONFIG_DIR"
 
+Direction = Literal["send", "receive"]
+
 
 def transfer(
-    task: Send | Receive, url: StoreUrl, environ: Mapping[str, str], progress: OnProgress | None
+    direction: Direction,
+    directory: Path,
+    url: StoreUrl,
+    environ: Mapping[str, str],
+    progress: OnProgress | None,
 ) -> None:
-    job = Job(task, url, access_to(url, environ))
-    patience = _patience(environ)
+    access, timeout = access_to(url, environ), _timeout_s(environ)
     extras.require("upload")
-    with subprocess.Popen(
-        [sys.executable, "-c", _START_WORKER, *sys.path],
-        env=_worker_environ(job, environ),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,  # a panic may quote a credential
-        bufsize=0,
-    ) as worker:
+    pipe, workers_end = Pipe()
+    with workers_end:
+        worker = Popen(
+            [sys.executable, "-c", _WORKER, *sys.path],
+            env=_worker_environ(access, environ),
+            stdin=workers_end.fileno(),
+            stdout=DEVNULL,
+            stderr=DEVNULL,  # a panic may quote a credential
+        )
+    with pipe, worker:
         try:
-            ended = _follow(worker, job, patience, progress)
+            pipe.send((direction, directory, url, access, BACKOFF))
+            while pipe.poll(timeout):
+                match pipe.recv():
+                    case None:
+                        return
+                    case Progress() as now if progress:
+                        progress(now)
+                    case str(error):
+                        raise PresmokeError(error)
+        except (EOFError, ConnectionError):
+            worker.kill()
+            status = worker.wait()
+            raise PresmokeError(f"the transfer process ended early, with status {status}") from None
         finally:
             worker.kill()
-    if ended is None:
-        raise PresmokeError(f"the transfer process ended early, with status {worker.returncode}")
-    if ended.error:
-        raise PresmokeError(ended.error)
-
-
-def _follow(
-    worker: subprocess.Popen[bytes], job: Job, patience: float, progress: OnProgress | None
-) -> Ended | None:
-    assert worker.stdin and worker.stdout
-    with suppress(BrokenPipeError):
-        worker.stdin.write(msgspec.json.encode(job) + b"\n")
-    decoder = msgspec.json.Decoder[Progress | Ended](Progress | Ended)
-    for line in _lines(worker.stdout.fileno(), patience):
-        try:
-            notice = decoder.decode(line)
-        except msgspec.DecodeError:
-            continue  # a site hook may print at start-up
-        if isinstance(notice, Ended):
-            return notice
-        if progress:
-            progress(notice)
-    return None
-
-
-def _lines(descriptor: int, patience: float) -> Iterator[bytes]:
-    rest = b""
-    with selectors.PollSelector() as selector:
-        selector.register(descriptor, selectors.EVENT_READ)
-        while selector.select(patience):
-            if not (data := os.read(descriptor, 65536)):
-                return
-            *lines, rest = (rest + data).split(b"\n")
-            yield from lines
     raise PresmokeError(
-        f"no answer from the store for {patience:g} s (on a slow link, raise {_PATIENCE})"
+        f"no answer from the store for {timeout:g} s (on a slow link, raise {_TIMEOUT})"
     )
 
 
-def _patience(environ: Mapping[str, str]) -> float:
-    text = variable(environ, _PATIENCE)
-    try:
-        seconds = float(text) if text else _DEFAULT_PATIENCE_S
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= 86400:
-        raise PresmokeError(f'{_PATIENCE} takes seconds, above 0 and up to a day, not "{text}"')
-    return seconds
+def _timeout_s(environ: Mapping[str, str]) -> float:
+    text = variable(environ, _TIMEOUT) or _DEFAULT_TIMEOUT_S
+    with suppress(ValueError):
+        if 0 < float(text) <= 86400:
+            return float(text)
+    raise PresmokeError(f'{_TIMEOUT} takes seconds, above 0 and up to a day, not "{text}"')
 
 
-def _worker_environ(job: Job, environ: Mapping[str, str]) -> dict[str, str]:
+def _worker_environ(access: Access, environ: Mapping[str, str]) -> dict[str, str]:
     # The interpreter may need our own variables, such as LD_LIBRARY_PATH, to start at all.
-    inherited = {**os.environ, **environ}
     kept = {
         name: value
-        for name, value in inherited.items()
+        for name, value in {**os.environ, **environ}.items()
         if name == _READ_BY_AZURE_CLI or not name.startswith(_READ_BY_OBSTORE)
     }
-    if job.access.role_from:
+    if access.role_from:
         kept |= {name: value for name, value in environ.items() if name.startswith(_READ_BY_ROLES)}
-    if job.access.protocol == "gcs":
+    if access.protocol == "gcs":
         kept.pop("HOME", None)  # or obstore parses gcloud's login there, even when it is not used
     return kept

@@ -1,10 +1,8 @@
-"""Run a transfer's files side by side, and count them."""
+"""Transfer files side by side, and count them."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
-
-from msgspec import structs
 
 from presmoke.cloud.progress import OnProgress, Progress
 
@@ -17,23 +15,20 @@ class Tally:
     def __init__(self, sizes: list[int], report: OnProgress) -> None:
         self._now = Progress(files_total=len(sizes), bytes_total=sum(sizes))
         self._report = report
-        report(self._now)
+        self.add()
 
     def add(self, *, files: int = 0, size: int = 0) -> None:
-        self._now = structs.replace(
-            self._now,
-            files_done=self._now.files_done + files,
-            bytes_done=self._now.bytes_done + size,
-        )
+        self._now.files_done += files
+        self._now.bytes_done += size
         self._report(self._now)
 
 
-async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]], lanes: int) -> None:
-    """Act on `lanes` items at a time, and stop at the first failure."""
+async def for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]], at_once: int) -> None:
+    """Act on several items at a time, and stop at the first failure."""
     queue = iter(items)
 
-    async def lane() -> None:
+    async def work() -> None:
         for item in queue:
             await act(item)
 
-    await asyncio.gather(*(lane() for _ in range(lanes)))
+    await asyncio.gather(*(work() for _ in range(at_once)))
