@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+from presmoke.cloud.transfer.supervisor import BACKOFF
 from tests.cloud.helpers import AWS_KEYS, write_tree
 from tests.cloud.servers import Bucket, MetadataService, Receiver
 
@@ -23,6 +24,12 @@ def bucket():
 def receiver():
     with Receiver() as server:
         yield server
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    for pause in ("init_backoff", "max_backoff"):
+        monkeypatch.setitem(BACKOFF, pause, BACKOFF[pause] / 100)
 
 
 @pytest.fixture

@@ -89,6 +89,7 @@ def test_an_instance_without_a_role_is_a_clear_error(run_dir, endpoints):
         upload_run(run_dir, "s3://runs", endpoints | ROLE)
 
 
+@pytest.mark.usefixtures("quick_retries")
 def test_a_web_identity_goes_to_the_token_service(run_dir, endpoints, bucket, dead_url, tmp_path):
     identity = {
         "AWS_ROLE_ARN": "arn:aws:iam::42:role/ci",

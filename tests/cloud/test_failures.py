@@ -42,10 +42,18 @@ def test_a_refusal_exits_1_and_repeats_nothing_that_the_server_echoes(run_dir, s
 @pytest.mark.parametrize(
     ("fault", "cause"), [(Reply(503), "503 Service Unavailable"), (CUT, "the connection was cut")]
 )
+@pytest.mark.usefixtures("quick_retries")
 def test_a_lasting_fault_is_named(run_dir, s3_environ, bucket, fault, cause):
     bucket.fault = on_put(fault)
     with pytest.raises(PresmokeError, match=cause):
         upload_run(run_dir, "s3://runs", s3_environ)
+
+
+def test_the_retries_end_before_the_timeout_does(run_dir, s3_environ, bucket):
+    bucket.fault = on_put(Reply(503), "add.log")
+    with pytest.raises(PresmokeError, match="503"):
+        upload_run(run_dir, "s3://runs", s3_environ)
+    assert sum(request.path.endswith("add.log") for request in bucket.requests) == 7
 
 
 def test_passing_faults_are_ridden_out(run_dir, s3_environ, bucket, tmp_path):
@@ -55,6 +63,7 @@ def test_passing_faults_are_ridden_out(run_dir, s3_environ, bucket, tmp_path):
     assert read_tree(fetch_run(url, tmp_path / "into", s3_environ)) == read_tree(run_dir)
 
 
+@pytest.mark.usefixtures("quick_retries")
 def test_a_store_that_is_down_is_named_without_the_signature_in_its_url(run_dir, environ, dead_url):
     connection = f"BlobEndpoint={dead_url};SharedAccessSignature=sv=1&sig=s1gnature"
     with pytest.raises(PresmokeError, match=r"failed: [^=]*: the connection was refused$"):
@@ -128,6 +137,7 @@ def test_the_right_to_write_is_enough(run_dir, s3_environ, bucket):
     assert "/runs/run-1/upload-manifest.json" in bucket.objects
 
 
+@pytest.mark.usefixtures("quick_retries")
 def test_a_download_that_is_cut_leaves_nothing(run_dir, s3_environ, bucket, tmp_path):
     url = upload_run(run_dir, "s3://runs", s3_environ)
     faults = itertools.chain([CUT_BODY], itertools.repeat(CUT))

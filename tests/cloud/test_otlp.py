@@ -91,20 +91,12 @@ def test_the_receiver_gets_the_run_as_one_trace_and_its_figures(gate, receiver, 
     assert receiver.values("presmoke.run.passed") == [(None, 0)]
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        (Reply(401, f"bad token {TOKEN}"), "it answered 401 Unauthorized"),
-        (Reply(503), "it answered 503 Service Unavailable"),
-        (CUT, "the connection was cut"),
-    ],
-)
-def test_a_failure_is_a_warning_that_leaves_the_verdict_alone(gate, receiver, fault, cause):
-    receiver.fault = lambda request: fault
+def test_a_failure_is_a_warning_that_leaves_the_verdict_alone(gate, receiver):
+    receiver.fault = lambda request: Reply(401, f"bad token {TOKEN}")
     gate.case("add")
     run = gate.run(otlp_endpoint=f"{receiver.url}/{TOKEN}", env=HEADERS).assert_all_agree(0)
     assert "warning: the OTLP export failed, which does not change the verdict" in run.stderr
-    assert f"metrics and spans: {cause}" in run.stderr
+    assert "metrics and spans: it answered 401 Unauthorized" in run.stderr
     assert TOKEN not in run.stdout + run.stderr
 
 
@@ -184,6 +176,17 @@ def test_lasting_trouble_is_not_tried_again(export, receiver, fault, cause):
     assert [request.path for request in receiver.requests] == ["/v1/metrics", "/v1/traces"]
 
 
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [(Reply(503), "it answered 503 Service Unavailable"), (CUT, "the connection was cut")],
+)
+def test_passing_trouble_that_lasts_is_named_after_three_retries(export, receiver, fault, cause):
+    receiver.fault = lambda request: fault
+    with pytest.raises(PresmokeError, match=f"^metrics and spans: {cause}$"):
+        export(f"{receiver.url}/{TOKEN}")
+    assert len(receiver.requests) == 2 * 4
+
+
 @pytest.mark.parametrize("fault", [HANG, DRIP])
 def test_a_receiver_that_never_finishes_is_given_up(export, receiver, fault):
     receiver.fault = lambda request: fault
@@ -225,6 +228,7 @@ def test_the_usual_variables_apply_and_a_long_trace_goes_in_parts(export, receiv
     assert given.items() <= receiver.resources[0].items()
 
 
+@pytest.mark.needs("openssl")
 def test_https_needs_a_certificate_that_is_trusted(export, tls_receiver):
     receiver, certificate = tls_receiver
     with pytest.raises(PresmokeError, match="certificate is not trusted"):

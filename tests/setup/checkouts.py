@@ -69,7 +69,10 @@ class Checkout:
             (self.path / "wheelhouse").symlink_to(wheelhouse)
 
     def with_probe(self):
-        """Replace the command line with the probe, which needs no pins and so sets up faster."""
+        """Replace all subpackages with the probe, which needs no pins and so sets up faster."""
+        for package in self.path.glob("presmoke/*/__init__.py"):
+            shutil.rmtree(package.parent)
+        (self.path / "presmoke/cli").mkdir()
         (self.path / "presmoke/cli/__init__.py").write_text(PROBE)
         (self.path / "presmoke/pins/runtime.txt").write_text("")
         return self

@@ -116,26 +116,21 @@ def test_an_interrupted_install_is_made_again(tmp_path, wheelhouse):
     assert finish(killed).returncode == -signal.SIGKILL
 
 
-def test_changed_pins_and_a_moved_checkout_are_followed(tmp_path, wheelhouse):
-    checkout = Checkout(tmp_path, wheelhouse).with_probe()
-    assert seen(checkout.run())
-
-    (checkout.path / "presmoke/pins/runtime.txt").write_text("iniconfig\n")
-    assert "presmoke: updating" in checkout.run().stderr
-    assert list(checkout.path.glob(".venv/lib/*/site-packages/iniconfig"))
-
-    checkout.path = checkout.path.rename(tmp_path / "冒烟 it's $HOME #1")
-    for locale in ("C", "C.UTF-8"):
-        assert seen(checkout.run(LC_ALL=locale))["file"].startswith(str(checkout.path))
-
-
-def test_a_venv_that_is_not_ours_is_left_alone(tmp_path, wheelhouse):
+def test_a_foreign_venv_is_left_alone_and_ours_follows_the_pins_and_a_move(tmp_path, wheelhouse):
     checkout = Checkout(tmp_path, wheelhouse).with_probe()
     (checkout.path / ".venv").mkdir()
     (checkout.path / ".venv/pyvenv.cfg").write_text("mine")
     assert seen(checkout.run())["prefix"] == str(checkout.path / ".venv-presmoke")
-    assert [file.read_text() for file in (checkout.path / ".venv").iterdir()] == ["mine"]
     assert checkout.run().stderr == ""
+
+    (checkout.path / "presmoke/pins/runtime.txt").write_text("iniconfig\n")
+    assert "presmoke: updating" in checkout.run().stderr
+    assert list(checkout.path.glob(".venv-presmoke/lib/*/site-packages/iniconfig"))
+
+    checkout.path = checkout.path.rename(tmp_path / "冒烟 it's $HOME #1")
+    for locale in ("C", "C.UTF-8"):
+        assert seen(checkout.run(LC_ALL=locale))["file"].startswith(str(checkout.path))
+    assert [file.read_text() for file in (checkout.path / ".venv").iterdir()] == ["mine"]
 
 
 def test_a_read_only_checkout_uses_the_cache(tmp_path, wheelhouse):

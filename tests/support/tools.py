@@ -22,6 +22,7 @@ PACKAGES = {
     "make": ["make"],
     "node": ["nodejs"],
     "npm": ["npm"],
+    "openssl": ["openssl"],
     "ssh": ["openssh-client"],
     "sshd": ["openssh-server"],
 }
