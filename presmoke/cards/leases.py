@@ -10,14 +10,10 @@ from msgspec import Struct
 
 from presmoke.cards.lock_dir import LockDir, user_name
 from presmoke.cards.locks import SharedLock
+from presmoke.cards.ports import Ports, take_ports
 from presmoke.model.card import Card
 
 POLL_INTERVAL_S = 0.02
-
-# Above the ephemeral ports, in steps of what HCCL takes for one job.
-FIRST_HCCL_PORT = 61000
-PORTS_PER_JOB = 32
-PORT_RANGES = 140
 
 
 class _Request(Struct):
@@ -33,9 +29,17 @@ class _Request(Struct):
 class Lease(Struct):
     locks: list[SharedLock]
     cards: tuple[int, ...]
-    base_port: int | None = None
+    ports: Ports | None = None
     follows_another_run: bool = False
     """Someone else held one of its locks since this run last did."""
+
+    @property
+    def base_port(self) -> int | None:
+        return self.ports.hccl_base if self.ports else None
+
+    @property
+    def port_variables(self) -> dict[str, str]:
+        return self.ports.variables if self.ports else {}
 
     @property
     def descriptors(self) -> list[int]:
@@ -162,12 +166,9 @@ class LeaseDesk:
         cards = tuple(sorted(self._card_of[lock] for lock in locks if lock in self._card_of))
         lease = Lease(locks, cards)
         lease.follows_another_run = not all(who.startswith(self._who) for who in before)
-        for index in range(PORT_RANGES if len(cards) > 1 else 0):
-            ports = SharedLock(self._lock_dir, [f"ports-{index}"])
-            if ports.take():
-                lease.locks.append(ports)
-                lease.base_port = FIRST_HCCL_PORT + index * PORTS_PER_JOB
-                break
+        if cards and (taken := take_ports(self._lock_dir)):
+            lock, lease.ports = taken
+            lease.locks.append(lock)
         return lease
 
     def _stand_in_queues(self, locks: set[SharedLock]) -> None:

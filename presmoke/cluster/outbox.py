@@ -9,7 +9,7 @@ from pathlib import Path
 
 from presmoke.cluster.file_chunks import PIECE_BYTES, Piece, Reader
 from presmoke.model.case import Case, CaseKey, Stage
-from presmoke.model.events import AttemptKept, ProfileAnalysed, StageFinished, Warned
+from presmoke.model.events import AttemptKept, CardChecked, ProfileAnalysed, StageFinished, Warned
 from presmoke.model.layout import ARTIFACTS_DIR, AttemptFiles
 from presmoke.model.messages import FileAttempt, Reply
 
@@ -61,6 +61,8 @@ class Outbox:
         match reply:
             case StageFinished():
                 self._add_logs(reply)
+            case CardChecked() if reply.log_file:
+                self._add(lane, self._reader.tree(reply.log_file))
             case AttemptKept():
                 files = self._filed[reply.key][reply.attempt]
                 self._add(lane, self._reader.tree(files.runtime_logs))

@@ -20,6 +20,8 @@ from presmoke.host.directories import remove_if_empty
 from presmoke.host.discover_host import check_msprof, discover_host, missing_programs
 from presmoke.host.jobs import Jobs
 from presmoke.host.leases import Leases, resolve_group_lock
+from presmoke.host.probe import Probe
+from presmoke.host.rests import Rests
 from presmoke.host.snapshots import Snapshots
 from presmoke.host.stage_env import StageEnv
 from presmoke.host.stages import Stages, stage_finished
@@ -38,6 +40,7 @@ from presmoke.model.messages import (
     Reply,
     RequestCards,
     RequestPaths,
+    RunProbe,
     RunStage,
 )
 from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
@@ -56,7 +59,7 @@ class Briefing(NamedTuple):
 class Host:
     """`open`, then in an event loop `begin`, `send` orders and `drain`, and always `close`.
 
-    Each RunStage gets exactly one StageFinished, whatever goes wrong.
+    Each RunStage gets exactly one StageFinished, and each RunProbe one CardChecked.
     """
 
     def __init__(
@@ -77,7 +80,6 @@ class Host:
         self._exits = ExitStack()
         self._has_begun = False
         self._background = Background(self._give_up)
-        self._coolings: set[asyncio.Task[None]] = set()
         self._sampling: asyncio.Task[None] | None = None
         self._under_way: set[CaseKey] = set()
         """The cases with an attempt that has begun, and is not yet to be filed."""
@@ -85,8 +87,6 @@ class Host:
         """Each is done once the files of the case's last attempt are in their final place."""
         self._filed: dict[CaseKey, AttemptFiles] = {}
         """That place. Controls do not count."""
-        self._killed_on: set[int] = set()
-        """The leases on whose cards a process was killed."""
 
     def open(self, cases: Sequence[Case]) -> HostInfo:
         """Blocks. Raises PresmokeError if the cases cannot run here."""
@@ -112,6 +112,9 @@ class Host:
             slots=choose_slots(settings, len(found.pool.usable) if cards else 0, self._cpus),
             retry_cards=settings.retry_cards,
             missing_programs=missing_programs(wanted, found.environ),
+            npu_smi_error=found.npu_smi_error if cards else None,
+            has_probe=found.probe is not None,
+            only_blocks=found.only_blocks,
         )
         _allow_many_files()
         return self._info
@@ -129,6 +132,9 @@ class Host:
         self._stages = Stages(self._settings, self._env, self._jobs, self._builds)
         self._outputs = OutputCollector(self._env, self._jobs, deliver)
         self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
+        self._probe = Probe(self._settings, found, self._jobs, briefing.run_dir, deliver)
+        is_virtual = not found.pool.has_real_cards
+        self._rests = Rests(self._leases, self._snapshots, self._background, is_virtual)
         self._has_begun = True
         if (interval := self._settings.sample_interval) is not None:
             self._sampling = self._background.spawn(self._snapshots.sample_every(interval))
@@ -146,14 +152,14 @@ class Host:
                 if is_new:
                     self._under_way.add(order.key)
                 self._background.spawn(self._run_stage(order, is_new))
+            case RunProbe():
+                self._background.spawn(self._run_probe(order))
             case RequestCards():
                 self._leases.request_cards(order)
             case RequestPaths():
                 self._leases.request_paths(order)
-            case Release() if order.lease in self._killed_on:
-                self._coolings.add(self._background.spawn(self._release_when_cool(order.lease)))
             case Release():
-                self._leases.release(order.lease)
+                self._rests.release(order.lease)
             case FileAttempt():
                 self._under_way.discard(order.key)
                 filed = self._moves[order.key] = asyncio.get_running_loop().create_future()
@@ -164,16 +170,15 @@ class Host:
                 self._background.spawn(self._snapshots.take("quarantine"))
             case AbortStages():
                 self._jobs.abort(order.at_once)
-                for cooling in self._coolings:
-                    cooling.cancel()
+                if self._has_begun:
+                    self._rests.cancel()
 
     async def drain(self, last_snapshot: bool) -> None:
         """Finish the work in the background, once no stage is running."""
         if self._sampling:
             self._sampling.cancel()
-        if not self._found.survey.has_driver:
-            for cooling in self._coolings:
-                cooling.cancel()
+        if self._has_begun and not self._found.survey.has_driver:
+            self._rests.cancel()
         await self._background.finish()
         self._leases.close()
         if self._has_begun:
@@ -237,16 +242,18 @@ class Host:
         if not order.cards or self._jobs.aborted:
             return
         was_killed = event.ending is not Ending.EXITED or event.leftovers or event.rc == _KILLED_RC
-        if was_killed and not self._info.cards[0].virtual:
-            self._killed_on.add(order.leases[0])
+        was_busy = event.rc != 0 and event.code_group is CodeGroup.BUSY
+        self._rests.note(order.leases[0], bool(was_killed), was_busy)
         if event.ending is Ending.TIMED_OUT:
             self._background.spawn(self._snapshots.take("timeout"))
         elif event.code_group is CodeGroup.MEMORY:
             self._background.spawn(self._snapshots.take("memory"))
 
-    async def _release_when_cool(self, lease: int) -> None:
-        await self._snapshots.wait_for_memory(self._leases[lease].cards)
-        self._leases.release(lease)
+    async def _run_probe(self, order: RunProbe) -> None:
+        result = await self._probe.run(order, self._leases[order.lease])
+        if not self._jobs.aborted:
+            self._rests.note(order.lease, result.was_killed, result.was_busy)
+        self._deliver(result.event)
 
     async def _file(self, order: FileAttempt, filed: asyncio.Future[None]) -> None:
         case = self._cases[order.key]

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from presmoke.ascend.variables import HCCL_BASE_PORT, device_variables
 from presmoke.ascend.variables import RUNTIME_LOG_PATH as RUNTIME_LOG_PATH
+from presmoke.ascend.variables import device_variables
 from presmoke.host.attempt import Attempt
 from presmoke.host.job_cap import JOB_CAP_FUNCTIONS
 from presmoke.model.card import Card, HostInfo
@@ -50,7 +50,7 @@ class StageEnv:
         self._usable_cards = [other for other in self._usable_cards if other != card] or [card]
 
     def variables(
-        self, attempt: Attempt, cards: Sequence[int] = (), base_port: int | None = None
+        self, attempt: Attempt, cards: Sequence[int] = (), ports: Mapping[str, str] = {}
     ) -> dict[str, str]:
         case = attempt.case
         variables = {
@@ -69,8 +69,7 @@ class StageEnv:
             variables["BUILD_DIR"] = str(attempt.build_dir)
         if case.item is not None:
             variables["PRESMOKE_ITEM"] = case.item
-        if base_port is not None and not variables.get(HCCL_BASE_PORT):
-            variables[HCCL_BASE_PORT] = str(base_port)
+        variables.update({name: port for name, port in ports.items() if not variables.get(name)})
         own = {name: _expand_braces(value, variables) for name, value in case.env.items()}
         variables.update(own, **case.matrix)
         variables["PRESMOKE_ASCEND_LOG_ROOT"] = variables[RUNTIME_LOG_PATH]

@@ -99,7 +99,7 @@ class Stages:
     ) -> Job:
         case = attempt.case
         command = case.commands[order.stage]
-        base_port = leases[0].base_port if order.cards else None
+        ports = leases[0].port_variables if order.cards else {}
         title = f"example={case.id}\narch={self._settings.arch}\nmode={case.mode}\n"
         where = f"run_dir={command.directory}\n\n"
         logs = [(str(attempt.run_dir / files.log), title + where)]
@@ -114,7 +114,7 @@ class Stages:
         is_checked = order.stage in case.checked_stages
         return Job(
             argv=self._argv(command),
-            env=self._env.variables(attempt, order.cards, base_port),
+            env=self._env.variables(attempt, order.cards, ports),
             directory=command.directory,
             timeout=min(command.timeout, order.time_limit or command.timeout),
             logs=logs,

@@ -14,7 +14,7 @@ from presmoke.keeper import protocol, tree
 from presmoke.keeper.protocol import Job, Outcome
 
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-_NURSERY = "from presmoke.keeper.fork_server import main; main(int(sys.argv[1]))"
+_FORK_SERVER = "from presmoke.keeper.fork_server import main; main(int(sys.argv[1]))"
 OVERDUE_S = protocol.GRACE_S + protocol.STUCK_AFTER_S + 5
 """A keeper that takes this much longer than its job may has itself been stopped, or is hung."""
 LOST = Outcome("broken", problem="its keeper was killed")
@@ -73,7 +73,7 @@ class Keepers:
         """Have keepers forked now, while the caller is busy with something else."""
         with self._lock:
             for _ in range(count - len(self._idle)):
-                self._idle.insert(0, self._hire())
+                self._idle.insert(0, self._fork_keeper())
 
     def dismiss_idle(self) -> None:
         """They end while the caller goes on, so that `close` need not wait for them."""
@@ -86,7 +86,7 @@ class Keepers:
         with self._lock:
             while True:
                 is_new = not self._idle
-                keeper = self._hire() if is_new else self._idle.pop()
+                keeper = self._fork_keeper() if is_new else self._idle.pop()
                 try:
                     protocol.send(keeper.channel, tuple(job), locks)
                 except OSError:
@@ -108,10 +108,15 @@ class Keepers:
                 tree.kill_orphans(spared={self._fork_server.pid, *keepers})
 
     def capture(
-        self, argv: Sequence[str], environ: Mapping[str, str], timeout: float
+        self,
+        argv: Sequence[str],
+        environ: Mapping[str, str],
+        timeout: float,
+        directory: str = "/",
+        locks: Sequence[int] = (),
     ) -> tuple[bytes, Outcome]:
         """Run a short command, wait for it, and return its output."""
-        keeper = self.start(Job(argv, dict(environ), "/", timeout, grace=0))
+        keeper = self.start(Job(argv, dict(environ), directory, timeout, grace=0), locks)
         waiting = select.poll()
         waiting.register(keeper.channel, select.POLLIN)
         outcome = None
@@ -143,7 +148,7 @@ class Keepers:
     def _has_orphans(self) -> bool:
         return self._adopts_orphans and (self._lost_a_fork_server or bool(self._fork_server.poll()))
 
-    def _hire(self) -> Keeper:
+    def _fork_keeper(self) -> Keeper:
         if self._fork_server.poll() is not None:
             self._lost_a_fork_server = True
             self._fork_server_channel.close()
@@ -151,7 +156,7 @@ class Keepers:
         ours, theirs = socket.socketpair()
         # If the fork server dies just now, the closed socket reports a lost keeper.
         with theirs, suppress(OSError):
-            protocol.send(self._fork_server_channel, protocol.HIRE, [theirs.fileno()])
+            protocol.send(self._fork_server_channel, protocol.FORK, [theirs.fileno()])
         return Keeper(ours)
 
 
@@ -166,7 +171,7 @@ def _start_fork_server() -> tuple["subprocess.Popen[bytes]", socket.socket]:
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [*python_command(_NURSERY, "-S"), str(theirs.fileno())],
+            [*python_command(_FORK_SERVER, "-S"), str(theirs.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -16,11 +16,11 @@ def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     tree.adopt_orphans()
-    Nursery(socket.socket(fileno=descriptor)).run()
+    ForkServer(socket.socket(fileno=descriptor)).run()
     os._exit(0)  # The caller is waiting, and there is nothing to finalise.
 
 
-class Nursery:
+class ForkServer:
     def __init__(self, caller: socket.socket) -> None:
         self._caller = caller
         self._signals = signal_pipe()
@@ -35,14 +35,14 @@ class Nursery:
             readable, _, _ = select.select(watched, [], [])
             if self._signals in readable:
                 os.read(self._signals, 4096)
-                self._bury_keepers()
-            if self._caller.fileno() in readable and not self._obey():
+                self._reap_keepers()
+            if self._caller.fileno() in readable and not self._read_order():
                 watched.remove(self._caller.fileno())
 
-    def _obey(self) -> bool:
+    def _read_order(self) -> bool:
         """Returns whether the caller is still there."""
         message, descriptors = protocol.receive(self._caller)
-        if message == protocol.HIRE:
+        if message == protocol.FORK:
             self._fork_keeper(descriptors[0])
         return message is not None
 
@@ -68,7 +68,7 @@ class Nursery:
         finally:
             os._exit(exit_code)
 
-    def _bury_keepers(self) -> None:
+    def _reap_keepers(self) -> None:
         dead: dict[int, int] = {}
         with suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:

@@ -2,6 +2,7 @@
 
 import marshal
 import os
+import signal
 import socket
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 MAX_DESCRIPTORS = 250
 _LENGTH_BYTES = 4
 
-HIRE = "hire"
+FORK = "fork"
 STOP = "stop"
 KILL = "kill"
 
@@ -56,6 +57,11 @@ class Outcome(NamedTuple):
     problem: str | None = None
     log_error: str | None = None
     captured: bytes = b""
+
+    @property
+    def was_killed(self) -> bool:
+        """Whether a process of the job may have ended without cleaning up after itself."""
+        return self.ending != "exited" or bool(self.leftovers) or self.rc == 128 + signal.SIGKILL
 
 
 def send(channel: socket.socket, message: Any, descriptors: Sequence[int] = ()) -> None:

@@ -17,6 +17,7 @@ BUILD_DIR = ".build"
 RUNNING_DIR = ".running"
 SAVED_BUILDS_DIR = f"{RUNNING_DIR}/builds"
 ARTIFACTS_DIR = "artifacts"
+PROBES_DIR = "probes"
 
 LOGGED_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
 LOG_NAMES = {Stage.CLEAN: Stage.BUILD.value, **{stage: stage.value for stage in LOGGED_STAGES}}
@@ -95,6 +96,14 @@ def _move(source: Path, destination: Path) -> None:
         source.rename(destination)
 
 
+def probe_log(host: str, card: int, lease: int) -> str:
+    return f"{PROBES_DIR}/{_in_file_name(host)}_card{card}_{lease}.log"
+
+
+def _in_file_name(host: str) -> str:
+    return re.sub(r"[^\w.-]", "-", host)[:64]
+
+
 class Directories:
     """Names the directory in which each attempt is filed."""
 
@@ -125,5 +134,5 @@ class Directories:
         """A case that never reached a card goes to the pool's first."""
         host = host or next(iter(self._first_cards), "")
         card = cards[0] if cards else self._first_cards.get(host, 0)
-        on_host = "_" + re.sub(r"[^\w.-]", "-", host)[:64] if len(self._first_cards) > 1 else ""
+        on_host = f"_{_in_file_name(host)}" if len(self._first_cards) > 1 else ""
         return f"_card{card}", on_host

@@ -115,20 +115,22 @@ def test_two_runs_that_each_want_several_cards_both_finish(make_project):
         assert run.wait().assert_all_agree(0).report.summary.PASS == 14
 
 
-def test_cases_of_several_cards_get_port_ranges_of_their_own(make_project):
+def test_stages_on_cards_get_ports_of_their_own(make_project):
     projects = [make_project(name) for name in "ab"]
-    note_port = f'echo "$HCCL_IF_BASE_PORT" >> "$NOTES/ports"; {HOLD}'
-    projects[0].cases(2, run=note_port, cards=2)
-    projects[1].cases(1, run=note_port, cards=2)
+    ports = "$HCCL_IF_BASE_PORT $MASTER_PORT $PET_MASTER_PORT"
+    note_ports = f'echo "{ports}" >> "$NOTES/ports"; {HOLD}'
+    projects[0].cases(2, run=note_ports, cards=2)
+    projects[1].cases(1, run=note_ports)
     runs = [project.start(cards="virtual:6") for project in projects]
     wait_until(lambda: len(projects[0].noted("holding")) == 3)
     (projects[0].notes / "go").touch()
     assert [run.wait().code for run in runs] == [0, 0]
-    low, middle, high = sorted(map(int, projects[0].noted("ports")))
-    assert min(middle - low, high - middle) >= 16
+    hccl, master, torchrun = zip(*map(str.split, projects[0].noted("ports")), strict=True)
+    low, middle, high = sorted(map(int, hccl))
+    assert min(middle - low, high - middle) >= 32 and len(set(master)) == 3 and master == torchrun
 
-    projects[1].run(env={"HCCL_IF_BASE_PORT": 50000})
-    assert projects[1].noted("ports")[-1] == "50000"
+    projects[1].run(env={"HCCL_IF_BASE_PORT": 50000, "MASTER_PORT": 29500})
+    assert projects[1].noted("ports")[-1].startswith("50000 29500 ")
 
 
 def test_holders_of_one_lock_are_never_in_progress_together(project):
