@@ -2,13 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from presmoke.ascend import cann
 from presmoke.ascend.chips import joins_only_blocks
+from presmoke.ascend.headers import header_warning
 from presmoke.ascend.probe import probe_command
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
@@ -18,6 +19,7 @@ from presmoke.errors import PresmokeError
 from presmoke.host.environment import capture_environment, find_bash
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
+from presmoke.settings.load import has_asc_devkit_layout
 from presmoke.settings.table import Settings
 
 _NO_CANN = (
@@ -53,7 +55,7 @@ def discover_host(
     needs_a_card: bool,
     namespace: str = "",
 ) -> Inspection:
-    """Where no card is needed, it is no error to find none."""
+    """Read the environment and choose the cards. It is an error to find none if one is needed."""
     captured = capture_environment(keepers, environ, settings.ascend_home_dir, needs_a_card)
     npu_smi = NpuSmi(keepers, captured, settings.npu_smi_timeout)
     found = survey(npu_smi, settings.card_dev_glob)
@@ -68,11 +70,18 @@ def discover_host(
     if not needs_a_card:
         return Inspection(captured, npu_smi, found, pool)
     pool.require_a_card()
-    if pool.has_real_cards and not cann.is_present(captured):
-        pool = replace(pool, warnings=(*pool.warnings, _NO_CANN))
+    pool = replace(pool, warnings=(*pool.warnings, *_cann_warnings(settings, pool, captured)))
     bash = find_bash(environ)
     probe = probe_command(settings.probe, settings.probe_timeout, pool.cards, captured, bash)
     return Inspection(captured, npu_smi, found, pool, probe)
+
+
+def _cann_warnings(settings: Settings, pool: Pool, environ: Mapping[str, str]) -> Iterator[str]:
+    if pool.has_real_cards and not cann.is_present(environ):
+        yield _NO_CANN
+    root = settings.project_root
+    if has_asc_devkit_layout(root) and (warning := header_warning(root, environ)):
+        yield warning
 
 
 def missing_programs(cases: Sequence[Case], environ: Mapping[str, str]) -> tuple[str, ...]:
