@@ -7,8 +7,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 SYSTEM_ROOT = Path("/usr/local/Ascend")
+DRIVER_DIR = SYSTEM_ROOT / "driver"
 INSTALL_INFO = Path("/etc/ascend_install.info")
 RUNTIME_LIBRARIES = ("libacl_rt.so", "libascendcl.so")
+SHARED_DEVICE_FILES = ("davinci_manager", "devmm_svm", "hisi_hdc")
+"""What the driver puts beside the cards' own device files."""
 _TOOLKIT_HOME = "ascend-toolkit/latest"
 
 NOT_FOUND = "found no CANN in ASCEND_HOME_DIR, /usr/local/Ascend or ~/Ascend"

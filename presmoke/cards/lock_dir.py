@@ -1,4 +1,4 @@
-"""The directory in which all users and checkouts of a host meet.
+"""The directory of lock files that all users and checkouts of a host share.
 
 Its files are never unlinked, and a lock is released only by closing it: `LOCK_UN` would also
 unlock the copies that keepers hold.
@@ -56,7 +56,7 @@ class LockDir:
         return descriptor
 
     def read(self, name: str) -> str:
-        """Empty where there is nothing to read."""
+        """The first line of the file `name`, or nothing if it cannot be read."""
         try:
             descriptor = os.open(f"{self.path}/{name}", os.O_RDONLY | _SAFELY)
         except OSError:
@@ -111,7 +111,7 @@ def read_note(descriptor: int) -> str:
 
 
 def write_note(descriptor: int, text: str) -> None:
-    """One write and no truncation, so that a reader never finds the file empty."""
+    """Replace the first line in one write, so that a reader never finds the file empty."""
     line = text.replace("\n", " ").encode(errors="replace")[: MAX_NOTE_BYTES - 1]
     os.pwrite(descriptor, line + b"\n", 0)
 

@@ -48,8 +48,8 @@ def virtual_card(card_id: int, namespace: str = "") -> Card:
 def choose_pool(
     settings: Settings, found: Survey, environ: Mapping[str, str], notes: Notes, namespace: str = ""
 ) -> Pool:
-    """`namespace` gives a host virtual cards that no other shares."""
-    warnings = [f"npu-smi: {found.explained_error}"] if found.error else []
+    """The cards that the settings ask for. `namespace` keeps virtual cards to one host."""
+    warnings = [found.warning] if found.warning else []
     choice, source = settings.cards, settings.source("cards")
     if choice is None and settings.primary_card is not None:
         choice, source = CardChoice(ids=(settings.primary_card,)), settings.source("primary_card")
@@ -115,7 +115,7 @@ def _choose_automatically(
 
 
 def _inherited_cards(environ: Mapping[str, str], warnings: list[str]) -> list[int] | None:
-    """Read as the runtime does, which stops at the first stray character."""
+    """The inherited visible cards, read as the runtime does: up to the first stray character."""
     if VISIBLE_DEVICES not in environ:
         return None
     value = environ[VISIBLE_DEVICES].strip()

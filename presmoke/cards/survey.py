@@ -1,4 +1,4 @@
-"""What cards this machine shows, through npu-smi and its device files."""
+"""List this machine's cards, from npu-smi and the device files."""
 
 import glob
 import re
@@ -61,6 +61,10 @@ class Survey(Struct, frozen=True, kw_only=True):
     def explained_error(self) -> str | None:
         return self.error and explain_error(self.error)
 
+    @property
+    def warning(self) -> str | None:
+        return self.error and f"npu-smi: {self.explained_error}"
+
 
 def survey(npu_smi: NpuSmi, device_glob: str) -> Survey:
     text = npu_smi.info()
@@ -97,12 +101,12 @@ def cards_in(text: str, known: Sequence[Card]) -> tuple[Card, ...]:
 
 
 def unseen_card(card_id: int) -> Card:
-    """A card that the user vouches for."""
+    """A card that the user named, and that neither npu-smi nor a device file shows."""
     return _card(card_id, None, None)
 
 
 def _device_files(matched: set[Path]) -> list[Path]:
-    """A logic id is a rank among all device files, also where the glob picks only some."""
+    """All device files by logic id, which is their rank also where the glob picks only some."""
     numbered: dict[Path, int] = {}
     for file in matched:
         if file not in numbered and (match := re.fullmatch(r"(.*?)[0-9]+", file.name)):

@@ -13,13 +13,14 @@ from presmoke.errors import PresmokeError, did_you_mean
 
 SUBCOMMANDS = {
     "list": "print the selection and run nothing",
+    "doctor": "check that this host is ready for a run, and say what to fix",
     "cards": "show the cards that a run would see; disable or enable one",
     "report": "write a run's reports again from its journal",
     "merge": "give one verdict for the runs of --shard",
     "compare": "say what changed between two runs",
     "history": "show the flakiest and slowest cases, and the cards blamed most",
     "analyze": "analyse the profiles in a directory or a run",
-    "init": "copy the starter cases into this project",
+    "init": "add the starter cases, or suites for this project's own tests",
     "cloud": "say where this machine is",
     "upload": "store a run in an object store",
 }

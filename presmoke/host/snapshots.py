@@ -37,7 +37,7 @@ class Snapshots:
         self._publish("before", before.text, before.cards if before.from_npu_smi else ())
 
     async def take(self, occasion: str) -> None:
-        """Several requests for one occasion that have to wait get one snapshot."""
+        """Record npu-smi's output. Waiting requests for one occasion share one snapshot."""
         if occasion in self._wanted or (self._npu_smi.program is None and occasion != "after"):
             return
         self._wanted.add(occasion)
@@ -47,7 +47,7 @@ class Snapshots:
         self._publish(occasion, text, cards_in(text, self._before.cards))
 
     async def sample_every(self, interval: float) -> None:
-        """Until it is cancelled. A slow npu-smi makes the samples rarer, and delays nothing."""
+        """Sample the load until cancelled. A slow npu-smi only makes the samples rarer."""
         import psutil
 
         psutil.cpu_percent()
@@ -72,7 +72,7 @@ class Snapshots:
             return cards_in(await self._info(), self._before.cards)
 
     async def wait_for_memory(self, cards: Sequence[int]) -> None:
-        """Until the cards hold no more than before the run, or that takes too long."""
+        """Wait until the cards hold no more than before the run, or that takes too long."""
         give_up = time.monotonic() + LONGEST_COOLING_S
         limits = {
             card.id: card.memory_used_mb + MEMORY_SLACK_MB

@@ -139,9 +139,8 @@ int aclrtSynchronizeStream(void *stream) {
 #ifndef OLD_RUNTIME
 int aclrtSynchronizeStreamWithTimeout(void *stream, int32_t milliseconds) {
     CHECK(milliseconds > 0);
-    if (!launched || !acts("hangs")) return aclrtSynchronizeStream(stream);
-    usleep(milliseconds * 1000L);
-    return 507046;
+    // The time is up at once, which spares the tests the wait.
+    return launched && acts("hangs") ? 507046 : aclrtSynchronizeStream(stream);
 }
 #endif
 

@@ -23,7 +23,7 @@ def load_library():
         skip(f"needs CANN: {error}")
 
 
-def probe(acl):
+def skip_without_a_card(acl):
     # Where there are device files, a runtime that does not start is a failure, never a skip.
     if not glob.glob("/dev/davinci[0-9]*") and (acl.aclInit(None) or acl.aclrtSetDevice(0)):
         skip("CANN is installed, but this machine has no NPU")
@@ -58,7 +58,7 @@ def check_copy(acl):
     print(f"test pass: {SIZE} bytes came back unchanged")
 
 
-if "--probe" in sys.argv:
-    probe(load_library())
+if "--check-host" in sys.argv:
+    skip_without_a_card(load_library())
 else:
     check_copy(load_library())

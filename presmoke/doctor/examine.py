@@ -1,0 +1,94 @@
+"""Make all checks, in the order in which one depends on another."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from presmoke.cards.lock_dir import LockDir
+from presmoke.cards.notes import Notes
+from presmoke.cards.pool import Pool, choose_pool
+from presmoke.cards.survey import NpuSmi, Survey, survey
+from presmoke.doctor import installation, sharing
+from presmoke.doctor.check import Check, Severity
+from presmoke.doctor.probes import Probes
+from presmoke.errors import PresmokeError
+from presmoke.host.environment import capture_environment
+from presmoke.keeper.client import Keepers
+from presmoke.model.card import name_cards
+from presmoke.settings.table import Settings
+
+
+class Examination(NamedTuple):
+    """The checks, and what they were made from."""
+
+    checks: list[Check]
+    environ: Mapping[str, str]
+    npu_smi: NpuSmi
+    survey: Survey
+    probe_outputs: Mapping[int, str]
+
+
+def examine(keepers: Keepers, settings: Settings, callers: Mapping[str, str]) -> Examination:
+    """A check that fails does not keep the others from being made."""
+    environ, shell = _check_shell(keepers, settings, callers)
+    npu_smi = NpuSmi(keepers, environ, settings.npu_smi_timeout)
+    found = survey(npu_smi, settings.card_dev_glob)
+    lock_dir = LockDir(settings.card_lock_dir)
+    pool, cards = _check_pool(settings, found, callers, lock_dir)
+    installed = [
+        installation.check_driver(found),
+        installation.check_npu_smi(npu_smi, found),
+        installation.check_device_files(found, settings.card_dev_glob),
+        installation.check_cann(environ),
+        sharing.check_container(found, lock_dir.path, callers),
+    ]
+    if pool.cards and not pool.has_real_cards:
+        installed = [_for_virtual_cards(check) for check in installed]
+    in_use = [card for card in pool.cards if not card.excluded]
+    locks = sharing.check_lock_dir(lock_dir, in_use)
+    checks = [shell, *installed, cards, locks]
+
+    probes = Probes(keepers, settings, environ)
+    if locks.status is Severity.FAIL:
+        checks += [_not_made(name, "the lock directory") for name in ("ports", "probe")]
+    else:
+        checks.append(sharing.check_ports(lock_dir, environ))
+        checks += probes.check(in_use) if in_use else [_not_made("probe", "the cards")]
+    return Examination(checks, environ, npu_smi, found, probes.outputs)
+
+
+def _check_shell(
+    keepers: Keepers, settings: Settings, callers: Mapping[str, str]
+) -> tuple[Mapping[str, str], Check]:
+    try:
+        environ = capture_environment(keepers, callers, settings.ascend_home_dir, True)
+    except PresmokeError as error:
+        fix = "Correct the login profile or set_env.sh. The checks below go on without them"
+        return callers, Check("login shell", Severity.FAIL, str(error), fix)
+    return environ, Check("login shell", Severity.OK, "gives the stages their environment")
+
+
+def _check_pool(
+    settings: Settings, found: Survey, callers: Mapping[str, str], lock_dir: LockDir
+) -> tuple[Pool, Check]:
+    fix = "See `presmoke cards`, and choose the cards with --cards and their --arch"
+    try:
+        pool = choose_pool(settings, found, callers, Notes(lock_dir))
+        pool.require_a_card()
+    except PresmokeError as error:
+        return Pool(), Check("cards", Severity.FAIL, str(error), fix)
+    kind = "" if pool.has_real_cards else "virtual "
+    detail = f"a run would use {kind}{name_cards(card.id for card in pool.usable)}"
+    if remarks := [warning for warning in pool.warnings if warning != found.warning]:
+        return pool, Check("cards", Severity.WARN, "; ".join([detail, *remarks]), fix)
+    return pool, Check("cards", Severity.OK, detail)
+
+
+def _for_virtual_cards(check: Check) -> Check:
+    """Virtual cards need no hardware, so its absence must not fail the doctor."""
+    return replace(check, status=Severity.WARN) if check.status is Severity.FAIL else check
+
+
+def _not_made(name: str, obstacle: str) -> Check:
+    return Check(name, Severity.WARN, "not checked", f"First put right {obstacle}")
