@@ -8,6 +8,13 @@ import pytest
 
 from tests.setup.checkouts import BARE_PYTHON, Checkout, offline
 
+SUITE = """
+[[suite]]
+name = "own"
+list = "echo scripts"
+run = 'test "$PYTHONPATH" = "$PRESMOKE_ITEM"'
+"""
+
 
 def assert_green(stdout, project):
     assert stdout.splitlines()[-1] == "execute samples success"
@@ -34,7 +41,7 @@ def test_a_fresh_clone_sets_itself_up_from_a_wheelhouse_and_passes(tmp_path, whe
 
 @pytest.mark.needs("cc")
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.needs("git"))])
-def test_an_installed_presmoke_runs_init_and_the_gate_elsewhere(tmp_path, wheelhouse, source):
+def test_an_installed_presmoke_runs_the_gate_a_suite_and_doctor(tmp_path, wheelhouse, source):
     environment = {**offline(tmp_path), "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheelhouse)}
 
     def run(*command, cwd):
@@ -61,6 +68,11 @@ def test_an_installed_presmoke_runs_init_and_the_gate_elsewhere(tmp_path, wheelh
     (project / "scripts/presmoke/__init__.py").write_text("raise SystemExit('the wrong presmoke')")
     environment["PYTHONPATH"] = "scripts"  # As asc-devkit's docs have it.
     run(presmoke, "init", cwd=project)
-    (project / "cases/path").mkdir()
-    (project / "cases/path/case.toml").write_text("run = 'test $PYTHONPATH = scripts'")
+    (project / "presmoke.toml").write_text(SUITE)
     assert_green(run(presmoke, "--cards", "virtual:2", cwd=project), project)
+    [junit] = project.glob("presmoke_reports/presmoke_*/junit.xml")
+    assert "own/scripts" in junit.read_text()
+
+    probe = ["--cards", "virtual:2", "--probe", "true"]
+    checks = json.loads(run(presmoke, "doctor", "--json", *probe, cwd=project))["checks"]
+    assert [check["status"] for check in checks if "probe" in check["name"]] == ["ok", "ok"]
