@@ -7,7 +7,9 @@ from pathlib import Path
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", metavar="DIR", type=Path, help="a profile or a run; only read")
+    parser.add_argument(
+        "directory", metavar="DIR", type=Path, help="a profile, one of its tables, or a run"
+    )
     parser.add_argument("--out", type=Path, help="where to write (default: a new DIR-analysis)")
     parser.add_argument(
         "--mode",

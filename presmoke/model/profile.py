@@ -8,6 +8,10 @@ Method = Literal["level1", "level0", "msprof op", "host"]
 """A way of profiling. `level0` has no shapes or counters; `level1` stands for all above it."""
 
 
+def kernel_label(name: str, shapes: str) -> str:
+    return f"{name} [{shapes}]" if shapes else name
+
+
 class Finding(Struct, frozen=True):
     """Something in a profile that deserves a look, said in one sentence."""
 
@@ -41,7 +45,31 @@ class Kernel(Struct, frozen=True, gc=False):
 
     @property
     def label(self) -> str:
-        return f"{self.name} [{self.shapes}]" if self.shapes else self.name
+        return kernel_label(self.name, self.shapes)
+
+
+class KernelTimings(Struct, frozen=True):
+    """The kernels of one attempt, and as much as is known about where they ran."""
+
+    kernels: tuple[Kernel, ...] = ()
+    arch: str | None = None
+    card_name: str | None = None
+    has_profile: bool = False
+    """A profile need not hold kernels."""
+
+
+class EarlierTimings(Struct, frozen=True):
+    """What the history keeps of a case's kernels in one run."""
+
+    commit: str | None
+    timings: KernelTimings
+
+
+class KernelReference(Struct, frozen=True):
+    """What the reports hold a case's kernels against. `history` begins with the oldest run."""
+
+    baseline: KernelTimings | None = None
+    history: tuple[EarlierTimings, ...] = ()
 
 
 class RankTime(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Analyse one job: read its ranks, write Huawei's output files, and judge the result."""
 
+import tempfile
 from pathlib import Path
 
 import msgspec
@@ -15,9 +16,9 @@ from presmoke.profiling.discover import Found
 from presmoke.profiling.groups import Group, Groups, find_groups, pipeline_stages
 from presmoke.profiling.matrix import Matrix, merge_matrix
 from presmoke.profiling.notes import Notes, printable
-from presmoke.profiling.operators import top_operators
 from presmoke.profiling.parallel import collect_parallel
 from presmoke.profiling.records import Mode
+from presmoke.profiling.spool import Spool
 from presmoke.profiling.step_trace import step_rows
 
 FORMAT = 1
@@ -53,8 +54,12 @@ class Job(Struct, frozen=True):
 
 def analyse_job(job: Job, mode: Mode, out: Path) -> Analysis:
     """`out` is an empty directory."""
+    with tempfile.TemporaryDirectory(prefix="spool-", dir=out) as spool:
+        return _analyse(job, load_cluster(job.found, mode, Spool(Path(spool)), job.notes), out)
+
+
+def _analyse(job: Job, cluster: Cluster, out: Path) -> Analysis:
     found, notes = job.found, job.notes
-    cluster = load_cluster(found.ranks, mode, notes)
     name_absent_ranks(cluster, {*found.ranks, *(d.info.rank_id for d in found.devices)}, notes)
     groups = find_groups(cluster.ranks, cluster.declared)
     matrix = merge_matrix(cluster.ranks, groups, notes)
@@ -62,14 +67,16 @@ def analyse_job(job: Job, mode: Mode, out: Path) -> Analysis:
     if cluster.ranks:
         _write_cluster(out / "cluster_analysis_output", job, cluster, groups, matrix, stages)
     advice, tuning = _parallel_advice(job, out)
-    operators = top_operators(found, cluster.ranks, notes)
+    kernels = sorted(cluster.kernels.kernels, key=lambda kernel: -kernel.total_us)
 
     times, links = findings.rank_times(cluster.ranks), findings.link_speeds(matrix)
     noticed = list(findings.slow_ranks(cluster, times))
     if cluster.taken_on_host:
         notes.remarks.append("Timings were taken on the host, not on an NPU: links are not judged.")
+        kernels = [replace(kernel, method="host") for kernel in kernels]
     else:
         noticed += [*findings.slow_links(links), *findings.low_overlap(times, stages)]
+        noticed += findings.slow_cards(kernels)
     if not cluster.has_communication and not advice and not notes.gaps:
         notes.remarks.append(
             "The profile has no communication data: the job used one card, was profiled at "
@@ -77,7 +84,8 @@ def analyse_job(job: Job, mode: Mode, out: Path) -> Analysis:
         )
     return Analysis(
         findings=tuple(replace(each, message=printable(each.message)) for each in noticed + tuning),
-        operators=operators,
+        operators=cluster.kernels.operators.top() or cluster.communication_ops.top(),
+        kernels=tuple(kernels),
         warnings=tuple(map(printable, notes.gaps + notes.warnings)),
         complete=not notes.gaps,
         taken_on_host=cluster.taken_on_host,

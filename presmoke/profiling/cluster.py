@@ -1,17 +1,34 @@
 """Load every rank of a job, each from its own best source, and name what is missing."""
 
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from presmoke.errors import PresmokeError
 from presmoke.profiling import from_database, from_text, timeline
-from presmoke.profiling.discover import MSPROF_OUTPUT, RankDirectory
+from presmoke.profiling.discover import Found, RankDirectory
 from presmoke.profiling.formats import open_database, read_json, reading
+from presmoke.profiling.kernel_tables import MSPROF_OUTPUT
+from presmoke.profiling.kernels import KernelTotals, OperatorTotals
+from presmoke.profiling.matrix import store_links
 from presmoke.profiling.notes import Notes, name_ranks
-from presmoke.profiling.records import DeclaredGroup, Metadata, Mode, RankProfile, StepTime
+from presmoke.profiling.records import (
+    DeclaredGroup,
+    Links,
+    Metadata,
+    Mode,
+    RankOps,
+    RankProfile,
+    ReadOps,
+    Section,
+    StepTime,
+    add_records,
+)
+from presmoke.profiling.spool import Spool
+from presmoke.profiling.workers import map_in_workers
 
 _TIMES_FILE = "communication.json"
 _MATRIX_FILE = "communication_matrix.json"
@@ -24,24 +41,40 @@ class Cluster(Struct):
     declared: dict[str, DeclaredGroup] = {}
     distributed_args: dict[str, Any] = {}
     taken_on_host: bool = False
+    kernels: KernelTotals = field(default_factory=KernelTotals)
+    communication_ops: OperatorTotals = field(default_factory=OperatorTotals)
 
     @property
     def has_communication(self) -> bool:
         return any(rank.times or rank.matrix for rank in self.ranks)
 
 
-def load_cluster(directories: dict[int, RankDirectory], mode: Mode, notes: Notes) -> Cluster:
-    cluster = Cluster()
-    damaged = set()
-    for rank, directory in directories.items():
+class _Part(Struct):
+    """What one rank adds to the cluster."""
+
+    profile: RankProfile | None = None
+    kernels: KernelTotals = field(default_factory=KernelTotals)
+    communication_ops: OperatorTotals = field(default_factory=OperatorTotals)
+    notes: Notes = field(default_factory=Notes)
+    is_damaged: bool = False
+
+
+def load_cluster(found: Found, mode: Mode, spool: Spool, notes: Notes) -> Cluster:
+    cluster, undamaged = Cluster(), {}
+    ranks = list(found.ranks.items())
+    parts = map_in_workers(partial(_load_part, mode, spool), ranks)
+    for part, (rank, directory) in zip(parts, ranks, strict=True):
         with notes.gap_on_error(f"rank {rank}"):
             _add_metadata(cluster, directory)
-        gaps_before = len(notes.gaps)
-        with notes.gap_on_error(f"rank {rank}"):
-            cluster.ranks.append(_load_rank(rank, directory, mode, notes))
-        if len(notes.gaps) > gaps_before:
-            damaged.add(rank)
-    _name_absent_data(cluster, {r: d for r, d in directories.items() if r not in damaged}, notes)
+        notes.update(part.notes)
+        cluster.kernels.update(part.kernels)
+        cluster.communication_ops.update(part.communication_ops)
+        if part.profile:
+            cluster.ranks.append(part.profile)
+        if not part.is_damaged:
+            undamaged[rank] = directory
+    _name_absent_data(cluster, undamaged, notes)
+    cluster.kernels.read(found.other_tables, None, notes)
     return cluster
 
 
@@ -57,13 +90,55 @@ def name_absent_ranks(cluster: Cluster, present: set[int], notes: Notes) -> None
         notes.warnings.append(f"{name_ranks(skipped)}: not in the profile, though higher ranks are")
 
 
-def _load_rank(rank: int, directory: RankDirectory, mode: Mode, notes: Notes) -> RankProfile:
+def _load_part(mode: Mode, spool: Spool, entry: tuple[int, RankDirectory]) -> _Part:
+    (rank, directory), part = entry, _Part()
+    read = None
+    with part.notes.gap_on_error(f"rank {rank}"):
+        directory.check_exported()
+        read = _read_rank(rank, directory, mode, part.notes)
+    part.is_damaged = bool(part.notes.gaps)
+    if read is None:
+        return part
+    from_db, times, matrix, steps = read
+    # Outside any `gap_on_error`: a full disk is no gap in the profile.
+    part.profile = RankProfile(
+        rank,
+        from_db,
+        None if times is None else _store_ops(times, spool),
+        None if matrix is None else {key: store_links(ops, spool) for key, ops in matrix.items()},
+        steps,
+    )
+    if directory.has_rank_id:
+        with part.notes.gap_on_error(f"rank {rank}"):
+            part.kernels.read(directory.kernel_tables, rank, part.notes)
+    if not part.kernels.operators.calls:
+        for name, record, _ in chain.from_iterable((times or {}).values()):
+            part.communication_ops.add(name.partition("__")[0], 1, record.times.elapsed_ms * 1000)
+    return part
+
+
+def _store_ops(times: ReadOps, spool: Spool) -> dict[Section, RankOps]:
+    stored = {}
+    for section, ops in times.items():
+        names, records, encoded = zip(*ops, strict=True)
+        total = add_records(records)
+        waits = {name: record.times.waited_ms for name, record, _ in ops}
+        stored[section] = RankOps(
+            spool.store((names, encoded, msgspec.json.encode(total))),
+            spool.store((waits, total.times.waited_ms)),
+        )
+    return stored
+
+
+def _read_rank(
+    rank: int, directory: RankDirectory, mode: Mode, notes: Notes
+) -> tuple[bool, ReadOps | None, dict[Section, dict[str, Links]] | None, list[StepTime]]:
+    """Whether the rank is database input, and its times, matrix and steps."""
     subject = f"rank {rank}"
     want_times, want_matrix = mode != "communication_matrix", mode != "communication_time"
     times_file, matrix_file = directory.output / _TIMES_FILE, directory.output / _MATRIX_FILE
     times = matrix = None
     steps: list[StepTime] = []
-    _check_exported(directory)
     in_database = False
     if directory.analysis_db.exists():
         with notes.gap_on_error(subject), open_database(directory.analysis_db) as database:
@@ -82,22 +157,8 @@ def _load_rank(rank: int, directory: RankDirectory, mode: Mode, notes: Notes) ->
                 matrix = from_text.read_matrix(matrix_file, flat=flat)
     with notes.gap_on_error(subject):
         steps = steps or _load_steps(directory)
-    has_no_text = directory.profiler_db is not None and not times_file.exists()
-    return RankProfile(rank, in_database or has_no_text, times, matrix, steps)
-
-
-def _check_exported(directory: RankDirectory) -> None:
-    path = directory.path
-    if directory.output.is_dir():
-        return
-    if directory.layout != "msprof":
-        raise PresmokeError(f"{directory.output}: missing; the profiler did not finish")
-    if not (
-        (path / MSPROF_OUTPUT).is_dir()
-        or directory.profiler_db
-        or any(path.glob("device_*/sqlite"))
-    ):
-        raise PresmokeError(f"{path}: raw data only; run msprof --export=on --output={path}")
+    has_no_text = not times_file.exists() and directory.profiler_db is not None
+    return in_database or has_no_text, times, matrix, steps
 
 
 def _has_content(path: Path) -> bool:
@@ -146,8 +207,8 @@ def _name_absent_data(cluster: Cluster, undamaged: dict[int, RankDirectory], not
             continue
         for profile, part in zip(cluster.ranks, data, strict=True):
             if part is None and (directory := undamaged.get(profile.rank)):
-                place = directory.output / file
+                path = directory.output / file
                 if profile.from_database:
-                    place = directory.analysis_db
-                cause = f"no table {table}" if _has_content(place) else "missing or empty"
-                notes.gaps.append(f"rank {profile.rank}: {place}: {cause}")
+                    path = directory.analysis_db
+                cause = f"no table {table}" if _has_content(path) else "missing or empty"
+                notes.gaps.append(f"rank {profile.rank}: {path}: {cause}")

@@ -48,13 +48,17 @@ def write_cluster_database(
     steps: Sequence[StepRow],
     hosts: dict[str, Table],
 ) -> None:
-    times: list[Row] = []
-    traffic: list[Row] = []
-    for profile in cluster.ranks:
-        for step, name, group, record in _records(profile):
-            op = step, profile.rank, name, group
-            times.append((*op, *_time_cells(record, with_ratios=name == TOTAL)))
-            traffic += [(*op, *cells) for cells in _traffic_cells(record, profile.from_database)]
+    times = (
+        (step, profile.rank, name, group, *_time_cells(record, with_ratios=name == TOTAL))
+        for profile in cluster.ranks
+        for step, name, group, record in _records(profile)
+    )
+    traffic = (
+        (step, profile.rank, name, group, *cells)
+        for profile in cluster.ranks
+        for step, name, group, record in _records(profile)
+        for cells in _traffic_cells(record, profile.from_database)
+    )
     group_rows = [
         (group.kind, _rank_set(group.ranks), group.name, group.group_id, group.pg_name)
         for group in groups.values()
@@ -66,7 +70,7 @@ def write_cluster_database(
         "CommunicationGroupMapping": (_GROUPS, group_rows),
         "ClusterCommunicationTime": (_TIMES, times),
         "ClusterCommunicationBandwidth": (_TRAFFIC, traffic),
-        "ClusterCommunicationMatrix": (_MATRIX, list(_matrix_rows(matrix))),
+        "ClusterCommunicationMatrix": (_MATRIX, _matrix_rows(matrix)),
         "ClusterStepTraceTime": (_STEPS, step_rows),
         "ClusterBaseInfo": ("key TEXT, value TEXT", base_info),
     }
@@ -75,7 +79,7 @@ def write_cluster_database(
 
 def host_tables(directories: dict[int, RankDirectory], notes: Notes) -> dict[str, Table]:
     """Which host and device each rank ran on, where its profiler database says so."""
-    hosts, places = {}, []
+    hosts, rank_devices = {}, []
     for rank, directory in directories.items():
         if not (path := directory.profiler_db):
             continue
@@ -85,12 +89,12 @@ def host_tables(directories: dict[int, RankDirectory], notes: Notes) -> dict[str
                 hosts[uid] = name
                 where = str(directory.path.absolute()).encode(errors="replace").decode()
                 devices = database.select("deviceId", "RANK_DEVICE_MAP", tuple[int])
-                places += [(rank, device, uid, where) for (device,) in devices]
+                rank_devices += [(rank, device, uid, where) for (device,) in devices]
     return {
         "HostInfo": ("hostUid TEXT, hostName TEXT", list(hosts.items())),
         "RankDeviceMap": (
             "rankId INTEGER, deviceId INTEGER, hostUid TEXT, profilePath TEXT",
-            places,
+            rank_devices,
         ),
     }
 
@@ -100,12 +104,13 @@ def _rank_set(ranks: tuple[int, ...]) -> str:
 
 
 def _records(profile: RankProfile) -> Iterator[tuple[str, str, str, Record]]:
-    totals = defaultdict(list)
-    for (step, _, group), series in (profile.times or {}).items():
-        totals[step, group].append(series.total)
-        for op in series.ops:
-            yield step, op.name, group, decode_record(op.record)
-    for (step, group), some in totals.items():
+    records = defaultdict(list)
+    for (step, _, group), ops in (profile.times or {}).items():
+        names, encoded, _ = ops.series.load()
+        for name, record in zip(names, map(decode_record, encoded), strict=True):
+            records[step, group].append(record)
+            yield step, name, group, record
+    for (step, group), some in records.items():
         yield step, TOTAL, group, add_records(some)
 
 

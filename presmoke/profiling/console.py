@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from presmoke.model.profile import Kernel
 from presmoke.profiling.analysis import Analysis
 from presmoke.profiling.notes import count
+from presmoke.profiling.slowdowns import Identity, identity
 
 TOP_OPERATORS = 5
 MAX_FINDINGS = 20
@@ -32,6 +34,22 @@ def describe(analysis: Analysis) -> Iterator[str]:
     for operator in analysis.operators[:TOP_OPERATORS]:
         time, calls = duration(operator.total_us), count(operator.calls, "call")
         yield f"  {time:>12}  {calls:>13}  {operator.name}"
+    if analysis.kernels:
+        yield "  Top kernels, with their median:"
+    for kernel in top_kernels(analysis, TOP_OPERATORS):
+        time, calls = duration(kernel.median_us), count(kernel.count, "call")
+        bound = f", bound by {kernel.bound}" if kernel.bound else ""
+        yield f"  {time:>12}  {calls:>13}  {kernel.label}{bound}"
+
+
+def top_kernels(analysis: Analysis, limit: int) -> list[Kernel]:
+    """The largest totals, each from one device only."""
+    largest: dict[Identity, Kernel] = {}
+    for kernel in analysis.kernels:
+        largest.setdefault(identity(kernel), kernel)
+        if len(largest) == limit:
+            break
+    return list(largest.values())
 
 
 def headline(analysis: Analysis) -> str:

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from presmoke.errors import PresmokeError
+from presmoke.profiling import kernel_tables
 from presmoke.profiling.formats import read_json
+from presmoke.profiling.kernel_tables import FRAMEWORK_OUTPUT, MSPROF_OUTPUT, KernelTable
 from presmoke.profiling.notes import Notes
 
 Layout = Literal["pytorch", "mindspore", "msprof"]
 
-FRAMEWORK_OUTPUT = "ASCEND_PROFILER_OUTPUT"
-MSPROF_OUTPUT = "mindstudio_profiler_output"
 MAX_DEPTH = 10
 
 
@@ -52,6 +53,8 @@ class Device(Struct, frozen=True):
 class RankDirectory(Struct, frozen=True):
     path: Path
     layout: Layout
+    has_rank_id: bool = False
+    """Otherwise its number is ours, and says nothing about its kernels."""
 
     @property
     def output(self) -> Path:
@@ -69,33 +72,62 @@ class RankDirectory(Struct, frozen=True):
             return max(self.path.glob("msprof_[0-9]*.db"), default=None)
         return max(self.output.glob(f"ascend_{self.layout}_profiler*.db"), default=None)
 
+    def check_exported(self) -> None:
+        if self.output.is_dir():
+            return
+        if self.layout != "msprof":
+            raise PresmokeError(f"{self.output}: missing; the profiler did not finish")
+        exports = (MSPROF_OUTPUT, "msprof_[0-9]*.db", "device_*/sqlite", "device_*/summary")
+        if not any(any(self.path.glob(export)) for export in exports):
+            advice = f"run msprof --export=on --output={self.path}"
+            raise PresmokeError(f"{self.path}: raw data only; {advice}")
+
+    @property
+    def kernel_tables(self) -> list[KernelTable]:
+        if self.layout == "msprof":
+            return kernel_tables.of_msprof(self.path)
+        return kernel_tables.of_framework(self.path, self.profiler_db)
+
 
 class Found(Struct, frozen=True):
-    """`loose_summaries` are directories that hold `op_summary` files and belong to no rank."""
+    """`other_tables` hold the launches of the processes that have no rank id."""
 
     ranks: dict[int, RankDirectory]
     devices: list[Device]
-    loose_summaries: list[Path]
+    other_tables: list[KernelTable]
 
 
 def discover(root: Path, notes: Notes) -> Found:
-    directories, loose = _walk(root, notes)
+    if not root.is_dir():
+        return Found({}, [], [kernel_tables.of_file(root)])
+    directories, tables = _walk(root, notes)
     framework = [each for each in directories if each.layout != "msprof"]
     bare = [each for each in directories if each.layout == "msprof"]
     if len({each.layout for each in framework}) > 1:
         raise PresmokeError(f"{root}: holds PyTorch and MindSpore profiles; analyse them apart")
     devices = {each: _devices(each, notes) for each in bare}
-    if framework and bare:
-        notes.warnings.append(
-            f"{bare[0].path}: PROF_ directories beside a framework's profile are not taken as ranks"
-        )
-    ranks = _framework_ranks(framework, notes) if framework else _msprof_ranks(devices, notes)
-    return Found(
-        dict(sorted(ranks.items())), [each for some in devices.values() for each in some], loose
-    )
+    if framework:
+        ranks = _framework_ranks(framework, notes)
+        unranked = [each for each in ranks.values() if not each.has_rank_id]
+        tables += [replace(t, may_be_copy=True) for each in bare for t in each.kernel_tables]
+        if bare:
+            notes.warnings.append(
+                f"{bare[0].path}: of PROF_ directories beside a framework's profile, "
+                "only the kernels are read"
+            )
+    else:
+        ranks = _msprof_ranks(devices, notes)
+        unranked = [each for each, some in devices.items() if not some or some[0].info.rank_id < 0]
+    for each in unranked:
+        with notes.gap_on_error():
+            if each not in ranks.values():  # Ranks are checked as they are loaded.
+                each.check_exported()
+            tables += each.kernel_tables
+    all_devices = [each for some in devices.values() for each in some]
+    return Found(dict(sorted(ranks.items())), all_devices, tables)
 
 
-def _walk(root: Path, notes: Notes) -> tuple[list[RankDirectory], list[Path]]:
+def _walk(root: Path, notes: Notes) -> tuple[list[RankDirectory], list[KernelTable]]:
     directories, loose, seen = [], [], set()
     pending = [(root, 0)]
     while pending:
@@ -110,12 +142,19 @@ def _walk(root: Path, notes: Notes) -> tuple[list[RankDirectory], list[Path]]:
             if layout := _layout(path, names):
                 directories.append(RankDirectory(path, layout))
                 continue
-            if any(name.startswith("op_summary") and name.endswith(".csv") for name in names):
-                loose.append(path)
+            loose += kernel_tables.loose(path, names, notes.warnings)
+            _check_op_profile(path, names, notes)
             if depth < MAX_DEPTH:
                 children = (path / name for name in reversed(names))
                 pending += [(child, depth + 1) for child in children if child.is_dir()]
     return directories, loose
+
+
+def _check_op_profile(path: Path, names: list[str], notes: Notes) -> None:
+    is_output = path.name.startswith("OPPROF_") or any("PipeUtilization" in n for n in names)
+    if is_output and not any(path.rglob("OpBasicInfo*.csv")):
+        cause = "a simulator run has none" if "simulator" in names else "msprof op did not finish"
+        notes.gaps.append(f"{path}: no OpBasicInfo.csv, so no timings; {cause}")
 
 
 def _layout(path: Path, names: list[str]) -> Layout | None:
@@ -146,7 +185,7 @@ def _framework_ranks(directories: list[RankDirectory], notes: Notes) -> dict[int
                 r"profiler_info_(\d{1,6})\.json", sorted(os.listdir(each.path))
             )
             if digits:
-                candidates[int(digits)].append(each)
+                candidates[int(digits)].append(replace(each, has_rank_id=True))
             else:
                 unranked.append(each)
     if not candidates:  # A job on one card has no ranks.
@@ -154,7 +193,7 @@ def _framework_ranks(directories: list[RankDirectory], notes: Notes) -> dict[int
     notes.gaps += [
         f"{each.path}: left out, as no profiler_info_N.json gives its rank" for each in unranked
     ]
-    return {rank: _choose(rank, some, "newest", notes) for rank, some in candidates.items()}
+    return {rank: _newest(rank, some, notes) for rank, some in candidates.items()}
 
 
 def _devices(directory: RankDirectory, notes: Notes) -> list[Device]:
@@ -168,7 +207,7 @@ def _devices(directory: RankDirectory, notes: Notes) -> list[Device]:
             info = min(path.glob("info.json.*[0-9]"), default=path / f"info.json.{number}")
             devices.append(Device(path, number, read_json(info, DeviceInfo)))
     if not paths:
-        notes.warnings.append(f"{directory.path}: left out, as it has no device_N directory")
+        notes.warnings.append(f"{directory.path}: no device_N directory, so only kernels are read")
     return sorted(devices, key=lambda device: device.number)
 
 
@@ -178,25 +217,29 @@ def _msprof_ranks(
     ranked, unranked = defaultdict(list), defaultdict(list)
     for directory, some in devices.items():
         if some and some[0].info.rank_id >= 0:
-            ranked[some[0].info.rank_id].append(directory)
+            ranked[some[0].info.rank_id].append(replace(directory, has_rank_id=True))
         elif some:
             unranked[str(some[0].info.host), some[0].number].append(directory)
     if not ranked:
-        in_order = (unranked[place] for place in sorted(unranked))
-        return {rank: _choose(rank, some, "oldest", notes) for rank, some in enumerate(in_order)}
+        in_order = [sorted(unranked[device], key=_age) for device in sorted(unranked)]
+        notes.warnings += [
+            f"{later.path}: only its kernels are read, as {first.path.name} has the same device"
+            for first, *others in in_order
+            for later in others
+            if later.output.is_dir()
+        ]
+        return {rank: some[0] for rank, some in enumerate(in_order)}
     for others in unranked.values():
-        notes.warnings += [f"{each.path}: left out, as it has no rank_id" for each in others]
-    return {rank: _choose(rank, some, "newest", notes) for rank, some in ranked.items()}
+        notes.warnings += [f"{each.path}: no rank_id, so only kernels are read" for each in others]
+    return {rank: _newest(rank, some, notes) for rank, some in ranked.items()}
 
 
-def _choose(
-    rank: int, candidates: list[RankDirectory], which: Literal["newest", "oldest"], notes: Notes
-) -> RankDirectory:
+def _newest(rank: int, candidates: list[RankDirectory], notes: Notes) -> RankDirectory:
     if len(candidates) == 1:
         return candidates[0]
-    chosen, *others = sorted(candidates, key=_age, reverse=which == "newest")
+    chosen, *others = sorted(candidates, key=_age, reverse=True)
     notes.warnings.append(
-        f"rank {rank} has {len(candidates)} directories: took the {which}, {chosen.path.name}, "
+        f"rank {rank} has {len(candidates)} directories: took the newest, {chosen.path.name}, "
         f"and left out {', '.join(each.path.name for each in others)}"
     )
     return chosen

@@ -1,15 +1,18 @@
-"""Find the ranks and links that stand out from their peers."""
+"""Find the ranks, links and cards that stand out from their peers."""
 
 import math
+from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MutableSequence, Sequence
 from statistics import median
+from typing import NamedTuple
 
-from presmoke.model.profile import Finding, LinkSpeed, RankTime
+from presmoke.model.profile import Finding, Kernel, LinkSpeed, RankTime
 from presmoke.profiling.cluster import Cluster
 from presmoke.profiling.matrix import Matrix, is_sample
-from presmoke.profiling.records import INSTANT, Kind, RankProfile, Times
+from presmoke.profiling.records import INSTANT, Kind, RankProfile
+from presmoke.profiling.slowdowns import slow_devices
 
 MIN_DELAY_MS = 10.0
 MIN_SHARE_OF_TIME = 0.05
@@ -18,6 +21,13 @@ MIN_HOST_DELAY_PER_OP_MS = 100.0
 SLOW_LINK = 0.5
 BULK_TRANSFER_MB = 1.0
 USUAL_OVERLAP = 0.3
+
+
+class Meetings(NamedTuple):
+    """For each op of a rank: how much longer its peers waited, and how long it did."""
+
+    delays: MutableSequence[float]
+    waits: MutableSequence[float]
 
 
 def rank_times(ranks: Sequence[RankProfile]) -> tuple[RankTime, ...]:
@@ -42,14 +52,14 @@ def slow_ranks(cluster: Cluster, times: Sequence[RankTime]) -> Iterator[Finding]
     """
     total_ms = {each.rank: each.total_us / 1000 for each in times}
     held_up = {
-        rank: max(0.0, -sum(delay for delay, _ in meetings))
+        rank: max(0.0, -sum(meetings.delays))
         for rank, meetings in _meetings(cluster.ranks, "p2p").items()
     }
     for rank, meetings in sorted(_meetings(cluster.ranks, "collective").items()):
-        delays = sorted(delay for delay, _ in meetings)
+        delays = sorted(meetings.delays)
         # One late arrival, such as at start-up, does not make a slow rank.
         recurring = sum(delays[:-1]) - held_up.get(rank, 0.0)
-        own_wait = sum(waited for _, waited in meetings)
+        own_wait = sum(meetings.waits)
         scatter = math.sqrt(2 * sum(delay**2 for delay in delays if delay < 0))
         if recurring < max(
             MIN_DELAY_MS,
@@ -67,36 +77,34 @@ def slow_ranks(cluster: Cluster, times: Sequence[RankTime]) -> Iterator[Finding]
         yield Finding("slow_rank", message, (rank,))
 
 
-def _meetings(ranks: Sequence[RankProfile], kind: Kind) -> dict[int, list[tuple[float, float]]]:
-    """For each op of each rank: how much longer its peers waited, and how long it did."""
-    waits: dict[object, dict[int, float]] = defaultdict(dict)
+def _meetings(ranks: Sequence[RankProfile], kind: Kind) -> dict[int, Meetings]:
+    members = defaultdict(list)
     for profile in ranks:
-        for section, series in (profile.times or {}).items():
-            if section.kind == kind == "collective":
-                for op in series.ops:
-                    waits[section, op.name][profile.rank] = _waited(op.times)
-            elif section.kind == kind:
-                # The two ends of a transfer have different names, so only totals compare.
-                waits[section][profile.rank] = _waited(series.total.times)
-    meetings = defaultdict(list)
-    for by_rank in waits.values():
-        if len(by_rank) > 1:
-            ordered = sorted(by_rank.values())
-            for rank, waited in by_rank.items():
-                meetings[rank].append((median_without(waited, ordered) - waited, waited))
+        for section, ops in (profile.times or {}).items():
+            if section.kind == kind:
+                members[section].append((profile.rank, ops.waits))
+    meetings: dict[int, Meetings] = defaultdict(lambda: Meetings(array("d"), array("d")))
+    for some in members.values():
+        by_op: dict[str, dict[int, float]] = defaultdict(dict)
+        for rank, stored in some:
+            waits, total = stored.load()
+            # The two ends of a transfer have different names, so only totals compare.
+            for op, waited in waits.items() if kind == "collective" else [("", total)]:
+                by_op[op][rank] = waited
+        for by_rank in by_op.values():
+            if len(by_rank) > 1:
+                ordered = sorted(by_rank.values())
+                for rank, waited in by_rank.items():
+                    meetings[rank].delays.append(median_without(waited, ordered) - waited)
+                    meetings[rank].waits.append(waited)
     return meetings
-
-
-def _waited(times: Times) -> float:
-    """The profiler books much of the waiting as idle time."""
-    return max(times.wait_ms, times.elapsed_ms - times.transit_ms)
 
 
 def median_without(value: float, ordered: Sequence[float]) -> float:
     """The median of the others. Among two or three, an outlier would shift its own yardstick."""
-    place = bisect_left(ordered, value)
+    index = bisect_left(ordered, value)
     low, high = (len(ordered) - 2) // 2, (len(ordered) - 1) // 2
-    return (ordered[low + (low >= place)] + ordered[high + (high >= place)]) / 2
+    return (ordered[low + (low >= index)] + ordered[high + (high >= index)]) / 2
 
 
 def link_speeds(matrix: Matrix) -> tuple[LinkSpeed, ...]:
@@ -140,6 +148,16 @@ def slow_links(links: Sequence[LinkSpeed]) -> Iterator[Finding]:
                 f"{link.gb_s:.3g} GB/s against a median of {link.median_gb_s:.3g} GB/s."
             )
             yield Finding("slow_link", message, (link.source, link.target))
+
+
+def slow_cards(kernels: Sequence[Kernel]) -> Iterator[Finding]:
+    for (rank, device), ratio in sorted(slow_devices(kernels).items(), key=lambda item: -item[1]):
+        name = "The card" if device is None else f"Card {device}"
+        message = (
+            f"{name}{'' if rank is None else f' of rank {rank}'} is slower than its peers: "
+            f"the same kernels take {ratio:.2f} times as long."
+        )
+        yield Finding("slow_card", message, () if rank is None else (rank,))
 
 
 def low_overlap(times: Sequence[RankTime], stages: Sequence[tuple[int, ...]]) -> Iterator[Finding]:

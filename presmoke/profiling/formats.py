@@ -1,15 +1,12 @@
-"""Read JSON, CSV and SQLite without touching the input. Every error names its file."""
+"""Read JSON and SQLite without touching the input. Every error names its file."""
 
-import codecs
 import csv
 import json
-import math
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,11 +16,9 @@ from presmoke.errors import PresmokeError
 
 T = TypeVar("T")
 # Column definitions in SQL, and rows.
-Table = tuple[str, Sequence[Sequence[object]]]
+Table = tuple[str, Iterable[Sequence[object]]]
 
 DATABASE_FORMAT = 1
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_CSV_HEADER_WITHIN_LINES = 10
 
 
 @contextmanager
@@ -56,62 +51,6 @@ def read_json(path: Path, shape: type[T]) -> T:
             except json.JSONDecodeError as error:
                 raise ValueError(f"cut short or not JSON ({error})") from None
             return msgspec.json.decode(msgspec.json.encode(value), type=shape, strict=False)
-
-
-def read_csv(
-    path: Path, columns: Sequence[Sequence[str]], *, required: int
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and its values for `columns`, each given by its possible headers.
-
-    The header is the first line that has the column at index `required`. An absent column, like
-    a value of `N/A`, reads as empty.
-    """
-    with reading(path):
-        with path.open("rb") as binary:
-            encoding = "utf-16" if binary.read(2) in _UTF16_MARKS else "utf-8-sig"
-        with path.open(encoding=encoding, errors="replace", newline="") as file:
-            skipped, delimiter, header = _find_header(file, columns[required])
-            places = [
-                next((header.index(name) for name in map(_plain, names) if name in header), None)
-                for names in columns
-            ]
-            # msprof leaves out some trailing counters. A row is torn if it ends in what we read.
-            needed = min(len(header), max(place or 0 for place in places) + 2)
-            rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-            for row in rows:
-                line = skipped + rows.line_num
-                if not any(map(str.strip, row)):
-                    continue
-                if len(row) < needed:
-                    raise ValueError(f"line {line} has {len(row)} of {len(header)} fields")
-                values = ("" if place is None else row[place].strip() for place in places)
-                yield line, ["" if value == "N/A" else value for value in values]
-
-
-def _find_header(lines: Iterator[str], names: Sequence[str]) -> tuple[int, str, list[str]]:
-    for number, line in zip(range(1, _CSV_HEADER_WITHIN_LINES + 1), lines, strict=False):
-        for delimiter in ",;\t":
-            fields = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-            header = [_plain(field) for field in chain.from_iterable(fields)]
-            if any(_plain(name) in header for name in names):
-                while not header[-1]:
-                    header.pop()
-                return number, delimiter, header
-    raise ValueError(f'no header with the column "{names[0]}"')
-
-
-def _plain(header: str) -> str:
-    return "".join(header.lower().split())
-
-
-def csv_number(text: str, path: Path, line: int) -> float:
-    try:
-        value = float(text or 0)
-    except ValueError:
-        value = math.nan
-    if not abs(value) <= 1e30:
-        raise PresmokeError(f'{path}: line {line}: "{text}" is not a number such as 12.5')
-    return value
 
 
 class Database:
@@ -161,7 +100,9 @@ def write_database(path: Path, tables: Mapping[str, Table]) -> None:
         connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
         connection.execute(f"PRAGMA user_version = {DATABASE_FORMAT}")
         for name, (columns, rows) in tables.items():
-            if rows:
+            remaining = iter(rows)
+            if first := next(remaining, None):
                 connection.execute(f"CREATE TABLE {name} ({columns})")
-                marks = ",".join("?" * len(rows[0]))
-                connection.executemany(f"INSERT INTO {name} VALUES ({marks})", rows)
+                insert = f"INSERT INTO {name} VALUES ({','.join('?' * len(first))})"
+                connection.execute(insert, first)
+                connection.executemany(insert, remaining)

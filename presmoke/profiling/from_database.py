@@ -14,13 +14,11 @@ from presmoke.profiling.records import (
     Links,
     Metadata,
     Number,
-    Op,
-    OpSeries,
+    ReadOps,
     Record,
     Section,
     StepTime,
     Traffic,
-    add_records,
     times_with_ratios,
 )
 
@@ -34,20 +32,18 @@ def has_communication(database: Database) -> bool:
     return bool(database.columns("CommAnalyzerTime") or database.columns("CommAnalyzerMatrix"))
 
 
-def read_times(database: Database) -> dict[Section, OpSeries] | None:
+def read_times(database: Database) -> ReadOps | None:
     table = "CommAnalyzerTime"
     if not database.columns(table):
         return None
     traffic = _read_traffic(database)
     numbers = "start_timestamp elapse_time transit_time wait_time synchronization_time idle_time"
     columns = f"{_op_columns(database, table)}, {_or_zero(numbers)}"
-    ops, records = defaultdict(list), defaultdict(list)
+    ops = defaultdict(list)
     for row in database.select(columns, f"{table} {_NOT_TOTALS}", _TimeRow):
         record = Record(times_with_ratios(*row[3:]), traffic.pop(row[:3], {}))
-        section = _section(*row[:3])
-        ops[section].append(Op(row[2], record.times, Raw(msgspec.json.encode(record))))
-        records[section].append(record)
-    return {section: OpSeries(ops[section], add_records(records[section])) for section in ops}
+        ops[_section(*row[:3])].append((row[2], record, msgspec.json.encode(record)))
+    return ops
 
 
 def _read_traffic(database: Database) -> dict[tuple[str, str, str], dict[str, Traffic]]:

@@ -10,19 +10,18 @@ import msgspec
 from msgspec import Raw
 
 from presmoke.errors import PresmokeError
-from presmoke.profiling.formats import csv_number, read_csv, read_json, reading
+from presmoke.profiling.csv_file import clean, number, open_csv
+from presmoke.profiling.formats import read_json
 from presmoke.profiling.matrix import sample_by_op_type
 from presmoke.profiling.records import (
     NO_STEP,
     Kind,
     Link,
     Links,
-    Op,
-    OpSeries,
+    ReadOps,
     Record,
     Section,
     StepTime,
-    add_records,
     split_op_key,
 )
 
@@ -44,16 +43,14 @@ decode_record = msgspec.json.Decoder(Record, strict=False).decode
 _decode_links = msgspec.json.Decoder(dict[str, Link], strict=False).decode
 
 
-def read_times(path: Path, *, flat: bool) -> dict[Section, OpSeries]:
-    ops, records = defaultdict(list), defaultdict(list)
+def read_times(path: Path, *, flat: bool) -> ReadOps:
+    ops = defaultdict(list)
     for section, name, raw in _entries(path, flat):
         try:
-            record = decode_record(raw)
+            ops[section].append((name, decode_record(raw), bytes(raw)))
         except msgspec.DecodeError as error:
             raise PresmokeError(f"{path}: {section.step}, {name}: {error}") from None
-        ops[section].append(Op(name, record.times, raw))
-        records[section].append(record)
-    return {section: OpSeries(ops[section], add_records(records[section])) for section in ops}
+    return ops
 
 
 def read_matrix(path: Path, *, flat: bool) -> dict[Section, dict[str, Links]]:
@@ -67,11 +64,11 @@ def read_matrix(path: Path, *, flat: bool) -> dict[Section, dict[str, Links]]:
 
 
 def read_steps(path: Path) -> list[StepTime]:
-    with reading(path):
-        rows = read_csv(path, [(name,) for name in STEP_COLUMNS], required=1)
+    with open_csv(path, ("Computing",)) as file:
         return [
-            StepTime(step or None, *(csv_number(value, path, line) for value in values))
-            for line, (step, *values) in rows
+            StepTime(clean(step) or None, *(number(value, line) for value in values))
+            for block in file.blocks([(name,) for name in STEP_COLUMNS])
+            for line, step, *values in zip(block.line_numbers, *block.columns, strict=True)
         ]
 
 

@@ -1,4 +1,4 @@
-"""Analyse a profile directory as one job, or a run directory as one job per case."""
+"""Analyse a profile as one job, or a run directory as one job per case."""
 
 import sqlite3
 from collections import defaultdict
@@ -21,8 +21,10 @@ from presmoke.profiling.records import Mode
 def analyse(source: Path, out: Path | None, mode: Mode) -> tuple[Analysis, Path | None]:
     """The result and where it was written. An input without a profile gets no new directory."""
     try:
-        if not source.is_dir():
-            raise PresmokeError(f"{source}: {'not a' if source.exists() else 'no such'} directory")
+        if not source.exists():
+            raise PresmokeError(f"{source}: no such directory or file")
+        if not source.is_dir() and source.suffix.lower() not in (".csv", ".db"):
+            raise PresmokeError(f"{source}: not a directory, a CSV file or a database")
         jobs = _find_jobs(source)
         if not jobs and out is None:
             return _nothing_found(source), None
@@ -62,7 +64,7 @@ def _job(name: str, root: Path, notes: Notes) -> Job | None:
     # Layouts are told by their names, which `.` hides.
     root = root.resolve() if root.name in ("", "..") else root
     found = discover(root, notes)
-    has_content = found.ranks or found.loose_summaries or notes.gaps
+    has_content = found.ranks or found.other_tables or notes.gaps
     return Job(name, root, found, notes) if has_content else None
 
 
@@ -96,8 +98,10 @@ def _earlier_cases(out: Path) -> list[Path]:
 def _combine(name: str, cases: Sequence[Analysis]) -> Analysis:
     findings = [replace(f, message=f"{c.name}: {f.message}") for c in cases for f in c.findings]
     operators = [replace(o, name=f"{c.name}: {o.name}") for c in cases for o in c.operators]
+    kernels = [replace(k, name=f"{c.name}: {k.name}") for c in cases for k in c.kernels]
     return Analysis(
         findings=tuple(findings),
+        kernels=tuple(sorted(kernels, key=lambda kernel: -kernel.total_us)),
         operators=tuple(sorted(operators, key=lambda operator: -operator.total_us)),
         warnings=tuple(f"{case.name}: {warning}" for case in cases for warning in case.warnings),
         complete=all(case.complete for case in cases),
@@ -110,6 +114,6 @@ def _combine(name: str, cases: Sequence[Analysis]) -> Analysis:
 def _nothing_found(source: Path) -> Analysis:
     warning = (
         f"{source}: no profile found; looked for directories that hold ASCEND_PROFILER_OUTPUT, "
-        "PROF_* directories and op_summary files"
+        "PROF_* and OPPROF_* directories, op_summary and kernel_details files, and databases"
     )
     return Analysis(warnings=(printable(warning),), complete=False, name=printable(source.name))

@@ -9,7 +9,16 @@ from msgspec.structs import replace
 
 from presmoke.profiling.groups import Groups
 from presmoke.profiling.notes import Notes, count
-from presmoke.profiling.records import Link, Links, RankProfile, Section, add_links, ratio
+from presmoke.profiling.records import (
+    Link,
+    Links,
+    RankLinks,
+    RankProfile,
+    Section,
+    add_links,
+    ratio,
+)
+from presmoke.profiling.spool import Spool
 
 Matrix = dict[Section, dict[str, Links]]
 
@@ -52,20 +61,20 @@ def merge_matrix(ranks: Sequence[RankProfile], groups: Groups, notes: Notes) -> 
     global_ranks = _global_ranks(ranks, groups)
     matrix: Matrix = defaultdict(dict)
     unplaced = set()
+    shared_ends: dict[tuple[int, int], tuple[int, int]] = {}
     for profile in ranks:
-        for section, ops in (profile.matrix or {}).items():
+        for section, stored in (profile.matrix or {}).items():
             to_global, merged_ops = global_ranks[section.group], matrix[section]
-            for op, links in ops.items():
+            for op, links in stored.ops.load().items():
                 merged = merged_ops.setdefault(op, {})
-                for (source, target), link in links.items():
+                for source, target, transport, time_ms, size_mb, op_name, bandwidth in links:
                     if source not in to_global or target not in to_global:
                         unplaced.add((section.group, source, target))
                         continue
                     ends = to_global[source], to_global[target]
-                    if ends in merged:
-                        merged[ends] = add_links(merged[ends], link)
-                    else:
-                        merged[ends] = _with_exact_bandwidth(link)
+                    ends = shared_ends.setdefault(ends, ends)
+                    link = Link(transport, time_ms, size_mb, op_name, bandwidth)
+                    merged[ends] = add_links(merged[ends], link) if ends in merged else link
     if unplaced:
         notes.warnings.append(
             f"{count(len(unplaced), 'link')} left out of the matrix: one end is a rank that was "
@@ -83,9 +92,17 @@ def total_links(ops: Sequence[tuple[str, Links]]) -> Links:
     return total
 
 
-def _with_exact_bandwidth(link: Link) -> Link:
-    bandwidth = ratio(link.size_mb, link.time_ms)
-    return link if bandwidth == link.bandwidth else replace(link, bandwidth=bandwidth)
+def store_links(ops: dict[str, Links], spool: Spool) -> RankLinks:
+    """Bandwidths are worked out anew, as Huawei's tools do."""
+    rows = {
+        op: [
+            (a, b, x.transport, x.time_ms, x.size_mb, x.op_name, ratio(x.size_mb, x.time_ms))
+            for (a, b), x in links.items()
+        ]
+        for op, links in ops.items()
+    }
+    own = next((a for links in ops.values() for a, b in links if a == b), None)
+    return RankLinks(spool.store(rows), own)
 
 
 def _global_ranks(ranks: Sequence[RankProfile], groups: Groups) -> dict[str, dict[int, int]]:
@@ -95,8 +112,8 @@ def _global_ranks(ranks: Sequence[RankProfile], groups: Groups) -> dict[str, dic
     """
     mapping = {group.name: dict(enumerate(group.declared_ranks)) for group in groups.values()}
     for profile in ranks:
-        for section, ops in (profile.matrix or {}).items():
-            own = next((a for links in ops.values() for a, b in links if a == b), None)
+        for section, stored in (profile.matrix or {}).items():
+            own = stored.local_rank
             if own is not None and not (profile.from_database and own in mapping[section.group]):
                 mapping[section.group][own] = profile.rank
     return mapping

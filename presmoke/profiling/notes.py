@@ -25,6 +25,11 @@ class Notes:
         except OSError as error:
             self._add_gap(subject, f"{error.filename}: {error.strerror}")
 
+    def update(self, other: "Notes") -> None:
+        self.gaps += [gap for gap in other.gaps if gap not in self.gaps]
+        self.warnings += other.warnings
+        self.remarks += other.remarks
+
     def _add_gap(self, subject: str, cause: str) -> None:
         message = f"{subject}: {cause}" if subject else cause
         if message not in self.gaps:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from presmoke.bundle import bundled
 from presmoke.model.profile import LinkSpeed
 from presmoke.profiling.analysis import Analysis
-from presmoke.profiling.console import duration, headline
+from presmoke.profiling.console import duration, headline, top_kernels
 from presmoke.profiling.notes import count, rank_ranges
 
 MAX_CELLS_A_SIDE = 64
@@ -42,7 +42,7 @@ def heat_map(analysis: Analysis) -> HeatMap | None:
         return None
     ranks = sorted({rank for link in analysis.links for rank in (link.source, link.target)})
     per_cell = math.ceil(len(ranks) / MAX_CELLS_A_SIDE)
-    block = {rank: place // per_cell for place, rank in enumerate(ranks)}
+    block = {rank: index // per_cell for index, rank in enumerate(ranks)}
     slow = {finding.ranks for finding in analysis.findings if finding.kind == "slow_link"}
     blocks = defaultdict(list)
     for link in analysis.links:
@@ -73,6 +73,7 @@ def render_page(analysis: Analysis) -> str:
     return environment.get_template("findings.html").render(
         analysis=analysis,
         heat=heat_map(analysis),
+        kernels=top_kernels(analysis, MAX_ROWS),
         shades=SHADES,
         flagged=flagged,
         rank_times=sorted(shown, key=lambda each: each.rank),

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, field
 
+from presmoke.profiling.spool import Spooled
+
 Kind = Literal["collective", "p2p"]
 Mode = Literal["all", "communication_time", "communication_matrix"]
 # The bounds keep NaN out and every sum finite.
@@ -31,6 +33,11 @@ class Times(Struct, frozen=True, gc=False):
     idle_ms: Number = field(default=0.0, name="Idle Time(ms)")
     wait_ratio: float = field(default=0.0, name="Wait Time Ratio")
     sync_ratio: float = field(default=0.0, name="Synchronization Time Ratio")
+
+    @property
+    def waited_ms(self) -> float:
+        """The profiler books much of the waiting as idle time."""
+        return max(self.wait_ms, self.elapsed_ms - self.transit_ms)
 
 
 class Traffic(Struct, frozen=True, gc=False):
@@ -67,17 +74,28 @@ class Section(NamedTuple):
     group: str
 
 
-class Op(Struct, frozen=True, gc=False):
-    """`record` stays encoded: that is a third of the memory, and is written out as it came."""
+OpSeries = tuple[tuple[str, ...], tuple[bytes, ...], bytes]
+"""The names of a section's ops, their records and their total. Records stay encoded."""
+Waits = tuple[dict[str, float], float]
+"""How long a rank waited in each op of a section, and in all, in milliseconds."""
+LinkRow = tuple[int, int, str, float, float, str, float]
+"""The two ends, and the fields of a Link."""
 
-    name: str
-    times: Times
-    record: Raw
+
+class RankOps(Struct, frozen=True, gc=False):
+    series: Spooled[OpSeries]
+    waits: Spooled[Waits]
 
 
-class OpSeries(Struct, frozen=True):
-    ops: list[Op]
-    total: Record
+class RankLinks(Struct, frozen=True, gc=False):
+    """`local_rank` is the rank's own number in the group, which a link to itself gives away."""
+
+    ops: Spooled[dict[str, list[LinkRow]]]
+    local_rank: int | None
+
+
+ReadOps = dict[Section, list[tuple[str, Record, bytes]]]
+"""Each op's name, and its record both decoded and encoded."""
 
 
 class StepTime(NamedTuple):
@@ -113,8 +131,8 @@ class RankProfile(Struct, frozen=True):
 
     rank: int
     from_database: bool
-    times: dict[Section, OpSeries] | None
-    matrix: dict[Section, dict[str, Links]] | None
+    times: dict[Section, RankOps] | None
+    matrix: dict[Section, RankLinks] | None
     steps: list[StepTime]
 
 
@@ -156,7 +174,9 @@ def add_records(records: Iterable[Record]) -> Record:
         sync += times.sync_ms
         idle += times.idle_ms
         for transport, traffic in record.traffic.items():
-            by_transport[transport].append(traffic)
+            parts = by_transport[transport]
+            if traffic.size_mb or traffic.time_ms or traffic.packets:
+                parts.append(traffic)
     return Record(
         times_with_ratios(UNSET, elapsed, transit, wait, sync, idle),
         {transport: _add_traffic(parts) for transport, parts in by_transport.items()},

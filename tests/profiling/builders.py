@@ -134,3 +134,7 @@ def msprof_device(root, device, *, rank=None, host="1", megahertz="100", stamp=N
     write(directory / f"device_{device}/start_info.{device}", {"collectionDateBegin": "2025-01-01"})
     (directory / "mindstudio_profiler_output").mkdir()
     return directory
+
+
+def launches_csv(path, rows, header="Op Name,Task Duration(us)"):
+    return write(path, "".join(f"{line}\n" for line in (header, *rows)))

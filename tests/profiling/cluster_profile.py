@@ -13,7 +13,7 @@ import math
 import random
 import sqlite3
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,19 @@ SIZES_MB = (0.004096, 1.048576, 8.388608, 33.554432)
 SLOW_RANK_DELAY_MS = 3.0
 SLOW_LINK_FACTOR = 4.0
 COLLECTIVES = ("allReduce", "allGather", "reduceScatter")
+# One step of a real training job has so many launches, of so many names and shapes.
+REAL_LAUNCHES, KERNEL_KINDS = 2448, 112
+OP_TYPES = ("MatMulV3", "FlashAttentionScore", "RmsNorm", "Cast", "Add", "Mul", "Transpose")
+KERNEL_HEADER = (
+    "Step Id,Device_id,Model ID,Task ID,Stream ID,Name,Type,OP State,Accelerator Core,"
+    "Start Time(us),Duration(us),Wait Time(us),Block Dim,Mix Block Dim,HF32 Eligible,Input Shapes,"
+    "Input Data Types,Input Formats,Output Shapes,Output Data Types,Output Formats,Context ID,"
+    "aicore_time(us),aic_total_cycles,aic_mac_time(us),aic_mac_ratio,aic_scalar_time(us),"
+    "aic_scalar_ratio,aic_mte1_time(us),aic_mte1_ratio,aic_mte2_time(us),aic_mte2_ratio,"
+    "aic_fixpipe_time(us),aic_fixpipe_ratio,aic_icache_miss_rate,aiv_time(us),aiv_total_cycles,"
+    "aiv_vec_time(us),aiv_vec_ratio,aiv_scalar_time(us),aiv_scalar_ratio,aiv_mte2_time(us),"
+    "aiv_mte2_ratio,aiv_mte3_time(us),aiv_mte3_ratio,aiv_icache_miss_rate,cube_utilization(%)\n"
+)
 TRACE_HEADER = (
     "Step", "Computing", "Communication(Not Overlapped)", "Overlapped", "Communication",
     "Free", "Stage", "Bubble", "Communication(Not Overlapped and Exclude Receive)", "Preparing",
@@ -274,6 +287,52 @@ def step_trace_rows(ops: Sequence[Op]) -> list[tuple[Any, ...]]:
     return rows
 
 
+def kernel_rows(rank: int, launches: int, seed: int) -> Iterator[tuple[Any, ...]]:
+    """Name, type, shapes, start and duration of each launch. Half the kernels launch once."""
+    rng, clock = random.Random(f"{seed}/{rank}/kernels"), float(EPOCH_US)
+    half = KERNEL_KINDS // 2
+    for index in range(launches):
+        kind = index if index < KERNEL_KINDS else index % half
+        op_type = OP_TYPES[kind % len(OP_TYPES)]
+        shapes = f'"4096,{128 * (kind + 1)};{128 * (kind + 1)},1024"'
+        duration = round(2 * 1.13 ** (kind % half) * rng.uniform(1.0, 1.04), 3)
+        yield f"aclnn{op_type}_{op_type}AiCore_{op_type}", op_type, shapes, clock, duration
+        clock += duration + 2
+
+
+def write_kernel_details(out: Path, rank: int, launches: int, seed: int) -> None:
+    """With the columns of CANN 8.3 at Level1, and rows as long as real ones."""
+    device = rank % RANKS_PER_HOST
+    rows = (
+        f"1,{device},4294967295,{30000 + task},2,{name},{op_type},dynamic,AI_VECTOR_CORE,"
+        f'{start:.3f}\t,{us:.3f},2.000000,40,0,NO,""{shapes}"",DT_BF16;DT_BF16,ND;ND,'
+        f'"""1,4096,1024""",DT_BF16,ND,N/A,0.0,0,{"0.0," * 11}{us * 0.9:.3f},{int(us * 72000)},'
+        f"{us * 0.3:.3f},0.333,{us * 0.1:.3f},0.111,{us * 0.8:.3f},0.889,{us * 0.2:.3f},0.222,"
+        "0.002,0.000\n"
+        for task, (name, op_type, shapes, start, us) in enumerate(kernel_rows(rank, launches, seed))
+    )
+    (out / "kernel_details.csv").write_text(KERNEL_HEADER + "".join(rows))
+
+
+def kernel_tables(rank: int, launches: int, seed: int) -> dict[str, Table]:
+    ids: dict[str, int] = defaultdict(lambda: len(ids))
+    info, tasks, counters = [], [], []
+    for task, (name, op_type, shapes, start, us) in enumerate(kernel_rows(rank, launches, seed)):
+        info.append((ids[name], task, ids["AI_VECTOR_CORE"], ids[op_type], ids[shapes]))
+        start_ns = round(start) * 1000
+        tasks.append((start_ns, start_ns + round(us * 1000), rank % RANKS_PER_HOST, task))
+        counters += [(task, ids["aiv_vec_ratio"], 0.333), (task, ids["aiv_mte2_ratio"], 0.889)]
+    return {
+        "COMPUTE_TASK_INFO": (
+            "name, globalTaskId INTEGER PRIMARY KEY, taskType, opType, inputShapes",
+            info,
+        ),
+        "TASK": ("startNs, endNs, deviceId, globalTaskId INTEGER", tasks),
+        "TASK_PMU_INFO": ("globalTaskId, name, value", counters),
+        "STRING_IDS": ("value TEXT, id INTEGER PRIMARY KEY", list(ids.items())),
+    }
+
+
 def write_text(out: Path, ops: Sequence[Op]) -> None:
     tree = by_step_and_kind(ops)
     for file_name, section in (
@@ -344,7 +403,9 @@ def analysis_tables(ops: Sequence[Op]) -> dict[str, Table]:
     }
 
 
-def write_db(out: Path, rank: int, ops: Sequence[Op], metadata: Json) -> None:
+def write_db(
+    out: Path, rank: int, ops: Sequence[Op], metadata: Json, kernels: dict[str, Table]
+) -> None:
     host, device = divmod(rank, RANKS_PER_HOST)
     write_tables(out / "analysis.db", analysis_tables(ops))
     write_tables(
@@ -356,6 +417,7 @@ def write_db(out: Path, rank: int, ops: Sequence[Op], metadata: Json) -> None:
             ),
             "HOST_INFO": ("hostUid TEXT, hostName TEXT", [(str(1000 + host), f"node{host}")]),
             "RANK_DEVICE_MAP": ("rankId INTEGER, deviceId INTEGER", [(rank, device)]),
+            **kernels,
         },
     )
 
@@ -393,6 +455,7 @@ def generate(
     database: bool = False,
     seed: int = 0,
     faults: Faults = HEALTHY,
+    launches: int = 0,
 ) -> Path:
     large = ranks >= 64
     tp = math.gcd(ranks, 8 if large else 2)
@@ -406,9 +469,12 @@ def generate(
         (root / "profiler_metadata.json").write_text(json.dumps(metadata))
         ops = build_ops(rank, groups, steps, ops_per_step, seed, faults)
         if database:
-            write_db(out, rank, ops, metadata)
+            kernels = kernel_tables(rank, launches, seed) if launches else {}
+            write_db(out, rank, ops, metadata, kernels)
         else:
             write_text(out, ops)
+            if launches:
+                write_kernel_details(out, rank, launches, seed)
     return out_dir
 
 
@@ -429,6 +495,7 @@ def main() -> None:
     parser.add_argument("out_dir", type=Path)
     parser.add_argument("--format", choices=("text", "db"), default="text")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--launches", type=int, default=REAL_LAUNCHES, help="of kernels, per rank")
     parser.add_argument("--slow-rank", type=int, metavar="RANK")
     parser.add_argument("--slow-link", type=int, nargs=2, metavar=("FROM", "TO"))
     args = parser.parse_args()
@@ -441,6 +508,7 @@ def main() -> None:
         args.ops_per_step,
         database=args.format == "db",
         seed=args.seed,
+        launches=args.launches,
         faults=Faults(args.slow_rank, args.slow_link and tuple(args.slow_link)),
     )
 
