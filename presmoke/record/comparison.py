@@ -8,8 +8,10 @@ from msgspec import Struct
 
 from presmoke.model.case import CaseKey, case_label
 from presmoke.model.outcome import Status
-from presmoke.model.profile import ProfileSummary
+from presmoke.model.profile import ProfileSummary, kernel_label
+from presmoke.profiling.slowdowns import KernelComparison, compare_kernels
 from presmoke.record.history import durations_of
+from presmoke.record.kernel_timings import timings_of
 from presmoke.record.run import CaseResult, RunRecord
 
 FORMAT = 1
@@ -67,6 +69,24 @@ class OperatorSlowdown(Entry, frozen=True):
     taken_on_host: bool
 
 
+class KernelEntry(Entry, frozen=True):
+    kernel: str
+    shapes: str
+
+    @property
+    def kernel_label(self) -> str:
+        return f"{self.label}: {kernel_label(self.kernel, self.shapes)}"
+
+
+class KernelSlowdown(KernelEntry, frozen=True):
+    """The times are medians. Noise explains a ratio of up to 1 + `margin`."""
+
+    before_us: float
+    after_us: float
+    ratio: float
+    margin: float
+
+
 class Comparison(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     before: Side
@@ -81,6 +101,9 @@ class Comparison(Struct, frozen=True, kw_only=True):
     removed: list[Change]
     slower: list[Slowdown]
     slower_operators: list[OperatorSlowdown]
+    """For a case with kernel timings in both runs, these are its slower kernels."""
+    slower_kernels: list[KernelSlowdown]
+    vanished_kernels: list[KernelEntry]
 
 
 _Pair = tuple[CaseResult, CaseResult]
@@ -103,10 +126,18 @@ def compare(
     failing = {key for key in now if now[key] is Status.FAIL}
     skipped = {key for key in now if now[key] is Status.SKIP}
     pairs = [(old[key], new[key]) for key in sorted(was.keys() & now.keys())]
+    kernels = {
+        b.case.key: compare_kernels(timings_of(before, a.deciding), timings_of(after, b.deciding))
+        for a, b in pairs
+        if b.status is not Status.SKIP
+    }
+    without_kernels = [(a, b) for a, b in pairs if not timings_of(before, a.deciding).kernels]
+    operators = [*_slower_operators(without_kernels), *_kernels_as_operators(kernels)]
+    kernel_notes = [f"{key.label}: {each.note}" for key, each in kernels.items() if each.note]
     return Comparison(
         before=_side(before, names[0]),
         after=_side(after, names[1]),
-        notes=list(_notes(before, after)),
+        notes=[*_notes(before, after), *kernel_notes],
         new_failures=changes(failing - failed_before),
         fixed=changes(key for key in failed_before if now.get(key) is Status.PASS),
         still_failing=changes(failing & failed_before),
@@ -115,7 +146,13 @@ def compare(
         added=changes(new.keys() - old.keys()),
         removed=changes(old.keys() - new.keys()),
         slower=sorted(_slower_stages(pairs), key=lambda s: s.before_s - s.after_s),
-        slower_operators=sorted(_slower_operators(pairs), key=lambda s: -s.ratio),
+        slower_operators=sorted(operators, key=lambda s: -s.ratio),
+        slower_kernels=sorted(_slower_kernels(kernels), key=lambda s: -s.ratio),
+        vanished_kernels=[
+            KernelEntry(key.id, key.mode, kernel.name, kernel.shapes)
+            for key, each in kernels.items()
+            for kernel in each.vanished
+        ],
     )
 
 
@@ -154,7 +191,30 @@ def _slower_stages(pairs: Sequence[_Pair]) -> Iterator[Slowdown]:
                 yield Slowdown(case.id, case.mode, stage, round(a, 3), round(b, 3), round(b / a, 2))
 
 
+def _slower_kernels(kernels: Mapping[CaseKey, KernelComparison]) -> Iterator[KernelSlowdown]:
+    for key, comparison in kernels.items():
+        for change in comparison.slower:
+            name, times = (
+                (change.after.name, change.after.shapes),
+                (change.before.median_us, change.after.median_us),
+            )
+            yield KernelSlowdown(
+                key.id, key.mode, *name, *times, round(change.ratio, 2), round(change.margin, 3)
+            )
+
+
+def _kernels_as_operators(
+    kernels: Mapping[CaseKey, KernelComparison],
+) -> Iterator[OperatorSlowdown]:
+    for key, comparison in kernels.items():
+        for change in comparison.slower:
+            after = change.after
+            figures = change.before.median_us, after.median_us, round(change.ratio, 2)
+            yield OperatorSlowdown(key.id, key.mode, after.name, *figures, after.method == "host")
+
+
 def _slower_operators(pairs: Sequence[_Pair]) -> Iterator[OperatorSlowdown]:
+    """For profiles of communication alone, and those of runs that kept no kernels."""
     for old, new in pairs:
         was, now = _analysis(old), _analysis(new)
         if was is None or now is None or was.taken_on_host != now.taken_on_host:

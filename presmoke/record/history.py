@@ -2,21 +2,29 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import msgspec
+from msgspec.structs import replace
+
 from presmoke.errors import PresmokeError
 from presmoke.model.case import CaseKey, Stage, Timing
+from presmoke.model.events import RunStarted
 from presmoke.model.outcome import Ending
+from presmoke.model.profile import EarlierTimings, KernelTimings
+from presmoke.profiling.slowdowns import largest
+from presmoke.record.kernel_timings import timings_of
 from presmoke.record.run import CaseResult, RunRecord
 
-FORMAT = 1
 RUNS_KEPT = 200
+KERNELS_KEPT = 12
+"""Of each case in each run: those with the largest totals."""
 BUSY_TIMEOUT_S = 5
 NEWEST_WEIGHT = 0.5
 
-_SCHEMA = """
+_FORMAT_1 = """
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY, run_id TEXT UNIQUE NOT NULL, started REAL NOT NULL,
     arch TEXT NOT NULL, virtual INTEGER NOT NULL, git_commit TEXT, verdict TEXT NOT NULL);
@@ -32,6 +40,14 @@ CREATE TABLE timings (
     build_s REAL, run_s REAL, verify_s REAL,
     PRIMARY KEY (arch, virtual, example, mode)) WITHOUT ROWID
 """
+_FORMAT_2 = """
+CREATE TABLE kernels (
+    run INTEGER NOT NULL, example TEXT NOT NULL, mode TEXT NOT NULL, timings TEXT NOT NULL,
+    PRIMARY KEY (run, example, mode))
+"""
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+"""Each brings a history from the format before it to its own."""
+FORMAT = len(_MIGRATIONS)
 _AVERAGE = ", ".join(
     f"{c} = coalesce({NEWEST_WEIGHT} * excluded.{c} + {1 - NEWEST_WEIGHT} * {c}, excluded.{c}, {c})"
     for c in ("build_s", "run_s", "verify_s")
@@ -59,6 +75,25 @@ class History:
                 for example, mode, *durations in rows
             }
 
+    def kernels(
+        self, keys: Iterable[CaseKey], start: RunStarted, virtual: bool, runs: int
+    ) -> dict[CaseKey, tuple[EarlierTimings, ...]]:
+        """Of each case's latest `runs` other runs of this kind, the oldest first."""
+        query = """
+            SELECT git_commit, timings FROM runs CROSS JOIN kernels ON run = id
+            WHERE example = ? AND mode = ? AND arch = ? AND virtual = ? AND run_id != ?
+            ORDER BY id DESC LIMIT ?"""
+        about = start.plan.arch, virtual, start.run_id, runs
+        with self.reading() as database:
+            rows = {k: database.execute(query, (k.id, k.mode, *about)).fetchall() for k in keys}
+            return {
+                key: tuple(
+                    EarlierTimings(commit, msgspec.json.decode(timings, type=KernelTimings))
+                    for commit, timings in reversed(some)
+                )
+                for key, some in rows.items()
+            }
+
     def seed(self, arch: str, virtual: bool, timings: Mapping[CaseKey, Timing]) -> None:
         """What this machine has measured itself stays."""
         rows = [(arch, virtual, k.id, k.mode, t.build, t.run, t.verify) for k, t in timings.items()]
@@ -83,6 +118,7 @@ class History:
                 ],
             )
             database.executemany("INSERT INTO cards VALUES (?, ?, ?, ?, ?, ?)", _cards(run, record))
+            database.executemany("INSERT INTO kernels VALUES (?, ?, ?, ?)", _kernels(run, record))
             database.executemany(
                 f"{_INSERT_TIMING} DO UPDATE SET {_AVERAGE}",
                 [
@@ -95,16 +131,16 @@ class History:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """A history that does not exist yet reads as an empty one."""
-        with self._errors():
+        """A history that is older, or does not exist yet, is migrated in memory."""
+        with self._errors(), closing(sqlite3.connect(":memory:")) as copy:
             if self.path.exists():
                 with closing(sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S)) as database:
-                    if self._has_schema(database):
+                    if self._format_of(database) == FORMAT:
                         yield database
                         return
-            with closing(sqlite3.connect(":memory:")) as database:
-                database.executescript(_SCHEMA)
-                yield database
+                    database.backup(copy)
+            self._migrate(copy)
+            yield copy
 
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
@@ -113,26 +149,30 @@ class History:
             database = sqlite3.connect(self.path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
             with closing(database):
                 database.execute("BEGIN IMMEDIATE")
-                if not self._has_schema(database):
-                    for statement in (*_SCHEMA.split(";"), f"PRAGMA user_version = {FORMAT}"):
-                        database.execute(statement)
+                self._migrate(database)
                 yield database
                 database.execute("COMMIT")
 
-    def _has_schema(self, database: sqlite3.Connection) -> bool:
+    def _migrate(self, database: sqlite3.Connection) -> None:
+        done = self._format_of(database)
+        for version, script in enumerate(_MIGRATIONS[done:], done + 1):
+            for statement in (*script.split(";"), f"PRAGMA user_version = {version}"):
+                database.execute(statement)
+
+    def _format_of(self, database: sqlite3.Connection) -> int:
         query = "SELECT user_version, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
         version, tables = database.execute(query).fetchone()
         if version > FORMAT:
             raise PresmokeError(f"history {self.path}: format {version} needs a newer presmoke")
-        if tables and not version:
+        if version < 0 or (tables and not version):
             raise PresmokeError(f"history {self.path}: this database is not a presmoke history")
-        return bool(version)
+        return int(version)
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError, ValueError) as error:
+        except (sqlite3.Error, OSError, ValueError, msgspec.DecodeError) as error:
             raise PresmokeError(f"history {self.path}: {error}") from None
 
 
@@ -148,10 +188,18 @@ def durations_of(result: CaseResult) -> Durations:
 
 
 def _delete_runs(database: sqlite3.Connection, condition: str, value: object) -> None:
-    for table in ("results", "cards"):
+    for table in ("results", "cards", "kernels"):
         chosen = f"SELECT id FROM runs WHERE {condition}"
         database.execute(f"DELETE FROM {table} WHERE run IN ({chosen})", (value,))
     database.execute(f"DELETE FROM runs WHERE {condition}", (value,))
+
+
+def _kernels(run: int | None, record: RunRecord) -> Iterator[tuple[object, ...]]:
+    for result in record.results:
+        timings = timings_of(record, result.deciding)
+        if result.is_final and timings.kernels:
+            kept = replace(timings, kernels=largest(timings.kernels, KERNELS_KEPT))
+            yield run, result.case.id, result.case.mode, msgspec.json.encode(kept).decode()
 
 
 def _cards(run: int | None, record: RunRecord) -> Iterator[tuple[object, ...]]:

@@ -7,11 +7,14 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
-from presmoke.model.profile import OperatorTime, ProfileSummary
+from presmoke.model.profile import Kernel, OperatorTime, ProfileSummary
 from presmoke.record.fold import load_run
-from presmoke.record.history import History
+from presmoke.record.history import FORMAT, History
 from tests.reports.journals import Story
+
+FIXTURES = Path(__file__).with_name("fixtures")
 
 
 def compare(project, before, after):
@@ -92,6 +95,25 @@ def test_compare_shows_the_operators_that_became_slower_per_call(project, tmp_pa
     assert "train: MatMul 400.0 -> 900.0 us a call (2.2x)" in text
 
 
+def profiled(**medians):
+    kernels = tuple(Kernel(name, "8,8", 5, 9000, us) for name, us in medians.items())
+    return ProfileSummary(operators=(OperatorTime("Any", 5, 9000),), kernels=kernels)
+
+
+def test_compare_judges_kernels_and_names_those_that_it_cannot(project, tmp_path):
+    before, after = Story(tmp_path / "a"), Story(tmp_path / "b")
+    before.case("train", analysis=profiled(mm=200, add=20, cast=4))
+    after.case("train", analysis=profiled(mm=300, add=21))
+    before.case("lost", analysis=profiled(mm=200))
+    changes = compare(project, before, after.case("lost"))
+    assert [(each["kernel"], each["ratio"]) for each in changes["slower_kernels"]] == [("mm", 1.5)]
+    assert [each["operator"] for each in changes["slower_operators"]] == ["mm"]
+    text = project.command("compare", before.directory, after.directory).stdout
+    assert "train: mm [8,8] 200.0 -> 300.0 us (1.50x)" in text and "Slower operators" not in text
+    assert "Vanished kernels (1)\n  train: cast [8,8]" in text
+    assert "note: lost: the baseline has kernel timings" in text
+
+
 def test_a_case_that_a_killed_run_never_ended_is_not_a_new_failure(project, tmp_path):
     before, after = (
         Story(tmp_path / "a").case("add").write(),
@@ -134,13 +156,29 @@ def test_history_explains_a_missing_or_damaged_database(project):
     assert done.code == 2 and f"error: history {damaged}" in done.stderr
 
 
-def test_a_history_of_format_1_can_be_read_and_added_to(project, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "old.db")) as database:
-        database.executescript(
-            Path(__file__).with_name("fixtures").joinpath("history-1.sql").read_text()
-        )
-    History(tmp_path / "old.db").add(load_run(Story(tmp_path / "new").case("add", run=4).write()))
-    slowest = json.loads(project.command("history", "--json", history=tmp_path / "old.db").stdout)[
-        "slowest"
-    ]
-    assert [(each["example"], each["runs"], each["run_s"]) for each in slowest] == [("add", 2, 3.0)]
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_history_of_any_format_opens_whole_and_can_be_added_to(version, project, tmp_path):
+    path = tmp_path / "old.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript((FIXTURES / f"history-{version}.sql").read_text())
+        rows = {line for line in database.iterdump() if "INSERT" in line and "add" not in line}
+    untouched, history = path.read_bytes(), History(path)
+    record = load_run(Story(tmp_path / "new").case("add", run=4, analysis=profiled(mm=9)).write())
+    key, later = record.results[0].case.key, replace(record.start, run_id="later")
+
+    def medians():
+        runs = history.kernels([key], later, True, 9)[key]
+        return [run.timings.kernels[0].median_us for run in runs]
+
+    earlier = medians()
+    assert earlier == [[], [7.5]][version - 1] and history.timings("dav-2201", True)[key].run == 2
+    assert path.read_bytes() == untouched
+
+    history.add(record)
+    history.add(record)
+    (slowest,) = json.loads(project.command("history", "--json", history=path).stdout)["slowest"]
+    assert (slowest["example"], slowest["runs"], slowest["run_s"]) == ("add", 2, 3.0)
+    assert medians() == [*earlier, 9]
+    with closing(sqlite3.connect(path)) as database:
+        assert rows < set(database.iterdump())
+        assert database.execute("PRAGMA user_version").fetchone() == (FORMAT,)
