@@ -29,12 +29,6 @@ class Attempt(Struct, frozen=True):
         return self.run_dir / (self.files.artifacts if self.is_control else own)
 
     @property
-    def build_outputs(self) -> dict[str, Path]:
-        """The directories in which a build can leave something for the later stages."""
-        build = {"build": self.build_dir} if self.case.has_build_dir else {}
-        return {**build, "artifacts": self.artifact_dir}
-
-    @property
     def junit(self) -> Path:
         return self.run_dir / self.files.junit
 

@@ -58,6 +58,10 @@ class SavedBuilds:
                 await remove_directory(directory)
                 directory.mkdir(parents=True)
 
+    def holds(self, case: Case, name: str) -> bool:
+        """Whether the build left something in the directory of that name."""
+        return case.key in self._saved and name in self._saved[case.key].ctimes
+
     async def discard(self, case: Case) -> None:
         self._saved.pop(case.key, None)
         await remove_directory(self._root / case.file_name)

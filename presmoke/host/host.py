@@ -10,13 +10,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from presmoke.ascend.codes import RUNTIME_CODES
 from presmoke.errors import PresmokeError
 from presmoke.host.attempt import Attempt
 from presmoke.host.background import Background
 from presmoke.host.builds import SavedBuilds
+from presmoke.host.cgroup import Cgroup
 from presmoke.host.collect_outputs import OutputCollector
 from presmoke.host.cpus import choose_slots, usable_cpus
-from presmoke.host.directories import remove_if_empty
+from presmoke.host.diagnosis import Diagnosis
+from presmoke.host.directories import remove_directory, remove_if_empty
 from presmoke.host.discover_host import check_msprof, discover_host, missing_programs
 from presmoke.host.jobs import Jobs
 from presmoke.host.leases import Leases, resolve_group_lock
@@ -25,6 +28,7 @@ from presmoke.host.rests import Rests
 from presmoke.host.snapshots import Snapshots
 from presmoke.host.stage_env import StageEnv
 from presmoke.host.stages import Stages, stage_finished
+from presmoke.host.temp_dirs import TempDirs
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import Outcome
 from presmoke.model.card import HostInfo
@@ -45,8 +49,6 @@ from presmoke.model.messages import (
 )
 from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
 from presmoke.settings.table import Settings
-
-_KILLED_RC = 137
 
 
 class Briefing(NamedTuple):
@@ -75,7 +77,6 @@ class Host:
         self._environ = environ
         self._keepers = keepers
         self._card_namespace = card_namespace
-        self._cpus = usable_cpus()
         self._jobs = Jobs(keepers)
         self._exits = ExitStack()
         self._has_begun = False
@@ -87,6 +88,8 @@ class Host:
         """Each is done once the files of the case's last attempt are in their final place."""
         self._filed: dict[CaseKey, AttemptFiles] = {}
         """That place. Controls do not count."""
+        self._warned_of: set[tuple[CaseKey, str]] = set()
+        """The runtime codes that cases have printed without failing."""
 
     def open(self, cases: Sequence[Case]) -> HostInfo:
         """Blocks. Raises PresmokeError if the cases cannot run here."""
@@ -109,7 +112,7 @@ class Host:
             name=self._name,
             pid=os.getpid(),
             cards=cards,
-            slots=choose_slots(settings, len(found.pool.usable) if cards else 0, self._cpus),
+            slots=choose_slots(settings, len(found.pool.usable) if cards else 0, usable_cpus()),
             retry_cards=settings.retry_cards,
             missing_programs=missing_programs(wanted, found.environ),
             npu_smi_error=found.npu_smi_error if cards else None,
@@ -125,13 +128,17 @@ class Host:
         self._leases.deliver = self._deliver_for_leases
         self._run_dir = briefing.run_dir
         found = self._found
+        temp_dirs = TempDirs()
+        self._keepers.remove_at_exit(temp_dirs.root)
         self._env = StageEnv(
-            self._settings, self._info, found.environ, briefing.run_dir, briefing.run_id
+            self._settings, self._info, found.environ, briefing.run_dir, briefing.run_id, temp_dirs
         )
         self._builds = SavedBuilds(briefing.run_dir, lambda: self._jobs.aborted)
-        self._stages = Stages(self._settings, self._env, self._jobs, self._builds)
         self._outputs = OutputCollector(self._env, self._jobs, deliver)
         self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
+        shares_cards = self._settings.npu_slots > 1
+        diagnosis = Diagnosis(self._env, Cgroup(), self._snapshots, shares_cards, deliver)
+        self._stages = Stages(self._settings, self._env, self._jobs, self._builds, diagnosis)
         self._probe = Probe(self._settings, found, self._jobs, briefing.run_dir, deliver)
         is_virtual = not found.pool.has_real_cards
         self._rests = Rests(self._leases, self._snapshots, self._background, is_virtual)
@@ -183,6 +190,8 @@ class Host:
         self._leases.close()
         if self._has_begun:
             await self._builds.discard_all()
+            with suppress(OSError):
+                await remove_directory(self._env.temp_dirs.root)
         if last_snapshot and self._has_begun:
             await self._snapshots.take("after")
         self._keepers.dismiss_idle()
@@ -201,7 +210,7 @@ class Host:
     async def _run_stage(self, order: RunStage, is_new_attempt: bool) -> None:
         case = self._cases[order.key]
         attempt = Attempt(self._run_dir, case, order.attempt, order.purpose is Purpose.CONTROL)
-        log_error = None
+        event = None
         try:
             if move := self._moves.pop(order.key, None):
                 await move
@@ -212,17 +221,20 @@ class Host:
             if order.stage is Stage.CLEANUP:
                 attempt, files = replace(attempt, is_control=False), self._filed[order.key]
             leases = [self._leases[lease] for lease in order.leases]
-            event, log_error = await self._stages.run(order, attempt, files, leases)
+            event, outcome = await self._stages.run(order, attempt, files, leases)
         except InterruptedError:
-            event = stage_finished(order, Outcome("interrupted"))
+            outcome = Outcome("interrupted")
         except PresmokeError as error:
-            event = stage_finished(order, Outcome("broken", problem=str(error)))
+            outcome = Outcome("broken", problem=str(error))
         except Exception as error:
-            event = stage_finished(order, Outcome("broken", problem=str(error)))
             log_error = None if order.stage is Stage.CLEANUP else str(error)
-        if log_error:
-            self._deliver(RunStopped(reason=f"the run cannot be recorded: {log_error}"))
-        self._follow_up(order, case, event)
+            outcome = Outcome("broken", problem=str(error), log_error=log_error)
+        event = event or stage_finished(order, outcome)
+        if outcome.log_error:
+            self._deliver(RunStopped(reason=f"the run cannot be recorded: {outcome.log_error}"))
+        self._warn(case, event)
+        if order.cards and not self._jobs.aborted:
+            self._tend_cards(order.leases[0], event, outcome.was_killed)
         self._deliver(event)
 
     def _set_artifacts_aside(self, attempt: Attempt) -> None:
@@ -232,18 +244,24 @@ class Host:
             unfiled = replace(attempt, number=attempt.number - 1).files
             self._filed.get(attempt.case.key, unfiled).take_artifacts(self._run_dir)
 
-    def _follow_up(self, order: RunStage, case: Case, event: StageFinished) -> None:
+    def _warn(self, case: Case, event: StageFinished) -> None:
+        """Of what went wrong in a stage without failing it."""
+        stage, problems = f"its {event.stage.value} stage", []
         if event.leftovers:
-            left = f"its {order.stage.value} stage left {', '.join(event.leftovers)} running"
-            self._deliver(Warned(message=f"{case.label}: {left}; presmoke ended that"))
-        if order.stage is Stage.CLEANUP and event.rc != 0 and not self._jobs.aborted:
-            how = event.problem or f"exit code {event.rc}"
-            self._deliver(Warned(message=f"{case.label}: its final clean failed ({how})"))
-        if not order.cards or self._jobs.aborted:
-            return
-        was_killed = event.ending is not Ending.EXITED or event.leftovers or event.rc == _KILLED_RC
-        was_busy = event.rc != 0 and event.code_group is CodeGroup.BUSY
-        self._rests.note(order.leases[0], bool(was_killed), was_busy)
+            left = ", ".join(event.leftovers)
+            problems.append(f"{stage} left {left} running; presmoke ended that")
+        codes = [code for code in event.codes if (case.key, code) not in self._warned_of]
+        if codes and event.rc == 0 and not event.is_control:
+            self._warned_of.update((case.key, code) for code in codes)
+            errors = ", ".join(f"{code} ({RUNTIME_CODES[code].meaning})" for code in codes)
+            problems.append(f"{stage} exited with 0, but the runtime reported {errors}")
+        if event.stage is Stage.CLEANUP and event.rc != 0 and not self._jobs.aborted:
+            problems.append(f"its final clean failed ({event.problem or f'exit code {event.rc}'})")
+        for problem in problems:
+            self._deliver(Warned(message=f"{case.label}: {problem}"))
+
+    def _tend_cards(self, lease: int, event: StageFinished, was_killed: bool) -> None:
+        self._rests.note(lease, was_killed, event.rc != 0 and event.code_group is CodeGroup.BUSY)
         if event.ending is Ending.TIMED_OUT:
             self._background.spawn(self._snapshots.take("timeout"))
         elif event.code_group is CodeGroup.MEMORY:

@@ -4,8 +4,11 @@ A wrapper on PATH would be dropped by some login profiles. An exported bash func
 them. Bash parses such functions at every start, so their common body waits in a variable.
 """
 
+import shutil
+from pathlib import Path
+
 _CAP = r"""
-local cap=${PRESMOKE_MAKE_JOBS:-1} tool=${FUNCNAME[0]} args=() word jobs
+local cap=${PRESMOKE_MAKE_JOBS:-1} args=() word jobs
 [[ $tool == cmake && ${1-} != --build ]] && { args=("$@"); set --; }
 while (($#)); do
   word=$1; shift
@@ -18,10 +21,15 @@ while (($#)); do
 done
 command "$tool" ${args[@]+"${args[@]}"}
 """
-_FUNCTION = '() { eval "${PRESMOKE_CAP_JOBS:?}"; }'
+_FUNCTION = '() { local tool=${FUNCNAME[0]}; eval "${PRESMOKE_CAP_JOBS:?}"; }'
 
 JOB_CAP_FUNCTIONS = {
     "PRESMOKE_CAP_JOBS": _CAP,
     "BASH_FUNC_make%%": _FUNCTION,
     "BASH_FUNC_cmake%%": _FUNCTION,
 }
+
+
+def with_cmake_wrapper(path: str) -> str:
+    """The PATH for `run.sh` cases: asc-devkit's define a cmake function that replaces ours."""
+    return f"{Path(__file__).with_name('bin')}:{path}" if shutil.which("cmake", path=path) else path

@@ -24,14 +24,18 @@ class Jobs:
         loop = asyncio.get_running_loop()
         keeper = self._keepers.start(job, locks)
         ended: asyncio.Future[Outcome] = loop.create_future()
-        watchdog = loop.call_later(job.timeout + OVERDUE_S, keeper.kill)
+        deadline = loop.time() + job.timeout
+        watchdog = loop.call_at(deadline + OVERDUE_S, keeper.kill)
 
         def read() -> None:
-            if (outcome := keeper.read()) is not None:
-                loop.remove_reader(keeper.channel)
-                watchdog.cancel()
-                self._keepers.finish(keeper, outcome)
-                ended.set_result(outcome)
+            nonlocal watchdog
+            watchdog.cancel()
+            if (outcome := keeper.read()) is None:
+                watchdog = loop.call_at(max(deadline, loop.time()) + OVERDUE_S, keeper.kill)
+                return
+            loop.remove_reader(keeper.channel)
+            self._keepers.finish(keeper, outcome)
+            ended.set_result(outcome)
 
         loop.add_reader(keeper.channel, read)
         return await asyncio.shield(ended)

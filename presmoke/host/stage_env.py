@@ -7,8 +7,11 @@ from pathlib import Path
 
 from presmoke.ascend.variables import RUNTIME_LOG_PATH as RUNTIME_LOG_PATH
 from presmoke.ascend.variables import device_variables
+from presmoke.host import torch_locks
 from presmoke.host.attempt import Attempt
-from presmoke.host.job_cap import JOB_CAP_FUNCTIONS
+from presmoke.host.job_cap import JOB_CAP_FUNCTIONS, with_cmake_wrapper
+from presmoke.host.temp_dirs import TempDirs
+from presmoke.keeper.stacks import hook_variables
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.layout import STATE_DIR
 from presmoke.settings.table import Settings
@@ -24,7 +27,12 @@ class StageEnv:
         environ: Mapping[str, str],
         run_dir: Path,
         run_id: str,
+        temp_dirs: TempDirs,
     ) -> None:
+        self.temp_dirs = temp_dirs
+        self._runners_path = with_cmake_wrapper(environ.get("PATH", os.defpath))
+        self._torch_caches: dict[str, Path] = {}
+        """For each cache that has a stale lock, the one that takes its place."""
         self.environ = environ
         self._cards = {card.id: card for card in host.cards}
         usable = sorted((card for card in host.cards if not card.excluded), key=lambda c: c.spare)
@@ -49,6 +57,14 @@ class StageEnv:
         """Show it to no stage that holds no card, unless it is the last one."""
         self._usable_cards = [other for other in self._usable_cards if other != card] or [card]
 
+    def avoid_torch_cache(self, cache: str) -> None:
+        """Give the stages that would use it an empty one."""
+        replaced = [old for old, new in self._torch_caches.items() if str(new) == cache]
+        self._torch_caches.update(dict.fromkeys([cache, *replaced], self.temp_dirs.new_path()))
+
+    def stacks_file(self, attempt: Attempt) -> Path:
+        return self.temp_dirs.of_case(attempt.case.key).with_suffix(".stacks")
+
     def variables(
         self, attempt: Attempt, cards: Sequence[int] = (), ports: Mapping[str, str] = {}
     ) -> dict[str, str]:
@@ -58,6 +74,7 @@ class StageEnv:
             **self._card_variables(cards or self._usable_cards[:1]),
             **case.matrix,
             RUNTIME_LOG_PATH: self.environ.get(RUNTIME_LOG_PATH) or str(attempt.runtime_log_dir),
+            "TMPDIR": self.environ.get("TMPDIR") or str(self.temp_dirs.of_case(case.key)),
             "PRESMOKE_MODE": case.mode,
             "PRESMOKE_CASE": case.id,
             "PRESMOKE_ATTEMPT": str(attempt.number),
@@ -67,11 +84,16 @@ class StageEnv:
         }
         if case.has_build_dir:
             variables["BUILD_DIR"] = str(attempt.build_dir)
+        if case.is_runner:
+            variables["PATH"] = self._runners_path
         if case.item is not None:
             variables["PRESMOKE_ITEM"] = case.item
         variables.update({name: port for name, port in ports.items() if not variables.get(name)})
         own = {name: _expand_braces(value, variables) for name, value in case.env.items()}
         variables.update(own, **case.matrix)
+        variables.update(hook_variables(variables, self.stacks_file(attempt)))
+        if cache := self._torch_caches.get(torch_locks.cache_dir(variables)):
+            variables[torch_locks.CACHE_VARIABLE] = str(cache)
         variables["PRESMOKE_ASCEND_LOG_ROOT"] = variables[RUNTIME_LOG_PATH]
         return variables
 

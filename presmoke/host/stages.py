@@ -13,10 +13,12 @@ from msgspec.structs import replace
 
 from presmoke import inner_tests
 from presmoke.ascend.codes import deciding_group, find_codes
+from presmoke.ascend.variables import DUMP_PROGRAM
 from presmoke.cards.leases import Lease
 from presmoke.files import remove_tree
 from presmoke.host.attempt import Attempt
 from presmoke.host.builds import SavedBuilds
+from presmoke.host.diagnosis import Diagnosis
 from presmoke.host.directories import has_entries, remove_directory
 from presmoke.host.environment import find_bash
 from presmoke.host.jobs import Jobs
@@ -24,7 +26,7 @@ from presmoke.host.stage_env import StageEnv
 from presmoke.keeper.client import python_command
 from presmoke.keeper.protocol import Job, Outcome
 from presmoke.model.case import CaseKey, Command, Stage
-from presmoke.model.events import StageFinished
+from presmoke.model.events import HungProcess, StageFinished
 from presmoke.model.layout import LOG_NAMES, AttemptFiles
 from presmoke.model.messages import RunStage
 from presmoke.model.outcome import SKIP_EXIT_CODE, Ending, Purpose
@@ -36,11 +38,19 @@ _NOTHING_TO_DO = Outcome("exited", 0)
 
 
 class Stages:
-    def __init__(self, settings: Settings, env: StageEnv, jobs: Jobs, builds: SavedBuilds) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        env: StageEnv,
+        jobs: Jobs,
+        builds: SavedBuilds,
+        diagnosis: Diagnosis,
+    ) -> None:
         self._settings = settings
         self._env = env
         self._jobs = jobs
         self._builds = builds
+        self._diagnosis = diagnosis
         self._bash = find_bash(env.environ)
         self._may_run_again = settings.retry_limit > 0 or settings.repeat > 1
         self._ready_since: dict[CaseKey, float] = {}
@@ -51,21 +61,26 @@ class Stages:
         for directory in (*shared, attempt.profile_dir, attempt.runtime_log_dir):
             directory.mkdir(parents=True, exist_ok=True)
         remove_tree(attempt.junit)
-        if order.fresh or order.stage in (Stage.CLEAN, Stage.BUILD):
-            await self._builds.discard(attempt.case)
-            for directory in attempt.build_outputs.values():
+        case = attempt.case
+        is_fresh = order.fresh or order.stage in (Stage.CLEAN, Stage.BUILD)
+        # What a build left there may know its own path.
+        if is_fresh or not self._builds.holds(case, "tmp"):
+            await self._env.temp_dirs.remove(case.key)
+        if is_fresh:
+            await self._builds.discard(case)
+            for directory in self._build_outputs(attempt).values():
                 await remove_directory(directory)
                 directory.mkdir(parents=True)
         else:
-            await self._builds.restore(attempt.case, attempt.build_outputs)
+            await self._builds.restore(case, self._build_outputs(attempt))
 
     async def run(
         self, order: RunStage, attempt: Attempt, files: AttemptFiles, leases: Sequence[Lease]
-    ) -> tuple[StageFinished, str | None]:
-        """Returns the event, and the error if a log in `files` could not be written."""
+    ) -> tuple[StageFinished, Outcome]:
+        """The stage logs to `files`."""
         case, now = attempt.case, time.monotonic()
         wait_s = now - self._ready_since.get(order.key, now) if order.cards else 0.0
-        outcome = _NOTHING_TO_DO
+        before, outcome = self._diagnosis.before(), _NOTHING_TO_DO
         if order.stage in case.commands:
             job = self._job(order, attempt, files, leases, wait_s)
             locks = [descriptor for lease in leases for descriptor in lease.descriptors]
@@ -74,20 +89,28 @@ class Stages:
             else:
                 outcome = await self._jobs.run(job, locks)
         if order.stage is Stage.BUILD and outcome.rc == 0 and self._may_run_again:
-            await self._builds.save(case, attempt.build_outputs)
+            await self._builds.save(case, self._build_outputs(attempt))
         if order.stage is Stage.CLEANUP:
             await self._builds.discard(case)
             await remove_directory(attempt.build_dir)
+            await self._env.temp_dirs.remove(case.key)
         if order.cards and has_entries(attempt.runtime_log_dir):
             codes = await asyncio.to_thread(codes_in_logs, attempt.runtime_log_dir)
             outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
         event = stage_finished(order, outcome, wait_s)
+        event = await self._diagnosis.explain(order, attempt, outcome, event, before)
         if order.stage is not Stage.CLEANUP and os.path.lexists(attempt.junit):
             event = replace(
                 event, tests=await asyncio.to_thread(inner_tests.summarise, attempt.junit)
             )
         self._ready_since[order.key] = time.monotonic()
-        return event, outcome.log_error
+        return event, outcome
+
+    def _build_outputs(self, attempt: Attempt) -> dict[str, Path]:
+        """The directories in which a build can leave something for the later stages."""
+        build = {"build": attempt.build_dir} if attempt.case.has_build_dir else {}
+        temp_dir = self._env.temp_dirs.of_case(attempt.case.key)
+        return {**build, "artifacts": attempt.artifact_dir, "tmp": temp_dir}
 
     def _job(
         self,
@@ -123,6 +146,8 @@ class Stages:
             log_limit=self._settings.log_limit_mb * 2**20,
             expect=case.expect if is_checked else (),
             forbid=case.forbid if is_checked else (),
+            stacks_file=str(self._env.stacks_file(attempt)),
+            dump_program=DUMP_PROGRAM,
         )
 
     def _argv(self, command: Command) -> tuple[str, ...]:
@@ -163,6 +188,10 @@ def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> Stag
         output=outcome.output,
         leftovers=outcome.leftovers,
         stuck=outcome.stuck,
+        hung=tuple(
+            HungProcess(pid=pid, command=command, state=state, wait_channel=channel, stack=stack)
+            for pid, command, state, channel, stack in outcome.hung
+        ),
         codes=outcome.codes,
         code_group=deciding_group(outcome.codes),
         is_control=order.purpose is Purpose.CONTROL,

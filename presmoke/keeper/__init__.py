@@ -2,7 +2,6 @@
 
 A *keeper* is a small process that adopts every orphan of its command, and ends them all when the
 command exits, its time is up, or the caller's socket closes.
-Keepers come from a *fork server*,
-which does the same for the orphans of a keeper that is killed. Both run on the standard library
-alone, since a run needs dozens of keepers.
+Keepers come from a *fork server*, which does the same for the orphans of a keeper that is killed.
+A run needs dozens of keepers, so both start on the standard library alone.
 """

@@ -9,12 +9,16 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
 
 from presmoke.keeper import protocol, tree
 from presmoke.keeper.protocol import Job, Outcome
 
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-_FORK_SERVER = "from presmoke.keeper.fork_server import main; main(int(sys.argv[1]))"
+_FORK_SERVER = (
+    "sys.path += sys.argv[2:]; from presmoke.keeper.fork_server import main; main(int(sys.argv[1]))"
+)
 OVERDUE_S = protocol.GRACE_S + protocol.STUCK_AFTER_S + 5
 """A keeper that takes this much longer than its job may has itself been stopped, or is hung."""
 LOST = Outcome("broken", problem="its keeper was killed")
@@ -74,6 +78,11 @@ class Keepers:
         with self._lock:
             for _ in range(count - len(self._idle)):
                 self._idle.insert(0, self._fork_keeper())
+
+    def remove_at_exit(self, directory: Path) -> None:
+        """Have it removed when all jobs have ended, even if the caller is killed."""
+        with self._lock, suppress(OSError):
+            protocol.send(self._fork_server_channel, (protocol.REMOVE, str(directory)))
 
     def dismiss_idle(self) -> None:
         """They end while the caller goes on, so that `close` need not wait for them."""
@@ -166,12 +175,18 @@ def python_command(code: str, *options: str) -> list[str]:
     return [sys.executable, "-I", "-X", f"utf8={sys.flags.utf8_mode}", *options, "-c", code]
 
 
+def _site_dirs() -> list[str]:
+    """Where `regex` is, since the fork server starts without site-packages."""
+    spec = find_spec("regex")
+    return [str(Path(spec.origin).parents[1])] if spec and spec.origin else []
+
+
 def _start_fork_server() -> tuple["subprocess.Popen[bytes]", socket.socket]:
     """In a session of its own, so that a kill of our process group spares the cleaners."""
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [*python_command(_FORK_SERVER, "-S"), str(theirs.fileno())],
+            [*python_command(_FORK_SERVER, "-S"), str(theirs.fileno()), *_site_dirs()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -6,7 +6,9 @@ import select
 import signal
 import socket
 from contextlib import suppress
+from pathlib import Path
 
+from presmoke.files import remove_tree
 from presmoke.keeper import protocol, tree
 from presmoke.keeper.watch import catch_signals, serve, signal_pipe
 
@@ -28,6 +30,7 @@ class ForkServer:
         # Holding a keeper's end of its socket delays the caller's end of file. So the caller
         # learns of a keeper's death, and reuses its card, only when the orphans are gone.
         self._channels: dict[int, int] = {}
+        self._to_remove: list[Path] = []
 
     def run(self) -> None:
         watched = [self._caller.fileno(), self._signals]
@@ -38,12 +41,18 @@ class ForkServer:
                 self._reap_keepers()
             if self._caller.fileno() in readable and not self._read_order():
                 watched.remove(self._caller.fileno())
+        for directory in self._to_remove:
+            with suppress(OSError):
+                remove_tree(directory)
 
     def _read_order(self) -> bool:
         """Returns whether the caller is still there."""
         message, descriptors = protocol.receive(self._caller)
-        if message == protocol.FORK:
-            self._fork_keeper(descriptors[0])
+        match message:
+            case protocol.FORK:
+                self._fork_keeper(descriptors[0])
+            case (protocol.REMOVE, directory):
+                self._to_remove.append(Path(directory))
         return message is not None
 
     def _fork_keeper(self, channel: int) -> None:

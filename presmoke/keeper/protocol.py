@@ -11,6 +11,7 @@ MAX_DESCRIPTORS = 250
 _LENGTH_BYTES = 4
 
 FORK = "fork"
+REMOVE = "remove"
 STOP = "stop"
 KILL = "kill"
 
@@ -18,6 +19,8 @@ LINGER_S = 0.2
 """For helpers such as `tee`, which are about to end by themselves when the command exits."""
 GRACE_S = 2.0
 """From SIGTERM to SIGKILL."""
+DUMP_S = 30.0
+"""The longest that a job's `dump_program` may add to that."""
 STUCK_AFTER_S = 10.0
 """A process in the driver survives SIGKILL, perhaps for ever."""
 
@@ -36,10 +39,14 @@ class Job(NamedTuple):
     expect: Sequence[str] = ()
     forbid: Sequence[str] = ()
     grace: float = GRACE_S
+    stacks_file: str = ""
+    """Where its Python processes write their stacks. With one, a timeout leaves evidence."""
+    dump_program: str = ""
+    """After a timeout, SIGKILL waits for the processes of this name."""
 
 
 class Outcome(NamedTuple):
-    """The fields are those of the StageFinished event."""
+    """How a job ended. Most fields are those of the StageFinished event."""
 
     ending: str
     rc: int | None = None
@@ -57,6 +64,8 @@ class Outcome(NamedTuple):
     problem: str | None = None
     log_error: str | None = None
     captured: bytes = b""
+    says_out_of_memory: bool = False
+    hung: tuple[tuple[int, str, str, str, str], ...] = ()
 
     @property
     def was_killed(self) -> bool:

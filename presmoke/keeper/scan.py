@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from presmoke.ascend.codes import find_codes as find_codes
+from presmoke.keeper import patterns
 
 BLOCK_BYTES = 2**20
 OVERLAP_BYTES = 4096
@@ -25,6 +26,9 @@ class Scanner:
         self.codes: dict[str, None] = {}
         self.skip_line: str | None = None
         self.last_line = ""
+        self.says_out_of_memory = False
+        self.problem: str | None = None
+        """Why the patterns could not be judged."""
 
     def feed(self, data: bytes) -> None:
         self._pending += data
@@ -35,6 +39,9 @@ class Scanner:
         self._search(self._pending[:end])
         keep_from = self._pending.find(b"\n", end - OVERLAP_BYTES, end) + 1 or end - OVERLAP_BYTES
         del self._pending[:keep_from]
+
+    def drop_patterns(self) -> None:
+        self._expect = self._forbid = ()
 
     def finish(self) -> None:
         if self._pending:
@@ -47,13 +54,28 @@ class Scanner:
         if "\x1b" in text:
             text = _COLOUR.sub("", text)
         for pattern in self._expect:
-            if pattern not in self.expected and re.search(pattern, text, re.MULTILINE):
+            if pattern not in self.expected and self._matches(pattern, text):
                 self.expected.append(pattern)
         for pattern in self._forbid:
-            if self.forbidden is None and re.search(pattern, text, re.MULTILINE):
+            if self.forbidden is None and self._matches(pattern, text):
                 self.forbidden = pattern
         self.codes.update(dict.fromkeys(find_codes(text)))
+        self.says_out_of_memory |= "ut of memory" in text or "OutOfMemory" in text
         if self.skip_line is None and "SKIP: " in text and (match := _SKIP_LINE.search(text)):
             self.skip_line = match[1].strip()[:MAX_LINE_CHARS]
         if last_line := text.rstrip().rpartition("\n")[2].strip():
             self.last_line = last_line[:MAX_LINE_CHARS]
+
+    def _matches(self, pattern: str, text: str) -> bool:
+        """After one pattern that cannot be judged, no other is tried."""
+        if self.problem is None:
+            try:
+                return patterns.matches(pattern, text)
+            except TimeoutError:
+                self.problem = (
+                    f"the pattern {pattern!r} took over {patterns.TIME_LIMIT_S} s on its output: "
+                    "simplify it"
+                )
+            except Exception as error:  # The keeper must still see its command to the end.
+                self.problem = f"the pattern {pattern!r} cannot be matched: {error!r}"
+        return False

@@ -18,7 +18,11 @@ class Process(NamedTuple):
     pid: int
     name: str
     parent: int
-    is_zombie: bool
+    state: str
+
+    @property
+    def is_zombie(self) -> bool:
+        return self.state == "Z"
 
 
 def adopt_orphans() -> None:
@@ -34,7 +38,7 @@ def descendants(spared: Container[object] = ()) -> list[Process]:
         with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
             head, _, tail = file.read(1024).decode(errors="replace").rpartition(") ")
             state, parent = tail.split()[:2]
-            process = Process(int(pid), head.partition("(")[2], int(parent), state == "Z")
+            process = Process(int(pid), head.partition("(")[2], int(parent), state)
             children.setdefault(process.parent, []).append(process)
     found: list[Process] = []
     parents = [os.getpid()]

@@ -6,8 +6,9 @@ import signal
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
-from presmoke.keeper import protocol, tree
+from presmoke.keeper import hang, protocol, tree
 from presmoke.keeper.logs import Logs
 from presmoke.keeper.protocol import Job, Outcome
 from presmoke.keeper.scan import Scanner
@@ -75,20 +76,32 @@ class Watch:
         self._peak_memory_kb = 0
         self._stop: str | None = None
         self._killed_by: str | None = None
+        self._hung: list[hang.ProcessState] = []
 
     def run(self) -> Outcome:
         started = time.monotonic()
         ending, problem = self._run_command()
         duration = time.monotonic() - started
         rc = TIMEOUT_RC if ending == "timed_out" else self._rc
-        leftovers = self._end_tree(linger=ending == "exited")
+        if ending != "exited":
+            self._scanner.drop_patterns()
+        if ending == "timed_out" and self._job.stacks_file:
+            self._report_progress()
+            self._hung = hang.examine(self._job, self._channel)
+            self._report_progress()
+        leftovers = self._end_tree(ending)
         # Never wait for end of file: a process that is not ours may hold the pipe.
         os.close(self._output_end)
         for _ in range(64):
             if not self._read_output():
                 break
         os.close(self._output)
+        for process in self._hung:
+            self._take_output(process.output)
         self._scanner.finish()
+        if ending == "exited" and self._scanner.problem:
+            ending = "broken"
+        problem = problem or self._scanner.problem
 
         closing = self._job.closing.format(rc=rc, duration=duration)
         output = self._logs.close(self._notes(ending, problem, leftovers) + closing)
@@ -109,10 +122,13 @@ class Watch:
             problem=problem,
             log_error=self._logs.error,
             captured=bytes(self._logs.captured),
+            says_out_of_memory=self._scanner.says_out_of_memory,
+            hung=tuple(process.fields() for process in self._hung),
         )
 
     def _notes(self, ending: str, problem: str | None, leftovers: tuple[str, ...]) -> str:
         notes = {
+            "HUNG": hang.describe(self._hung),
             "TIMEOUT": f"after {self._job.timeout:g}s" if ending == "timed_out" else None,
             "INTERRUPTED": "the run ended early" if ending == "interrupted" else None,
             "ERROR": problem,
@@ -138,26 +154,44 @@ class Watch:
             return "broken", f"its keeper got {self._killed_by}"
         return "interrupted" if self._stop else "timed_out", None
 
-    def _end_tree(self, linger: bool) -> tuple[str, ...]:
+    def _end_tree(self, ending: str) -> tuple[str, ...]:
         """Returns the processes that had to be ended after the command exited by itself."""
 
         def over_or_hurried() -> bool:
             return not self._has_children or self._stop == protocol.KILL
 
+        linger = ending == "exited"
         if linger:
             self._wait(protocol.LINGER_S, over_or_hurried)
         if not self._has_children:
             return ()
         alive = [process for process in tree.descendants() if not process.is_zombie]
         # A stopped process sees SIGTERM only once it is continued.
-        tree.signal_all(alive, signal.SIGTERM, signal.SIGCONT)
+        others = [process for process in alive if process.name != self._job.dump_program]
+        tree.signal_all(others, signal.SIGTERM, signal.SIGCONT)
         self._wait(self._job.grace, over_or_hurried)
+        if ending == "timed_out":
+            self._wait_for_dumps()
         give_up = time.monotonic() + protocol.STUCK_AFTER_S
         while self._has_children and time.monotonic() < give_up:
             tree.signal_all(tree.descendants(), signal.SIGKILL)
             self._wait(0.05, lambda: not self._has_children)
         named = alive[:MAX_LEFTOVERS_NAMED] if linger else []
         return tuple(f"{process.name} (pid {process.pid})" for process in named)
+
+    def _wait_for_dumps(self) -> None:
+        give_up = time.monotonic() + protocol.DUMP_S
+        while self._has_children and self._stop is None and time.monotonic() < give_up:
+            names = {process.name for process in tree.descendants() if not process.is_zombie}
+            if self._job.dump_program not in names:
+                return
+            self._report_progress()
+            self._wait(1, lambda: not self._has_children or self._stop is not None)
+
+    def _report_progress(self) -> None:
+        """Or the caller would take this keeper for hung."""
+        with suppress(OSError):
+            protocol.send(self._channel, os.getpid())
 
     def _wait(self, seconds: float, is_over: Callable[[], bool]) -> None:
         deadline = time.monotonic() + seconds
@@ -178,10 +212,12 @@ class Watch:
             data = os.read(self._output, _READ_BYTES)
         except BlockingIOError:
             return False
-        if data:
-            self._logs.write(data)
-            self._scanner.feed(data)
+        self._take_output(data)
         return bool(data)
+
+    def _take_output(self, data: bytes) -> None:
+        self._logs.write(data)
+        self._scanner.feed(data)
 
     def _read_order(self) -> None:
         order, _ = protocol.receive(self._channel)

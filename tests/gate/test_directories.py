@@ -1,6 +1,10 @@
 """What an attempt finds in its directories: the build's files, and no other attempt's."""
 
+from pathlib import Path
+
 import pytest
+
+from tests.support.project import wait_until
 
 DIRECTORIES = '"$PRESMOKE_ARTIFACT_DIR" "$PRESMOKE_PROFILE_DIR" "$ASCEND_PROCESS_LOG_PATH"'
 LOOK = f'find {DIRECTORIES} -printf "%y %m\\n" > "$NOTES/$PRESMOKE_CASE"'
@@ -64,3 +68,28 @@ def test_a_final_clean_that_leaves_an_artifact_leaves_it_to_its_own_case(project
     artifacts = project.run(jobs=1).directory / "artifacts"
     found = {str(path.relative_to(artifacts)) for path in artifacts.glob("*/*")}
     assert found == {f"{case_id}__npu/{case_id}" for case_id in ids}
+
+
+def test_each_attempt_has_a_short_temporary_directory_that_goes_with_the_run(project):
+    use = 'echo "$TMPDIR" >> "$NOTES/dirs"; mkdir "$TMPDIR/fixed"; chmod 500 "$TMPDIR"'
+    project.cases(2, run=use)
+    project.case("built", build='ln -s "$TMPDIR" "$TMPDIR/self"', run=f'cd "$TMPDIR/self"; {use}')
+    project.case("fails", run=f"{use}; false")
+    run = project.run(repeat=2)
+    assert [case for case, status in run.statuses.items() if status != "PASS"] == ["fails"]
+    directories = set(project.noted("dirs"))
+    assert len(directories) >= 6 and max(map(len, directories)) < 60
+    assert not any(Path(directory).parent.exists() for directory in directories)
+
+
+def test_a_killed_run_leaves_no_temporary_directory_and_the_users_own_is_used(project):
+    own = project.host / "tmp"
+    own.mkdir()
+    project.case("a", run='touch "$TMPDIR/users"; sleep 300')
+    run = project.start(env={"TMPDIR": own})
+    wait_until((own / "users").exists)
+    assert list(own.glob("presmoke-*"))
+    run.process.kill()
+    run.wait()
+    wait_until(lambda: not project.survivors())
+    assert [path.name for path in own.iterdir()] == ["users"]

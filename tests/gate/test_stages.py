@@ -92,6 +92,14 @@ def test_the_parallelism_of_a_build_is_capped_even_in_a_login_shell(project, com
     assert project.noted("calls") == [capped]
 
 
+def test_a_runner_with_a_cmake_function_of_its_own_is_capped_too(project):
+    project.program("cmake", 'echo "$*" >> "$NOTES/calls"')
+    own = 'cmake() { command cmake "$@" -own; }; export -f cmake'
+    project.runner("a", build=f"{own}; cmake --build . -j")
+    project.run(make_jobs=3).assert_all_agree(0)
+    assert project.noted("calls") == ["--build . -j3 -own"]
+
+
 def test_a_runner_is_cleaned_at_the_end_only_when_it_passed(project):
     logging_runner(project, "good")
     logging_runner(project, "bad", run="false")
@@ -135,7 +143,7 @@ def test_a_failed_case_keeps_its_build_and_gets_a_command_that_reproduces_it(pro
     project.case("good", build=build)
     run = project.run().assert_all_agree(1)
     assert [str(path.parent) for path in run.directory.rglob("x")] == project.noted("it's bad")
-    again = subprocess.run(run["it's bad"].reproduce, shell=True, env=project.env, cwd="/")
+    again = subprocess.run(run["it's bad"].reproduce, shell=True, env=project.env, cwd=project.root)
     assert again.returncode == 1
     assert (len(project.noted("it's bad")), len(project.noted("good"))) == (2, 1)
 

@@ -1,0 +1,151 @@
+"""Add to a stage's event what the host can find out about why it failed."""
+
+import asyncio
+import re
+import shutil
+import signal
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from presmoke.ascend.variables import DUMP_FILES, WORK_PATH
+from presmoke.host import torch_locks
+from presmoke.host.attempt import Attempt
+from presmoke.host.cgroup import Cgroup
+from presmoke.host.snapshots import Snapshots
+from presmoke.host.stage_env import StageEnv
+from presmoke.keeper.protocol import Outcome
+from presmoke.model.card import Card
+from presmoke.model.case import Stage
+from presmoke.model.events import StageFinished, Warned
+from presmoke.model.messages import Reply, RunStage
+from presmoke.model.outcome import CodeGroup, Ending
+
+MAX_DUMPS = 32
+# The others stop a process or are ignored, so 128 plus their number is an ordinary exit code.
+_FATAL_SIGNALS = {
+    *range(signal.SIGHUP, signal.SIGCHLD),
+    signal.SIGXCPU,
+    signal.SIGXFSZ,
+    signal.SIGSYS,
+}
+_FILE_CLOCK_LAG_S = 0.05
+
+
+class Before(NamedTuple):
+    """The host, as a stage found it."""
+
+    time: float
+    oom_kills: int
+
+
+class Diagnosis:
+    def __init__(
+        self,
+        env: StageEnv,
+        cgroup: Cgroup,
+        snapshots: Snapshots,
+        shares_cards: bool,
+        deliver: Callable[[Reply], None],
+    ) -> None:
+        self._env = env
+        self._cgroup = cgroup
+        self._snapshots = snapshots
+        self._shares_cards = shares_cards
+        self._deliver = deliver
+
+    def before(self) -> Before:
+        return Before(time.time(), self._cgroup.oom_kills())
+
+    async def explain(
+        self,
+        order: RunStage,
+        attempt: Attempt,
+        outcome: Outcome,
+        event: StageFinished,
+        before: Before,
+    ) -> StageFinished:
+        """Call it while the stage's cards are still leased."""
+        if event.ending is Ending.INTERRUPTED or order.stage is Stage.CLEANUP:
+            return event
+        has_failed = event.rc != 0
+        if event.ending is Ending.EXITED and (event.rc or 0) - 128 in _FATAL_SIGNALS:
+            event = replace(event, signal=(event.rc or 0) - 128)
+        if has_failed and self._cgroup.oom_kills() > before.oom_kills:
+            # The cgroup does not say whose process it was.
+            if event.signal == signal.SIGKILL:
+                event = replace(event, out_of_memory=True)
+            else:
+                event = _hint(event, "The kernel killed a process for memory while this stage ran.")
+        lacked_memory = event.code_group is CodeGroup.MEMORY or (
+            has_failed and outcome.says_out_of_memory
+        )
+        if lacked_memory and order.cards and not self._shares_cards:
+            for card in await self._snapshots.filled_cards(order.cards):
+                event = _hint(replace(event, card_was_full=True), _filled(card))
+        if event.hung or event.signal:
+            with suppress(OSError):
+                event = await self._keep_dumps(attempt, event, before)
+        if outcome.was_killed or event.signal:
+            with suppress(OSError):
+                event = await self._avoid_stale_locks(
+                    attempt, Path(attempt.case.commands[order.stage].directory), event
+                )
+        return event
+
+    async def _keep_dumps(
+        self, attempt: Attempt, event: StageFinished, before: Before
+    ) -> StageFinished:
+        variables = self._env.variables(attempt)
+        work_path = Path(variables.get(WORK_PATH) or f"{variables.get('HOME', '')}/ascend")
+        pids = {str(process.pid) for process in event.hung}
+        names = await asyncio.to_thread(
+            _copy_dumps, work_path, before.time, pids, attempt.runtime_log_dir
+        )
+        if names:
+            return _hint(
+                event, f"The runtime logs have what CANN dumped meanwhile: {', '.join(names)}."
+            )
+        return event
+
+    async def _avoid_stale_locks(
+        self, attempt: Attempt, directory: Path, event: StageFinished
+    ) -> StageFinished:
+        cache = torch_locks.cache_dir(self._env.variables(attempt))
+        if not (locks := await asyncio.to_thread(torch_locks.stale_locks, directory / cache)):
+            return event
+        self._env.avoid_torch_cache(cache)
+        message = (
+            f"No process holds {', '.join(locks)}, and torch may wait for that lock for ever. "
+            "Later stages of this run get a fresh extension cache; delete the lock before the next."
+        )
+        self._deliver(Warned(message=f"{attempt.case.label}: {message}"))
+        return _hint(event, message)
+
+
+def _hint(event: StageFinished, sentence: str) -> StageFinished:
+    return replace(event, hints=(*event.hints, sentence))
+
+
+def _filled(card: Card) -> str:
+    total = f" of {card.memory_total_mb}" if card.memory_total_mb else ""
+    pids = f" (pid {', '.join(map(str, card.pids))})" if card.pids else ""
+    return f"Another program{pids} holds {card.memory_used_mb}{total} MB on card {card.id}."
+
+
+def _copy_dumps(work_path: Path, since: float, pids: Collection[str], target: Path) -> list[str]:
+    """All programs of a user dump to one place, in directories that are named after their pids."""
+
+    def may_be_ours(path: Path) -> bool:
+        named = set(re.findall("[0-9]+", str(path.parent.relative_to(work_path))))
+        is_new = path.stat().st_mtime > since - _FILE_CLOCK_LAG_S
+        return is_new and not (pids and named and named.isdisjoint(pids))
+
+    dumps = sorted(filter(may_be_ours, work_path.glob(DUMP_FILES)))[:MAX_DUMPS]
+    for dump in dumps:
+        shutil.copyfile(dump, target / dump.name)
+    return [dump.name for dump in dumps]
