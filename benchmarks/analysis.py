@@ -18,12 +18,13 @@ from pathlib import Path
 from benchmarks.measure import Cost, at_least, at_most, judge, measure, typical
 from presmoke.bundle import bundled
 from tests.profiling.agreement import differences
-from tests.profiling.cluster_profile import Faults, generate
+from tests.profiling.cluster_profile import REAL_LAUNCHES, Faults, generate
 
 PEER = "msprof-analyze==26.2.0"
 OUTPUT = "cluster_analysis_output"
 STEPS = 2
-MIN_SPEEDUP = 10.0
+MIN_SPEEDUP = 20.0
+MAX_MEGABYTES = 300
 MAX_GROWTH = 1.3
 
 
@@ -96,14 +97,14 @@ def check_agreement(peer: Path, work: Path) -> bool:
 
 def compare_cost(peer: Path, work: Path, *, quick: bool) -> bool:
     ranks, ops, repeats = (4, 12, 1) if quick else (128, 100, 3)
-    small = generate(work / f"{ranks}-ranks", ranks, STEPS, ops)
+    small = generate(work / f"{ranks}-ranks", ranks, STEPS, ops, launches=REAL_LAUNCHES)
     rounds = [(run_ours(small), run_peer(peer, small)) for _ in range(repeats)]
     ours, theirs = (typical(list(costs)) for costs in zip(*rounds, strict=True))
     agreed = agree(small, [])
-    large = generate(work / f"{10 * ranks}-ranks", 10 * ranks, STEPS, ops)
+    large = generate(work / f"{10 * ranks}-ranks", 10 * ranks, STEPS, ops, launches=REAL_LAUNCHES)
     scaled = typical([run_ours(large) for _ in range(repeats)])
 
-    print(f"\n{STEPS} steps of {ops} ops; median of {repeats}")
+    print(f"\n{STEPS} steps of {ops} ops, and {REAL_LAUNCHES} kernel launches; median of {repeats}")
     for name, size, cost in (
         ("msprof-analyze", ranks, theirs),
         ("presmoke", ranks, ours),
@@ -116,6 +117,7 @@ def compare_cost(peer: Path, work: Path, *, quick: bool) -> bool:
         at_least("speed, times the peer's", speedup, MIN_SPEEDUP),
         at_most("memory, times the peer's", memory, 1),
         at_most("time per rank, at ten times the ranks", growth, MAX_GROWTH),
+        at_most("MB at ten times the ranks", scaled.megabytes, MAX_MEGABYTES),
     )
     return judge(targets, quick=quick) and agreed
 

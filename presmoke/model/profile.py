@@ -42,6 +42,15 @@ class Kernel(Struct, frozen=True, gc=False):
     rank: int | None = None
     method: Method = "level1"
     chip: str | None = None
+    midmean_us: float | None = None
+    """The mean between the quartiles; None for a few launches. Runs are compared by this, as the
+    median jumps when a kernel's launches fall into two groups."""
+    error_us: float = 0.0
+    """The standard error of the midmean."""
+
+    @property
+    def typical_us(self) -> float:
+        return self.midmean_us or self.median_us
 
     @property
     def label(self) -> str:

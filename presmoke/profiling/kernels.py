@@ -1,5 +1,6 @@
 """Sum up launches by kernel and by operator type."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,6 +21,7 @@ from presmoke.profiling.notes import Notes, printable
 from presmoke.profiling.slowdowns import warm_up
 
 TOP_OPERATORS = 50
+BATCHES = 5
 
 _READERS = {"csv": read_csv_export, "database": read_database, "msprof op": read_op_profile}
 
@@ -61,7 +63,7 @@ class KernelTotals:
         processes: dict[tuple[KernelKey, Method, str | None], list[Series]] = defaultdict(list)
         for table in sorted(tables, key=lambda table: table.may_be_copy):
             with notes.gap_on_error("" if rank is None else f"rank {rank}"):
-                launches = _read(table, notes)
+                launches = read_launches(table, notes)
                 if (fingerprint := launches.fingerprint) is not None:
                     if table.may_be_copy and fingerprint in self._fingerprints:
                         continue
@@ -69,10 +71,10 @@ class KernelTotals:
                 self.operators.update(launches)
                 for key, series in launches.kernels.items():
                     processes[key, launches.method, launches.chip].append(series)
-        self.kernels += [_summarise(*about, rank, some) for about, some in processes.items()]
+        self.kernels += [summarise(*about, rank, some) for about, some in processes.items()]
 
 
-def _read(table: KernelTable, notes: Notes) -> Launches:
+def read_launches(table: KernelTable, notes: Notes) -> Launches:
     launches = _READERS[table.kind](table.paths)
     if table.database:
         with suppress(PresmokeError):  # The readers that need this file name its damage.
@@ -85,7 +87,7 @@ def _read(table: KernelTable, notes: Notes) -> Launches:
     return launches
 
 
-def _summarise(
+def summarise(
     key: KernelKey, method: Method, chip: str | None, rank: int | None, processes: list[Series]
 ) -> Kernel:
     count, total_us, bounds = 0, 0.0, []
@@ -95,18 +97,38 @@ def _summarise(
         total_us += sum(series.durations)
         warm += series.durations[warm_up(len(series.durations)) :]
         bounds += series.bounds
-    warm.sort()
-    middle, quarter = len(warm) // 2, len(warm) // 4
+    ordered, middle, quarter = sorted(warm), len(warm) // 2, len(warm) // 4
+    spread_us = ordered[~quarter] - ordered[quarter]
     return Kernel(
         name=key.name,
         shapes=key.shapes,
         count=count,
         total_us=round(total_us, 4),
-        median_us=round((warm[middle] + warm[~middle]) / 2, 4),
-        spread_us=round(warm[~quarter] - warm[quarter], 4),
+        median_us=round((ordered[middle] + ordered[~middle]) / 2, 4),
+        spread_us=round(spread_us, 4),
         bound=max(dict.fromkeys(bounds), key=bounds.count),
         device=key.device,
         rank=rank,
         method=method,
         chip=chip,
+        midmean_us=round(_mean(ordered[quarter:-quarter]), 4) if quarter else None,
+        error_us=round(_error(warm, spread_us), 4) if spread_us else 0.0,
     )
+
+
+def _error(durations: list[float], spread_us: float) -> float:
+    """The lesser of two estimates, each of which errs upwards.
+
+    The spread also holds the steady difference between two places that launch the kernel. That
+    cancels in the means of batches, which an outlier moves instead.
+    """
+    by_spread, size = 0.8 * spread_us / math.sqrt(len(durations)), len(durations) // BATCHES
+    if size < BATCHES:
+        return by_spread
+    means = [sum(durations[at : at + size]) / size for at in range(0, size * BATCHES, size)]
+    deviation = math.dist(means, [_mean(means)] * BATCHES) / math.sqrt(BATCHES - 1)
+    return min(by_spread, deviation / math.sqrt(BATCHES))
+
+
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values)

@@ -22,8 +22,7 @@ SHORT_MARGIN, SHORT_UP_TO_US = 0.40, 85.0
 LONG_MARGIN, LONG_FROM_US = 0.14, 100.0
 MARGIN_US = 5.0
 LEAST_MARGIN, LEAST_FROM_LAUNCHES = 0.05, 90
-SPREAD_WEIGHT = 1.5
-"""Times the quartiles' distance over the root of the count, this bounds a median's error at 95%."""
+STANDARD_ERRORS = 2.0
 SLOW_CARD = 1.1
 
 Identity = tuple[str, str, str]
@@ -38,7 +37,7 @@ class Change(Struct, frozen=True):
 
     @property
     def ratio(self) -> float:
-        return self.after.median_us / self.before.median_us
+        return self.after.typical_us / self.before.typical_us
 
     @property
     def margin(self) -> float:
@@ -46,14 +45,12 @@ class Change(Struct, frozen=True):
         before, after = self.before, self.after
         share_long = (before.median_us - SHORT_UP_TO_US) / (LONG_FROM_US - SHORT_UP_TO_US)
         widest = SHORT_MARGIN + (LONG_MARGIN - SHORT_MARGIN) * min(1.0, max(0.0, share_long))
-        counts = [each.count - warm_up(each.count) for each in (before, after)]
-        evidence = min(1.0, math.log(min(counts), LEAST_FROM_LAUNCHES))
+        count = min(each.count - warm_up(each.count) for each in (before, after))
+        evidence = min(1.0, math.log(count, LEAST_FROM_LAUNCHES))
         by_count = widest * math.pow(LEAST_MARGIN / widest, evidence)
-        error_us = math.hypot(
-            before.spread_us / math.sqrt(counts[0]), after.spread_us / math.sqrt(counts[1])
-        )
-        by_spread = min(widest, SPREAD_WEIGHT * error_us / before.median_us)
-        return max(by_count, by_spread, MARGIN_US / math.sqrt(min(counts)) / before.median_us)
+        error = math.hypot(before.error_us / before.median_us, after.error_us / after.median_us)
+        by_error = min(widest, STANDARD_ERRORS * error)
+        return max(by_count, by_error, MARGIN_US / math.sqrt(count) / before.median_us)
 
     @property
     def is_slower(self) -> bool:

@@ -69,6 +69,15 @@ def test_a_lone_file_gives_medians_without_the_warm_up_and_the_bounding_pipe(tmp
     assert result.exit_code == 0 and "copy&lt;int,2&gt;" in result.page
 
 
+def test_two_steady_groups_of_launches_are_no_noise_but_jitter_is(tmp_path, read):
+    rng = random.Random(0)
+    rows = [f"steady,{us}" for us in [20, 40] * 55]
+    rows += [f"jitter,{rng.uniform(10, 50)}" for _ in range(110)]
+    kernels = {k.name: k for k in read(launches_csv(tmp_path / "a.csv", rows)).kernels}
+    assert (kernels["steady"].midmean_us, kernels["steady"].error_us) == (30, 0)
+    assert 0.5 < kernels["jitter"].error_us < 2
+
+
 def test_processes_add_up_and_devices_stay_apart(tmp_path, read):
     for stamp, rows in (
         (1, ["0,add,1e15,9", "0,add,2e15,2", "4,add,3e15,5"]),

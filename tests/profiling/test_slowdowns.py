@@ -45,7 +45,7 @@ def test_the_margin_narrows_with_time_and_launches(us, count, noise, slowdown):
 
 def test_the_run_with_less_evidence_sets_the_margin():
     assert slower(timings(kernel(50, 1)), timings(kernel(60, 500))) == []
-    assert slower(timings(kernel(50, 100, spread_us=40)), timings(kernel(55, 100))) == []
+    assert slower(timings(kernel(50, 100, error_us=4)), timings(kernel(55, 100))) == []
 
 
 @needs_samples
