@@ -1,4 +1,4 @@
-"""Files in pieces that are small enough to send. Paths are relative to a run directory."""
+"""Split files into chunks that are small enough to send. Paths are relative to a run directory."""
 
 import os
 import stat
@@ -10,10 +10,10 @@ from msgspec import Struct
 from presmoke.errors import PresmokeError
 from presmoke.files import remove_tree
 
-PIECE_BYTES = 2**20
+CHUNK_BYTES = 2**20
 
 
-class Piece(Struct, frozen=True):
+class Chunk(Struct, frozen=True):
     path: str
     mode: int
     """With the file's type, or 0 to remove the path. The data of a symlink is its target."""
@@ -29,20 +29,20 @@ class Reader:
         self._lengths: dict[str, int] = {}
         self._versions: dict[tuple[str, str], tuple[int, int]] = {}
 
-    def log(self, path: str, name: str) -> Iterator[Piece]:
+    def log(self, path: str, name: str) -> Iterator[Chunk]:
         """What was added to a log. It keeps its `name` when it is moved."""
         if (self._root / path).is_file():
-            for piece in self._content(path, path, self._lengths.get(name, 0)):
-                self._lengths[name] = piece.offset + len(piece.data)
-                yield piece
+            for chunk in self._content(path, path, self._lengths.get(name, 0)):
+                self._lengths[name] = chunk.offset + len(chunk.data)
+                yield chunk
 
     def forget_log(self, name: str) -> None:
         self._lengths.pop(name, None)
 
-    def tree(self, path: str, target: str = "") -> Iterator[Piece]:
+    def tree(self, path: str, target: str = "") -> Iterator[Chunk]:
         """Each directory comes before its entries. Symlinks are not followed.
 
-        The pieces are for `target`, which defaults to the same path.
+        The chunks are for `target`, which defaults to the same path.
         """
         target = target or path
         try:
@@ -50,11 +50,11 @@ class Reader:
             if stat.S_ISDIR(status.st_mode):
                 names = sorted(os.listdir(self._root / path))
                 if names:
-                    yield Piece(target, status.st_mode)
+                    yield Chunk(target, status.st_mode)
                 for name in names:
                     yield from self.tree(f"{path}/{name}", f"{target}/{name}")
             elif stat.S_ISLNK(status.st_mode):
-                yield Piece(target, status.st_mode, os.fsencode(os.readlink(self._root / path)))
+                yield Chunk(target, status.st_mode, os.fsencode(os.readlink(self._root / path)))
             elif stat.S_ISREG(status.st_mode):
                 version = status.st_size, status.st_ctime_ns
                 if self._versions.get((path, target)) != version:
@@ -63,36 +63,36 @@ class Reader:
         except FileNotFoundError:
             pass  # A case may leave nothing, and its next attempt may remove what it left.
 
-    def _content(self, path: str, target: str, offset: int) -> Iterator[Piece]:
+    def _content(self, path: str, target: str, offset: int) -> Iterator[Chunk]:
         with (self._root / path).open("rb") as file:
             status = os.fstat(file.fileno())
             if not status.st_size:
-                yield Piece(target, status.st_mode)
-            for start in range(offset, status.st_size, PIECE_BYTES):
-                yield Piece(
-                    target, status.st_mode, os.pread(file.fileno(), PIECE_BYTES, start), start
+                yield Chunk(target, status.st_mode)
+            for start in range(offset, status.st_size, CHUNK_BYTES):
+                yield Chunk(
+                    target, status.st_mode, os.pread(file.fileno(), CHUNK_BYTES, start), start
                 )
 
 
-def write_piece(root: Path, piece: Piece) -> None:
+def write_chunk(root: Path, chunk: Chunk) -> None:
     """What is in the way is replaced, so that nothing is ever written through a symlink."""
-    relative = PurePath(piece.path)
+    relative = PurePath(chunk.path)
     if relative.is_absolute() or ".." in relative.parts or not relative.parts:
-        raise PresmokeError(f"{piece.path} is not inside the run directory")
+        raise PresmokeError(f"{chunk.path} is not inside the run directory")
     path = root / relative
-    if stat.S_ISDIR(piece.mode) and path.is_dir() and not path.is_symlink():
+    if stat.S_ISDIR(chunk.mode) and path.is_dir() and not path.is_symlink():
         return
-    if piece.offset == 0:
+    if chunk.offset == 0:
         remove_tree(path)
-    if not piece.mode:
+    if not chunk.mode:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    if stat.S_ISDIR(piece.mode):
+    if stat.S_ISDIR(chunk.mode):
         path.mkdir()
-    elif stat.S_ISLNK(piece.mode):
-        path.symlink_to(os.fsdecode(piece.data))
+    elif stat.S_ISLNK(chunk.mode):
+        path.symlink_to(os.fsdecode(chunk.data))
     else:
-        flags, permissions = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, piece.mode & 0o777 | 0o600
+        flags, permissions = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, chunk.mode & 0o777 | 0o600
         with open(os.open(path, flags, permissions), "wb") as file:
-            file.seek(piece.offset)
-            file.write(piece.data)
+            file.seek(chunk.offset)
+            file.write(chunk.data)

@@ -106,7 +106,7 @@ class Cluster:
             await _all(link.check_identity(root, ours) for link in links)
         # In turn, since hosts that share a file system also share the run lock.
         for link in links:
-            await link.move_in(self._settings)
+            await link.join(self._settings)
         return await _all(link.open(cases) for link in links)
 
     async def _close(self) -> None:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
-from presmoke.cluster.file_chunks import Piece, write_piece
+from presmoke.cluster.file_chunks import Chunk, write_chunk
 from presmoke.cluster.identity import Identity, difference, identify
 from presmoke.cluster.members import Member
 from presmoke.cluster.outbox import Lane
-from presmoke.cluster.remote_host import Drain, RemoteHost, Seat, answer
+from presmoke.cluster.remote_host import Drain, Membership, RemoteHost, answer
 from presmoke.errors import PresmokeError
 from presmoke.host.host import Briefing
 from presmoke.keeper.client import OVERDUE_S
@@ -35,12 +35,14 @@ class Link:
     def __init__(self, member: Member, session: str) -> None:
         self._member = member
         process = member.process
-        self._seat = Seat(member.name, session, bool(process and process.is_local), bool(process))
+        self._membership = Membership(
+            member.name, session, bool(process and process.is_local), bool(process)
+        )
         self._orders: list[Order] = []
         self._has_orders = asyncio.Event()
         self._is_hurried = asyncio.Event()
         self._is_draining = asyncio.Event()
-        self._release_seat: Callable[[], None] | None = None
+        self._release_key: Callable[[], None] | None = None
         self._conversation: asyncio.Task[None] | None = None
         self._can_write = True
 
@@ -55,11 +57,11 @@ class Link:
         if problem := difference(ours, theirs):
             raise PresmokeError(f"host {member.name} {problem}")
 
-    async def move_in(self, settings: Settings) -> None:
+    async def join(self, settings: Settings) -> None:
         member = self._member
         try:
-            self._release_seat = await member.connection.place(member.address, self._seat.key)
-            await self._ask(RemoteHost.move_in, settings)
+            self._release_key = await member.connection.place(member.address, self._membership.key)
+            await self._ask(RemoteHost.join, settings)
         except Exception as error:
             raise self._named(error) from None
         if member.process:
@@ -97,10 +99,10 @@ class Link:
     async def close(self) -> None:
         if self._conversation and self._conversation.cancel():
             await asyncio.wait([self._conversation])
-        if self._release_seat:
+        if self._release_key:
             with suppress(Exception):
                 await asyncio.wait_for(self._ask(RemoteHost.close), 2 * OVERDUE_S)
-            self._release_seat()
+            self._release_key()
         if self._member.process:
             await self._member.process.end()
 
@@ -126,12 +128,12 @@ class Link:
         while await self._has_orders.wait():
             orders, self._orders = self._orders, []
             self._has_orders.clear()
-            await self._ask(RemoteHost.obey, orders)
+            await self._ask(RemoteHost.carry_out, orders)
 
     async def _receive(self, lane: Lane) -> None:
         while batch := await self._ask(RemoteHost.collect, lane):
             for item in batch:
-                if isinstance(item, Piece):
+                if isinstance(item, Chunk):
                     self._write(item)
                 else:
                     self._deliver(item)
@@ -140,25 +142,25 @@ class Link:
         """In a hurry, we wait neither for a frozen host nor for the rest of a large profile."""
         await self._is_hurried.wait()
         with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._ask(RemoteHost.obey, []), HURRY_S)
+            await asyncio.wait_for(self._ask(RemoteHost.carry_out, []), HURRY_S)
             await self._is_draining.wait()
             await asyncio.sleep(HURRY_S)
         raise PresmokeError(f"it was told to stop at once, and took over {HURRY_S} s")
 
-    def _write(self, piece: Piece) -> None:
+    def _write(self, chunk: Chunk) -> None:
         try:
-            write_piece(self._run_dir, piece)
+            write_chunk(self._run_dir, chunk)
         except OSError as error:
             if self._can_write:
-                cause = f"{self._run_dir / piece.path}: {error.strerror}"
+                cause = f"{self._run_dir / chunk.path}: {error.strerror}"
                 self._deliver(RunStopped(reason=f"the run cannot be recorded: {cause}"))
             self._can_write = False
 
     async def _lose(self, reason: str) -> None:
         """Where we can tell, its stages are gone before their cases start elsewhere."""
-        if self._release_seat:
-            self._release_seat()
-            self._release_seat = None
+        if self._release_key:
+            self._release_key()
+            self._release_key = None
         if self._member.process:
             await self._member.process.end(patience=1)
         self._deliver(HostLost(host=self._member.name, reason=reason))
@@ -166,7 +168,7 @@ class Link:
     async def _ask(self, method: Callable[..., Awaitable[T]], *arguments: object) -> T:
         member, request = self._member, pickle.dumps((method, arguments))
         result = pickle.loads(
-            await member.connection.call(member.address, answer, self._seat, request)
+            await member.connection.call(member.address, answer, self._membership, request)
         )
         if isinstance(result, PresmokeError):
             raise result

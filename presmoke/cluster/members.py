@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from presmoke.cluster.process import WorkerProcess
 from presmoke.cluster.target import Existing, Local, Ssh, Target
-from presmoke.cluster.worker import LOOPBACK, Invitation
+from presmoke.cluster.worker import LOOPBACK, WorkerConfig
 from presmoke.errors import PresmokeError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ async def _start(
     listening = await exits.enter_async_context(nodes.scheduler(ips, tls))
     connection = await exits.enter_async_context(nodes.connection(listening[LOOPBACK], tls))
     addresses = await _together(
-        process.invite(Invitation(listening[ip], tls))
+        process.invite(WorkerConfig(listening[ip], tls))
         for process, ip in zip(processes, our_ips, strict=True)
     )
     return [

@@ -7,13 +7,13 @@ from enum import Enum
 from itertools import chain
 from pathlib import Path
 
-from presmoke.cluster.file_chunks import PIECE_BYTES, Piece, Reader
+from presmoke.cluster.file_chunks import CHUNK_BYTES, Chunk, Reader
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.events import AttemptKept, CardChecked, ProfileAnalysed, StageFinished, Warned
 from presmoke.model.layout import ARTIFACTS_DIR, AttemptFiles
 from presmoke.model.messages import FileAttempt, Reply
 
-Item = Reply | Piece
+Item = Reply | Chunk
 MAX_BATCH_ITEMS = 500
 
 
@@ -52,7 +52,7 @@ class Outbox:
         if filed:
             # This attempt may have begun while the last one's artifacts were still being read.
             moved = filed[max(filed)].artifacts
-            self._add(Lane.BULK, chain([Piece(moved, mode=0)], self._reader.tree(moved)))
+            self._add(Lane.BULK, chain([Chunk(moved, mode=0)], self._reader.tree(moved)))
         filed[order.attempt] = AttemptFiles(order.directory, name)
         self._add_artifacts(filed[order.attempt])
 
@@ -91,10 +91,10 @@ class Outbox:
     def _take_batch(self, queue: deque[Iterator[Item]]) -> list[Item]:
         batch: list[Item] = []
         size = 0
-        while queue and size < PIECE_BYTES and len(batch) < MAX_BATCH_ITEMS:
+        while queue and size < CHUNK_BYTES and len(batch) < MAX_BATCH_ITEMS:
             try:
                 batch.append(item := next(queue[0]))
-                size += len(item.data) if isinstance(item, Piece) else 0
+                size += len(item.data) if isinstance(item, Chunk) else 0
             except StopIteration:
                 queue.popleft()
             except OSError as error:

@@ -19,7 +19,7 @@ import psutil
 
 from presmoke import launcher
 from presmoke.cluster.target import Local, Ssh
-from presmoke.cluster.worker import MARK, Invitation
+from presmoke.cluster.worker import MARK, WorkerConfig
 from presmoke.errors import PresmokeError
 from presmoke.keeper.client import OVERDUE_S, python_command
 
@@ -74,10 +74,10 @@ class WorkerProcess:
             "It needs presmoke and its Python at the same paths as this machine"
         )
 
-    async def invite(self, invitation: Invitation) -> str:
+    async def invite(self, config: WorkerConfig) -> str:
         """The worker's address, once it has joined."""
-        self._input.write(msgspec.json.encode(invitation) + b"\n")
-        return await self._answer(f"It must be able to reach {invitation.scheduler}")
+        self._input.write(msgspec.json.encode(config) + b"\n")
+        return await self._answer(f"It must be able to reach {config.scheduler}")
 
     def note_fork_server(self) -> None:
         """A killed worker's fork server lives until the stages are gone; `end` waits for it."""

@@ -33,8 +33,8 @@ class Drain(Order, frozen=True):
     last_snapshot: bool
 
 
-class Seat(NamedTuple):
-    """The place of one host in a run."""
+class Membership(NamedTuple):
+    """What a worker is in one run."""
 
     name: str
     session: str
@@ -51,8 +51,8 @@ class Seat(NamedTuple):
 class RemoteHost:
     """The orchestrator calls the public methods, through `answer`."""
 
-    def __init__(self, seat: Seat, worker: "Worker") -> None:
-        self._seat = seat
+    def __init__(self, membership: Membership, worker: "Worker") -> None:
+        self._membership = membership
         self._exits = ExitStack()
         self._host: Host | None = None
         self._opening: asyncio.Task[HostInfo] | None = None
@@ -61,19 +61,19 @@ class RemoteHost:
         self._must_leave = asyncio.Event()
         self._stay = asyncio.create_task(self._stay_while_wanted(worker))
 
-    async def move_in(self, settings: Settings) -> None:
-        seat = self._seat
-        if seat.is_local and settings.state_dir is not None:
+    async def join(self, settings: Settings) -> None:
+        membership = self._membership
+        if membership.is_local and settings.state_dir is not None:
             settings = copy.copy(settings)
-            vars(settings)["state_dir"] /= seat.name
+            vars(settings)["state_dir"] /= membership.name
         self._root = settings.project_root
         # The run lock goes last, when no process of the run is left.
-        self._exits.enter_context(shared_run_lock(settings.run_lock_path, seat.session))
+        self._exits.enter_context(shared_run_lock(settings.run_lock_path, membership.session))
         keepers = self._exits.enter_context(Keepers())
-        if seat.owns_the_process:
+        if membership.owns_the_process:
             keepers.adopt_orphans()
-        namespace = f"-{seat.name}" if seat.is_local else ""
-        self._host = Host(seat.name, settings, callers_environment(), keepers, namespace)
+        namespace = f"-{membership.name}" if membership.is_local else ""
+        self._host = Host(membership.name, settings, callers_environment(), keepers, namespace)
 
     async def open(self, cases: Sequence[Case]) -> HostInfo:
         assert self._host
@@ -84,8 +84,8 @@ class RemoteHost:
     async def begin(self, briefing: Briefing) -> list[RunStopped]:
         """Returns what stops the run already."""
         assert self._host
-        self._work_dir = work_dir(self._root, briefing.run_id, self._seat.name)
-        self._outbox = outbox = Outbox(self._seat.name, self._work_dir, self._cases)
+        self._work_dir = work_dir(self._root, briefing.run_id, self._membership.name)
+        self._outbox = outbox = Outbox(self._membership.name, self._work_dir, self._cases)
         stops: list[RunStopped] = []
         has_begun = False
 
@@ -99,11 +99,13 @@ class RemoteHost:
             self._work_dir.mkdir(parents=True, exist_ok=True)
             self._host.begin(briefing._replace(run_dir=self._work_dir), deliver)
         except (OSError, PresmokeError) as error:
-            stops.append(RunStopped(reason=f"the run cannot begin on {self._seat.name}: {error}"))
+            stops.append(
+                RunStopped(reason=f"the run cannot begin on {self._membership.name}: {error}")
+            )
         has_begun = True
         return stops
 
-    async def obey(self, orders: Sequence[Order]) -> None:
+    async def carry_out(self, orders: Sequence[Order]) -> None:
         assert self._host and self._outbox
         for order in orders:
             self._was_stopped |= isinstance(order, AbortStages)
@@ -139,23 +141,23 @@ class RemoteHost:
 
     def _stop_the_run(self, error: Exception) -> None:
         assert self._outbox
-        self._outbox.post(RunStopped(reason=f"{self._seat.name} cannot go on: {error}"))
+        self._outbox.post(RunStopped(reason=f"{self._membership.name} cannot go on: {error}"))
 
     async def _stay_while_wanted(self, worker: "Worker") -> None:
         try:
-            while not self._must_leave.is_set() and self._seat.key in worker.data:
+            while not self._must_leave.is_set() and self._membership.key in worker.data:
                 with suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(self._must_leave.wait(), WATCH_INTERVAL_S)
             self._must_leave.set()
             await self._leave()
         finally:
             self._exits.close()
-            del _remote_hosts[self._seat.key]
+            del _remote_hosts[self._membership.key]
 
     async def _leave(self) -> None:
         if self._host is None:
             return
-        self._host.send(AbortStages(self._seat.name))
+        self._host.send(AbortStages(self._membership.name))
         if self._opening:
             await asyncio.wait([self._opening])
         if self._outbox:
@@ -167,15 +169,15 @@ class RemoteHost:
         await asyncio.to_thread(self._exits.close)
 
 
-async def answer(seat: Seat, request: bytes, dask_worker: "Worker") -> bytes:
-    """Call a method of the seat's RemoteHost. A refusal is returned, or Dask would log the call."""
+async def answer(membership: Membership, request: bytes, dask_worker: "Worker") -> bytes:
+    """Call a method of the RemoteHost. A refusal is returned, or Dask would log the call."""
     method, arguments = pickle.loads(request)
-    if method is RemoteHost.move_in:
-        _remote_hosts[seat.key] = RemoteHost(seat, dask_worker)
+    if method is RemoteHost.join:
+        _remote_hosts[membership.key] = RemoteHost(membership, dask_worker)
     try:
-        if seat.key not in _remote_hosts:
+        if membership.key not in _remote_hosts:
             raise PresmokeError("it has left the run")
-        result = await method(_remote_hosts[seat.key], *arguments)
+        result = await method(_remote_hosts[membership.key], *arguments)
     except (OSError, PresmokeError) as error:
         result = PresmokeError(str(error))
     return pickle.dumps(result)

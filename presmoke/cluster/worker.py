@@ -18,7 +18,7 @@ LOOPBACK = "127.0.0.1"
 MARK = "presmoke worker: "
 
 
-class Invitation(NamedTuple):
+class WorkerConfig(NamedTuple):
     scheduler: str
     tls: Tls
 
@@ -41,8 +41,8 @@ async def _serve(ip: str) -> None:
 
     if not (line := sys.stdin.buffer.readline()):
         return
-    invitation = msgspec.json.decode(line, type=Invitation)
-    worker = nodes.worker(invitation.scheduler, ip, invitation.tls)
+    config = msgspec.json.decode(line, type=WorkerConfig)
+    worker = nodes.worker(config.scheduler, ip, config.tls)
 
     async def work() -> None:
         await worker

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from presmoke.cluster.file_chunks import PIECE_BYTES, Piece, Reader, write_piece
+from presmoke.cluster.file_chunks import CHUNK_BYTES, Chunk, Reader, write_chunk
 from presmoke.errors import PresmokeError
 
 
@@ -18,15 +18,15 @@ def here(tmp_path):
     return tmp_path / "here"
 
 
-def bring(pieces, root):
+def bring(chunks, root):
     """Returns the size of each."""
-    return [write_piece(root, piece) or len(piece.data) for piece in pieces]
+    return [write_chunk(root, chunk) or len(chunk.data) for chunk in chunks]
 
 
 def test_a_log_comes_in_bounded_pieces_and_each_byte_once_even_if_it_moves(there, here):
-    reader, text = Reader(there), os.urandom(2 * PIECE_BYTES + 5)
+    reader, text = Reader(there), os.urandom(2 * CHUNK_BYTES + 5)
     (there / "running.log").write_bytes(text)
-    assert bring(reader.log("running.log", name="add"), here) == [PIECE_BYTES, PIECE_BYTES, 5]
+    assert bring(reader.log("running.log", name="add"), here) == [CHUNK_BYTES, CHUNK_BYTES, 5]
 
     for root in (there, here):
         (root / "running.log").rename(root / "filed.log")
@@ -77,4 +77,4 @@ def test_nothing_is_written_through_a_link_that_an_earlier_attempt_left(there, h
 def test_a_path_outside_the_run_directory_is_refused(here, tmp_path):
     for path in ("../escaped", f"{tmp_path}/escaped"):
         with pytest.raises(PresmokeError, match="not inside the run directory"):
-            write_piece(here, Piece(path, stat.S_IFREG))
+            write_chunk(here, Chunk(path, stat.S_IFREG))
