@@ -51,7 +51,7 @@ def read_tests(path: Path) -> list[InnerTest]:
     if len(data) > MAX_BYTES:
         raise PresmokeError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
     try:
-        return _Reader().read(data)
+        return _Reader().read(data.lstrip())
     except (expat.ExpatError, LookupError, ValueError) as error:
         raise PresmokeError(f"it is not well-formed XML: {error}") from None
 

@@ -166,7 +166,7 @@ class LeaseDesk:
         cards = tuple(sorted(self._card_of[lock] for lock in locks if lock in self._card_of))
         lease = Lease(locks, cards)
         lease.follows_another_run = not all(who.startswith(self._who) for who in before)
-        if cards and (taken := take_ports(self._lock_dir)):
+        if cards and (taken := take_ports(self._lock_dir, for_hccl=len(cards) > 1)):
             lock, lease.ports = taken
             lease.locks.append(lock)
         return lease

@@ -18,16 +18,17 @@ PORT_SETS = 140
 
 class Ports(NamedTuple):
     master: int
-    hccl_base: int
+    hccl_base: int | None
+    """None for a lease of one card."""
 
     @property
     def variables(self) -> dict[str, str]:
         """torchrun ignores MASTER_PORT, and reads PET_MASTER_PORT."""
         master = dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), str(self.master))
-        return {**master, HCCL_BASE_PORT: str(self.hccl_base)}
+        return {**master, HCCL_BASE_PORT: str(self.hccl_base)} if self.hccl_base else master
 
     def are_free(self) -> bool:
-        hccl = range(self.hccl_base, self.hccl_base + HCCL_PORTS_PER_JOB)
+        hccl = range(self.hccl_base, self.hccl_base + HCCL_PORTS_PER_JOB) if self.hccl_base else ()
         return all(map(_is_free, (self.master, *hccl)))
 
 
@@ -38,15 +39,16 @@ ALL_PORTS = tuple(
 _HAS_IPV6 = socket.has_dualstack_ipv6()
 
 
-def take_ports(lock_dir: LockDir) -> tuple[SharedLock, Ports] | None:
+def take_ports(lock_dir: LockDir, for_hccl: bool = True) -> tuple[SharedLock, Ports] | None:
     """A free set, and the lock that keeps it from other leases. None if there is no such set."""
     # At random, since containers can share a network without sharing their locks.
     first = random.randrange(PORT_SETS)
     for index in (*range(first, PORT_SETS), *range(first)):
         lock = SharedLock(lock_dir, [f"ports-{index}"])
         if lock.take(in_turn=False):
-            if ALL_PORTS[index].are_free():
-                return lock, ALL_PORTS[index]
+            ports = ALL_PORTS[index] if for_hccl else Ports(ALL_PORTS[index].master, None)
+            if ports.are_free():
+                return lock, ports
             lock.give_back()
     return None
 

@@ -32,11 +32,12 @@ class SavedBuilds:
             for name, directory in directories.items():
                 if has_entries(directory):
                     copy = self._root / case.file_name / name
-                    copy.mkdir(parents=True, exist_ok=True)
+                    await remove_directory(copy)  # A run that was killed may have left one.
+                    copy.mkdir(parents=True)
                     ctimes[name] = copy.stat().st_ctime_ns
                     await asyncio.to_thread(mirror, directory, copy, 0, self._is_stopped)
         except OSError as error:
-            await self.discard(case)
+            await remove_directory(self._root / case.file_name)
             self._saved[case.key] = _Saved({}, str(error))
         else:
             self._saved[case.key] = _Saved(ctimes)
@@ -63,8 +64,8 @@ class SavedBuilds:
         return case.key in self._saved and name in self._saved[case.key].ctimes
 
     async def discard(self, case: Case) -> None:
-        self._saved.pop(case.key, None)
-        await remove_directory(self._root / case.file_name)
+        if self._saved.pop(case.key, None):
+            await remove_directory(self._root / case.file_name)
 
     async def discard_all(self) -> None:
         await remove_directory(self._root)

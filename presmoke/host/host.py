@@ -5,10 +5,9 @@ import os
 import resource
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from presmoke.ascend.codes import RUNTIME_CODES
 from presmoke.errors import PresmokeError
@@ -82,8 +81,8 @@ class Host:
         self._has_begun = False
         self._background = Background(self._give_up)
         self._sampling: asyncio.Task[None] | None = None
-        self._under_way: set[CaseKey] = set()
-        """The cases with an attempt that has begun, and is not yet to be filed."""
+        self._under_way: dict[CaseKey, Attempt] = {}
+        """The attempts that have begun, and are not yet to be filed."""
         self._moves: dict[CaseKey, asyncio.Future[None]] = {}
         """Each is done once the files of the case's last attempt are in their final place."""
         self._filed: dict[CaseKey, AttemptFiles] = {}
@@ -155,10 +154,7 @@ class Host:
     def send(self, order: Order) -> None:
         match order:
             case RunStage():
-                is_new = order.stage is not Stage.CLEANUP and order.key not in self._under_way
-                if is_new:
-                    self._under_way.add(order.key)
-                self._background.spawn(self._run_stage(order, is_new))
+                self._background.spawn(self._run_stage(order, *self._attempt_of(order)))
             case RunProbe():
                 self._background.spawn(self._run_probe(order))
             case RequestCards():
@@ -168,7 +164,7 @@ class Host:
             case Release():
                 self._rests.release(order.lease)
             case FileAttempt():
-                self._under_way.discard(order.key)
+                self._under_way.pop(order.key, None)
                 filed = self._moves[order.key] = asyncio.get_running_loop().create_future()
                 self._background.spawn(self._file(order, filed))
             case NoteQuarantine():
@@ -207,9 +203,16 @@ class Host:
             self._env.avoid_card(reply.card)
         self._deliver(reply)
 
-    async def _run_stage(self, order: RunStage, is_new_attempt: bool) -> None:
-        case = self._cases[order.key]
-        attempt = Attempt(self._run_dir, case, order.attempt, order.purpose is Purpose.CONTROL)
+    def _attempt_of(self, order: RunStage) -> tuple[Attempt, bool]:
+        """The stage's attempt, and whether that begins with it."""
+        case, is_control = self._cases[order.key], order.purpose is Purpose.CONTROL
+        if order.stage is Stage.CLEANUP:
+            return Attempt(self._run_dir, case, order.attempt), False
+        new = Attempt(self._run_dir, case, order.attempt, is_control)
+        attempt = self._under_way.setdefault(order.key, new)
+        return attempt, attempt is new
+
+    async def _run_stage(self, order: RunStage, attempt: Attempt, is_new_attempt: bool) -> None:
         event = None
         try:
             if move := self._moves.pop(order.key, None):
@@ -217,9 +220,7 @@ class Host:
             if is_new_attempt:
                 self._set_artifacts_aside(attempt)
                 await self._stages.prepare(order, attempt)
-            files = attempt.files
-            if order.stage is Stage.CLEANUP:
-                attempt, files = replace(attempt, is_control=False), self._filed[order.key]
+            files = self._filed[order.key] if order.stage is Stage.CLEANUP else attempt.files
             leases = [self._leases[lease] for lease in order.leases]
             event, outcome = await self._stages.run(order, attempt, files, leases)
         except InterruptedError:
@@ -232,7 +233,7 @@ class Host:
         event = event or stage_finished(order, outcome)
         if outcome.log_error:
             self._deliver(RunStopped(reason=f"the run cannot be recorded: {outcome.log_error}"))
-        self._warn(case, event)
+        self._warn(attempt.case, event)
         if order.cards and not self._jobs.aborted:
             self._tend_cards(order.leases[0], event, outcome.was_killed)
         self._deliver(event)

@@ -80,8 +80,9 @@ class Stages:
         """The stage logs to `files`."""
         case, now = attempt.case, time.monotonic()
         wait_s = now - self._ready_since.get(order.key, now) if order.cards else 0.0
-        before, outcome = self._diagnosis.before(), _NOTHING_TO_DO
+        before, outcome = None, _NOTHING_TO_DO
         if order.stage in case.commands:
+            before = self._diagnosis.before()
             job = self._job(order, attempt, files, leases, wait_s)
             locks = [descriptor for lease in leases for descriptor in lease.descriptors]
             if case.profile and order.stage is Stage.RUN and not attempt.is_control:
@@ -98,7 +99,8 @@ class Stages:
             codes = await asyncio.to_thread(codes_in_logs, attempt.runtime_log_dir)
             outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
         event = stage_finished(order, outcome, wait_s)
-        event = await self._diagnosis.explain(order, attempt, outcome, event, before)
+        if before:
+            event = await self._diagnosis.explain(order, attempt, outcome, event, before)
         if order.stage is not Stage.CLEANUP and os.path.lexists(attempt.junit):
             event = replace(
                 event, tests=await asyncio.to_thread(inner_tests.summarise, attempt.junit)

@@ -75,25 +75,26 @@ class AttemptFiles(Struct, frozen=True):
     def move_to(self, target: "AttemptFiles", run_dir: Path, only_logs: bool = False) -> None:
         """Move what exists."""
         for old, new in zip(self._movable(only_logs), target._movable(only_logs), strict=True):
-            _move(run_dir / old, run_dir / new)
+            _move(run_dir, old, new)
 
     def take_artifacts(self, run_dir: Path) -> None:
         """Move the case's artifacts to this attempt, to make room for those of the next."""
-        _move(run_dir / ARTIFACTS_DIR / self.name, run_dir / self.artifacts)
+        _move(run_dir, f"{ARTIFACTS_DIR}/{self.name}", self.artifacts)
 
     def publish_artifacts(self, run_dir: Path) -> None:
         """Make this attempt's artifacts those of the case."""
-        _move(run_dir / self.artifacts, run_dir / ARTIFACTS_DIR / self.name)
+        _move(run_dir, self.artifacts, f"{ARTIFACTS_DIR}/{self.name}")
 
     def _movable(self, only_logs: bool) -> list[str]:
         others = [] if only_logs else [self.junit, self.runtime_logs, self.profile, self.artifacts]
         return [*self.logs(), *others]
 
 
-def _move(source: Path, destination: Path) -> None:
+def _move(run_dir: Path, old: str, new: str) -> None:
+    source, destination = f"{run_dir}/{old}", f"{run_dir}/{new}"
     if os.path.lexists(source):
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        source.rename(destination)
+        os.makedirs(os.path.dirname(destination), exist_ok=True)
+        os.rename(source, destination)
 
 
 def probe_log(host: str, card: int, lease: int) -> str:

@@ -98,6 +98,14 @@ def test_a_file_that_cannot_be_read_says_why(tmp_path, monkeypatch, content, pro
     assert problem in summarise(tmp_path / "out.xml").problem
 
 
+@pytest.mark.parametrize(
+    ("start", "encoding"), [("\r\n ", "utf-8"), ("", "utf-8-sig"), ("", "utf-16")]
+)
+def test_a_file_that_a_script_wrote_reads_like_a_clean_one(tmp_path, start, encoding):
+    (tmp_path / "out.xml").write_text(f'{start}<?xml version="1.0"?>\r\n{WHOLE}\r\n', encoding)
+    assert summarise(tmp_path / "out.xml") == InnerTests(passed=1, failed=1, first_failure="bad")
+
+
 def test_a_failure_outside_any_test_counts(tmp_path):
     for suite in ('<testsuite errors="1"><testcase/>', "<testsuite><testcase/><error/>"):
         (tmp_path / "out.xml").write_text(f"{suite}</testsuite>")

@@ -120,7 +120,7 @@ def test_stages_on_cards_get_ports_of_their_own(make_project):
     ports = "$HCCL_IF_BASE_PORT $MASTER_PORT $PET_MASTER_PORT"
     note_ports = f'echo "{ports}" >> "$NOTES/ports"; {HOLD}'
     projects[0].cases(2, run=note_ports, cards=2)
-    projects[1].cases(1, run=note_ports)
+    projects[1].cases(1, run=note_ports, cards=2)
     runs = [project.start(cards="virtual:6") for project in projects]
     wait_until(lambda: len(projects[0].noted("holding")) == 3)
     (projects[0].notes / "go").touch()
@@ -131,6 +131,11 @@ def test_stages_on_cards_get_ports_of_their_own(make_project):
 
     projects[1].run(env={"HCCL_IF_BASE_PORT": 50000, "MASTER_PORT": 29500})
     assert projects[1].noted("ports")[-1].startswith("50000 29500 ")
+
+    projects[1].case("case00", run=note_ports)
+    projects[1].run()
+    master, torchrun = projects[1].noted("ports")[-1].split()
+    assert master == torchrun
 
 
 def test_holders_of_one_lock_are_never_in_progress_together(project):
