@@ -12,6 +12,7 @@ from presmoke.settings.table import Settings
 from presmoke.suite import globs
 from presmoke.suite.definition import Definition
 from presmoke.suite.dependencies import Edges
+from presmoke.suite.sources.directories import SAMPLES_DIR, samples_without_a_runner
 
 
 def changed_cases(
@@ -38,6 +39,8 @@ def changed_cases(
     own_output = _own_output(settings, changed, owners)
     changed = [path for path in changed if own_output.isdisjoint([path, *path.parents])]
     ignored = [glob.removeprefix("./") for glob in settings.ignore_changes]
+    untested = samples_without_a_runner(settings.project_root, definitions)
+    ignored += (f"{SAMPLES_DIR}/{sample}" for sample in untested)
     why: dict[str, str] = {}
     relevant: list[str] = []
     unowned: list[str] = []

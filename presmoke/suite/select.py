@@ -10,7 +10,7 @@ from presmoke.ascend.chips import ARCHS
 from presmoke.errors import PresmokeError, closest
 from presmoke.model.case import Case, CaseKey, Timing
 from presmoke.model.plan import Shard, Suggestion
-from presmoke.settings.load import CASES_DIR, RUNNERS_DIR, has_asc_devkit_layout, suite_tables
+from presmoke.settings.load import CASES_DIR, RUNNERS_DIR, suite_tables
 from presmoke.settings.table import Settings
 from presmoke.suite.cases import (
     archs_of,
@@ -24,7 +24,8 @@ from presmoke.suite.dependencies import Edges, resolve_dependencies
 from presmoke.suite.discover import discover
 from presmoke.suite.filters import apply_filters
 from presmoke.suite.shards import split_into_shards
-from presmoke.suite.suggestions import samples_without_a_runner, suggestions_for
+from presmoke.suite.sources.directories import samples_without_a_runner
+from presmoke.suite.suggestions import suggest_a_runner, suggestions_for
 
 
 class Selected(Struct, frozen=True, kw_only=True):
@@ -92,8 +93,9 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
             check_runnable(by_id[case.id])
     suggestions = [each for definition in chosen for each in suggestions_for(definition, settings)]
     is_filtered = any(flag != "--changed-since" for flag in settings.selection_flags[::2])
-    if has_asc_devkit_layout(settings.project_root) and not is_filtered:
-        suggestions += samples_without_a_runner(settings.project_root, definitions)
+    if not is_filtered:
+        samples = samples_without_a_runner(settings.project_root, definitions)
+        suggestions += map(suggest_a_runner, samples)
     return Selected(
         cases=tuple(own),
         everything=everything,

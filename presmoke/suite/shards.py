@@ -1,36 +1,68 @@
 """Split a selection over CI jobs, so that every job computes the same split."""
 
+import bisect
 import heapq
 import zlib
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from presmoke.model.case import Case, CaseKey, Stage, Timing
 from presmoke.model.links import families
+
+MAX_SWAPS = 32
+
+
+class _Part(NamedTuple):
+    """A family of cases, which no split may part."""
+
+    weight: int
+    keys: list[CaseKey]
 
 
 def split_into_shards(
     cases: Sequence[Case], count: int, timings: Mapping[CaseKey, Timing] = {}
 ) -> dict[CaseKey, int]:
-    """Give each family, the heaviest first, to the lightest shard."""
-    shard_of = {case.key: 1 for case in cases}
+    """Give each family, the heaviest first, to the lightest shard, and even out what is left."""
     if count == 1:
-        return shard_of
+        return {case.key: 1 for case in cases}
     weights = _weights(cases, timings)
-
-    def weight(family: Sequence[Case]) -> int:
-        return sum(weights.get(case.key, 0) for case in family)
-
-    def heaviest_first(family: Sequence[Case]) -> tuple[int, int, CaseKey]:
-        # The checksum parts neighbours, which tend to be alike in length.
-        first = min(case.key for case in family)
-        return -weight(family), zlib.crc32(first.id.encode()), first
-
-    loads = [(0, index) for index in range(1, count + 1)]
-    for family in sorted(families(cases, with_after=True), key=heaviest_first):
+    parts = [_part(family, weights) for family in families(cases, with_after=True)]
+    shards: list[list[_Part]] = [[] for _ in range(count)]
+    loads = [(0, index) for index in range(count)]
+    # The checksum parts neighbours, which tend to be alike in length.
+    for part in sorted(parts, key=lambda p: (-p.weight, zlib.crc32(p.keys[0].id.encode()), p.keys)):
         load, index = loads[0]
-        heapq.heapreplace(loads, (load + weight(family), index))
-        shard_of.update((case.key, index) for case in family)
-    return shard_of
+        heapq.heapreplace(loads, (load + part.weight, index))
+        shards[index].append(part)
+    for _ in range(MAX_SWAPS if timings else 0):
+        if not _swap(max(shards, key=_load), min(shards, key=_load)):
+            break
+    return {key: n for n, shard in enumerate(shards, 1) for part in shard for key in part.keys}
+
+
+def _part(family: Sequence[Case], weights: Mapping[CaseKey, int]) -> _Part:
+    keys = sorted(case.key for case in family)
+    return _Part(sum(weights.get(key, 0) for key in keys), keys)
+
+
+def _load(shard: Sequence[_Part]) -> int:
+    return sum(part.weight for part in shard)
+
+
+def _swap(heavy: list[_Part], light: list[_Part]) -> bool:
+    """Exchange the two parts that bring the shards closest, if any two bring them closer."""
+    gap = _load(heavy) - _load(light)
+    light.sort()
+    weights = [part.weight for part in light]
+    best = (gap, 0, 0)
+    for given, part in enumerate(heavy):
+        ideal = bisect.bisect(weights, part.weight - gap // 2)
+        for taken in range(max(0, ideal - 1), min(len(light), ideal + 1)):
+            best = min(best, (abs(gap - 2 * (part.weight - weights[taken])), given, taken))
+    new_gap, given, taken = best
+    if new_gap < gap:
+        heavy[given], light[taken] = light[taken], heavy[given]
+    return new_gap < gap
 
 
 def _weights(cases: Sequence[Case], timings: Mapping[CaseKey, Timing]) -> dict[CaseKey, int]:

@@ -1,15 +1,14 @@
 """Remarks on the project's cases that do not bear on the verdict."""
 
 import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 
 from presmoke.model.plan import Suggestion
 from presmoke.settings.load import RUNNERS_DIR
 from presmoke.settings.table import Settings
 from presmoke.suite.cases import archs_of, has_row, modes_of
 from presmoke.suite.definition import Definition
-from presmoke.suite.sources.directories import RUNNER, SAMPLES_DIR
+from presmoke.suite.sources.directories import RUNNER
 
 
 def suggestions_for(definition: Definition, settings: Settings) -> Iterator[Suggestion]:
@@ -40,23 +39,7 @@ def suggestions_for(definition: Definition, settings: Settings) -> Iterator[Sugg
         )
 
 
-def samples_without_a_runner(root: Path, definitions: Sequence[Definition]) -> list[Suggestion]:
-    """In asc-devkit, a sample is a directory with a CMakeLists.txt that lies in no other."""
-    covered = {os.path.normpath(path) for definition in definitions for path in definition.paths}
-    samples = []
-    for directory, subdirectories, files in os.walk(root / SAMPLES_DIR):
-        if directory in covered:
-            subdirectories.clear()
-        elif "CMakeLists.txt" in files and not any(p.startswith(f"{directory}/") for p in covered):
-            subdirectories.clear()
-            samples.append(os.path.relpath(directory, root / SAMPLES_DIR))
-    return [
-        Suggestion(
-            sample,
-            "no-runner",
-            "this sample has no runner, so no run tests it",
-            severity="warn",
-            hint=f"Add {RUNNERS_DIR}/{sample}/{RUNNER}",
-        )
-        for sample in sorted(os.fsencode(name).decode(errors="replace") for name in samples)
-    ]
+def suggest_a_runner(sample: str) -> Suggestion:
+    name = os.fsencode(sample).decode(errors="replace")
+    message = "this sample has no runner, so no run tests it"
+    return Suggestion(name, "no-runner", message, "warn", f"Add {RUNNERS_DIR}/{name}/{RUNNER}")

@@ -65,8 +65,13 @@ def test_skips_give_a_row_and_what_is_unsupported_only_a_suggestion(project):
     assert cases["tools/msprof"].skip_reason == "Mode cpu in skip_modes"
     assert cases["ops/tensorflow_custom"].skip_reason == "no TensorFlow"
     assert cases["add__1"].commands[Stage.RUN].directory == f"{project.root}/examples/add"
-    suggestions = {each.example: each.message for each in selection(project).suggestions}
-    assert suggestions.keys() == {"add__1", "add__2"} and "no verify" in suggestions["add__1"]
+    for sample in ("add", "add/lib", "ops/new", "ops/new/lib"):
+        project.write(f"examples/{sample}/CMakeLists.txt", "")
+    assert {s.example: (s.severity, s.hint) for s in selection(project).suggestions} == {
+        "add__1": ("warn", "no verify"),
+        "add__2": ("info", "Supported archs: dav-3510"),
+        "ops/new": ("warn", f"Add {RUNNERS}/ops/new/run.sh"),
+    }
     assert refusal(project, arch="dav-2210").endswith("Closest: dav-2201")
 
 
@@ -116,11 +121,33 @@ def test_a_sample_that_prints_its_failure_fails_until_the_rule_is_turned_off(pro
     project.runner(
         "right", under=RUNNERS, build="echo '[Failed]'", run='echo "$PRESMOKE_LOCK_ROOT"'
     )
+    project.runner("no_mark", under=RUNNERS, run="echo 'test failed at index 3'")
+    project.runner("by_script", under=RUNNERS, verify="echo '[ERROR] result error'")
+    project.runner("ms_sanitizer", under=RUNNERS, build="echo 'test failed!'")
     run = project.run(retries=0).assert_all_agree(1)
-    assert run.statuses == {"right": "PASS", "wrong": "FAIL", "wrong_too": "FAIL"}
+    assert [name for name, status in run.statuses.items() if status != "FAIL"] == ["right"]
     assert f"\n{run.directory}/.state/" in run.read(run["right"].log_file)
     project.write("presmoke.toml", '[[override]]\nmatch = "*"\nforbid = []')
     project.run().assert_all_agree(0)
+
+
+def test_only_a_change_that_a_sample_could_feel_selects_everything(project):
+    checkout(project, SMALL).write("examples/no_runner/CMakeLists.txt", "")
+    project.commit()
+
+    def after_adding(*names):
+        project.git("clean", "-qfd")
+        for name in names:
+            project.write(name, "")
+        return selection(project, changed_since="HEAD", allow_empty=True)
+
+    harmless = ["docs/a.png", "tests/api/a.cpp", "README_en.md", "examples/no_runner/a.asc"]
+    assert after_adding(*harmless).cases == ()
+    assert not after_adding("examples/add/a.asc").is_complete
+    for name in ("include/a.h", "impl/a.h", "cmake/a", "examples/a.h", f"{RUNNERS}/_entry.sh"):
+        selected = after_adding(*harmless, name)
+        assert selected.is_complete
+        assert selected.cases[0].why == f"{name} changed, which belongs to no case"
 
 
 def assert_the_presets_order(run):

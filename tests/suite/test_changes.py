@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from tests.settings.helpers import cases_of, ids_of, refusal
+from presmoke.suite.changes import cases_with_own_changes
+from tests.settings.helpers import cases_of, ids_of, refusal, selection
 
 EVERYTHING = ["add", "add_v2", "lib", "sample", "user", "watcher", "加法"]
 
@@ -108,3 +109,54 @@ def test_without_an_answer_from_git_the_run_is_refused(repo, make_project):
     plain = make_project("plain")
     plain.case("add")
     assert "not a git repository" in refusal(plain, changed_since="HEAD")
+
+
+def test_a_case_that_links_to_a_changed_file_is_selected(repo):
+    links = {
+        "cases/add_v2/a.c": "../add/a.c",
+        "cases/加法/a.c": "../add_v2/a.c",
+        "cases/lib/all": "../../examples/sample",
+        "cases/add/notes": repo.root / "README.md",
+    }
+    for name, target in links.items():
+        (repo.root / name).symlink_to(target)
+    repo.commit()
+
+    def after(name, content="changed"):
+        repo.git("checkout", "-q", ".")
+        (repo.root / name).unlink()
+        if content:
+            repo.write(name, content)
+        return changed(repo, ignore_changes="*.md")
+
+    assert after("cases/add/a.c") == after("cases/add/a.c", None) == ["add", "add_v2", "加法"]
+    why = cases_of(repo, changed_since="HEAD")["add_v2"].why
+    assert why == "cases/add_v2/a.c links to cases/add/a.c, which changed"
+    assert after("cases/add_v2/a.c") == ["add_v2", "加法"]
+    assert after("examples/sample/a.c") == ["lib", "sample", "user"]
+    assert after("README.md") == ["add"]
+
+
+def test_cases_in_a_submodule_that_moved_are_selected(repo, make_project):
+    vendor = make_project("vendor")
+    vendor.write("inner/case.toml", 'run = "true"')
+    vendor.write("lib.h", "")
+    vendor.commit()
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", vendor.root, "cases/add/sub")
+    repo.case("reader", inputs=["cases/add/sub/*.h"])
+    repo.commit()
+    assert changed(repo) == []
+
+    repo.write("cases/add/sub/lib.h", "changed")
+    expected = ["add", "add/sub/inner", "reader"]
+    assert changed(repo) == expected
+    repo.git("-C", "cases/add/sub", "commit", "-qam", "Change")
+    repo.commit()
+    assert changed(repo, "HEAD~") == expected
+
+
+def test_own_changes_leave_out_dependents_inputs_and_shared_files(repo):
+    for name in ("cases/lib/new.c", "examples/sample/a.c", "include/a/b.h", "README.md"):
+        repo.write(name, "changed")
+    keys = cases_with_own_changes(selection(repo).cases, repo.root, "HEAD")
+    assert {key.id for key in keys} == {"lib", "sample"}

@@ -1,12 +1,14 @@
+import json
+import random
 from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from presmoke.model.case import Case, CaseKey
+from presmoke.model.case import Case, CaseKey, Command, Stage, Timing
 from presmoke.suite.shards import split_into_shards
-from tests.settings.helpers import seeded
+from tests.settings.helpers import ids_of, refusal, seeded, selection
 from tests.support.project import Project, wait_until
 
 
@@ -136,3 +138,53 @@ def test_a_split_keeps_linked_cases_together_is_even_and_ignores_the_order(data,
     loose = [Case(id=case.id, stem="", kin="", commands={}) for case in cases]
     sizes = Counter(split_into_shards(loose, count).values())
     assert {sizes[index] for index in range(1, count + 1)} <= {size // count, -(-size // count)}
+
+
+def timings_file(project, name, arch="dav-2201", **seconds):
+    results = [
+        {"example": case_id, "arch": arch, "steps": [{"kind": "run", "duration_s": duration}]}
+        for case_id, duration in seconds.items()
+    ]
+    return project.write(name, json.dumps({"virtual": False, "results": results}))
+
+
+def test_timings_split_by_card_time_and_every_case_lands_in_one_shard(project):
+    for case_id in ("a", "b", "c", "new"):
+        project.case(case_id)
+    project.case("wide", cards=4)
+    timings = timings_file(project, "t.json", a=5, b=5, c=5, wide=10, gone=99)
+    shards = [ids_of(project, shard=f"{k}/2", shard_timings=timings) for k in (1, 2)]
+    assert shards == [["wide"], ["a", "b", "c", "new"]]
+
+    other = timings_file(project, "other.json", arch="dav-3510", a=1)
+    by_count = selection(project, shard="1/2", shard_timings=other)
+    assert by_count.digest == selection(project, shard="1/2").digest
+    assert by_count.warnings[0].endswith("so the shards are split by count")
+    assert refusal(project, shard="1/2", shard_timings=project.root / "none").startswith("none: ")
+
+
+def test_a_run_gives_timings_and_merge_refuses_shards_that_had_others(sharded):
+    project, first, second = sharded
+    earlier = merge(project, first, second).directory
+    runs = [project.run(shard=f"{k}/2", shard_timings=earlier) for k in (1, 2)]
+    assert runs[0].report.warnings == []
+    assert len(merge(project, *runs).assert_all_agree(0).statuses) == 7
+
+    skewed = timings_file(project, "../t.json", case00=99, case01=1, case02=1, case03=1)
+    odd = project.run(shard="2/2", shard_timings=skewed).assert_all_agree(0)
+    assert "another plan" in merge(project, first, odd).assert_all_agree(1).report.problems[0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_split_by_time_is_even_and_ignores_the_order(seed):
+    rng = random.Random(seed)
+    commands = {Stage.RUN: Command((), "", "", 1)}
+    cases = [Case(id=f"c{n}", stem="", kin="", commands=commands) for n in range(100)]
+    timings = {case.key: Timing(run=10 * rng.paretovariate(1.5)) for case in cases}
+    shard_of = split_into_shards(cases, 8, timings)
+    assert shard_of == split_into_shards(rng.sample(cases, 100), 8, timings)
+    loads = Counter()
+    for key, timing in timings.items():
+        loads[shard_of[key]] += timing.run
+    bound = max(loads.total() / 8, *(timing.run for timing in timings.values()))
+    assert max(loads.values()) <= 1.03 * bound

@@ -1,12 +1,12 @@
 """Cases that are directories: ours under `cases/`, and asc-devkit's runners with their manifest."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from presmoke.errors import PresmokeError
-from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
+from presmoke.settings.load import CASES_DIR, RUNNERS_DIR, has_asc_devkit_layout
 from presmoke.settings.toml import read_toml
 from presmoke.suite.definition import Definition, Layer
 from presmoke.suite.keys import checked_keys
@@ -57,6 +57,21 @@ class Directories(NamedTuple):
             runner_dir=paths[-1] if RUNNER in files and "run" not in own else None,
             manifest=entry,
         )
+
+
+def samples_without_a_runner(root: Path, definitions: Sequence[Definition]) -> list[str]:
+    """In asc-devkit, a sample is a directory with a CMakeLists.txt that lies in no other."""
+    if not has_asc_devkit_layout(root):
+        return []
+    covered = {os.path.normpath(path) for definition in definitions for path in definition.paths}
+    samples = []
+    for directory, subdirectories, files in os.walk(root / SAMPLES_DIR):
+        if directory in covered:
+            subdirectories.clear()
+        elif "CMakeLists.txt" in files and not any(p.startswith(f"{directory}/") for p in covered):
+            subdirectories.clear()
+            samples.append(os.path.relpath(directory, root / SAMPLES_DIR))
+    return sorted(samples)
 
 
 def _case_directories(cases_dir: Path) -> Iterator[tuple[str, str, set[str]]]:
