@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 
 import pytest
 
 from presmoke.suite.sources import table
 from tests.settings.helpers import cases_of, ids_of, refusal, selection
-from tests.support.project import to_toml
+from tests.support.project import to_toml, wait_until
 
 NOTE = 'printf "%s\\n" "$PRESMOKE_ITEM" >> "$NOTES/items"'
 
@@ -80,6 +81,14 @@ def test_a_listing_that_hangs_stops_the_run_and_leaves_no_process(project):
     suites(project, {"name": "s", "list": hangs, "list_timeout": 0.3, "run": "true"})
     run = project.run(allow_empty=True)
     assert run.code == 2 and "took over 0.3 s" in run.stderr and not project.survivors()
+
+
+def test_ctrl_c_ends_a_listing_and_its_processes(project):
+    suites(project, {"name": "s", "list": 'echo > "$NOTES/began"; sleep 600', "run": "true"})
+    run = project.start()
+    wait_until(lambda: project.noted("began"))
+    run.process.send_signal(signal.SIGINT)
+    assert run.wait().code == 130 and not project.survivors()
 
 
 @pytest.mark.parametrize(
@@ -158,3 +167,10 @@ def test_ten_thousand_items_are_listed(project):
     suites(project, {"name": "s", "list": "seq 10000", "run": "true"})
     rows = json.loads(project.command("list", "--json").stdout)
     assert {row["example"] for row in rows} == {f"s/{n + 1}" for n in range(10_000)}
+
+
+def test_profile_leaves_alone_an_item_that_starts_a_profiler(project):
+    project.write("own.py", "import torch_npu.profiler")
+    project.write("plain.py", "import torch_npu")
+    suites(project, {"name": "s", "files": "*.py", "run": 'python3 "$PRESMOKE_ITEM"'})
+    assert [case.profile for case in cases_of(project, profile=True).values()] == [False, True]
