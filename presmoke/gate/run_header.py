@@ -1,7 +1,9 @@
 """The first line of a run's journal."""
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from presmoke import __version__
 from presmoke.cloud.detect import describe_environment
@@ -55,7 +57,7 @@ def run_started(
         else price,
         currency=settings.currency,
         selection=settings.selection_flags,
-        reproduce=_reproduce(settings, program),
+        reproduce=_reproduce(settings, program, environ),
     )
     return RunStarted(
         run_id=os.urandom(6).hex(),
@@ -81,8 +83,16 @@ def _planned(case: Case, timing: Timing | None) -> PlannedCase:
     )
 
 
-def _reproduce(settings: Settings, program: Sequence[str]) -> tuple[str, ...]:
-    command = [*program, "--project-root", str(settings.project_root), "--arch", settings.arch]
+def _reproduce(
+    settings: Settings, program: Sequence[str], environ: Mapping[str, str]
+) -> tuple[str, ...]:
+    """A command for the root of any checkout."""
+    root = settings.project_root
+    checkout = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+    command = _portable(program, checkout, environ)
+    if root != checkout:
+        command += ["--project-root", str(root.relative_to(checkout))]
+    command += ["--arch", settings.arch]
     for name in _REPEATED:
         if name in settings.sources:
             value = getattr(settings, name)
@@ -91,3 +101,12 @@ def _reproduce(settings: Settings, program: Sequence[str]) -> tuple[str, ...]:
                 f"{value:g}" if isinstance(value, float) else str(value),
             ]
     return (*command, "--werror") if settings.werror else tuple(command)
+
+
+def _portable(program: Sequence[str], checkout: Path, environ: Mapping[str, str]) -> list[str]:
+    """The program without this machine's paths, unless only they start it for a user here."""
+    script = Path(program[-1])
+    if script.suffix == ".py" and script.is_relative_to(checkout):
+        return [*program[:-1], str(script.relative_to(checkout))]
+    is_installed = shutil.which("presmoke", path=environ.get("PATH"))
+    return ["presmoke"] if is_installed or environ.get("CI") else list(program)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -32,7 +33,7 @@ class Cost(Struct, frozen=True):
 
 def cost_of(record: RunRecord, cards: Sequence[CardRecord]) -> Cost:
     """The price is split by time on `cards`; in a run without any, by time in stages."""
-    options, host_seconds = record.start.options, _host_seconds(record)
+    options, on_hosts = record.start.options, host_seconds(record)
     used: dict[CaseResult, float] = {}
     timed_out = 0.0
     for result in record.results:
@@ -44,8 +45,8 @@ def cost_of(record: RunRecord, cards: Sequence[CardRecord]) -> Cost:
                 used[result] = used.get(result, 0.0) + seconds
                 timed_out += seconds if step.end and step.end.ending is Ending.TIMED_OUT else 0
     busy = sum(used.values())
-    available = max(busy, sum(host_seconds.get(card.host, 0.0) for card in cards))
-    host_hours = sum(host_seconds.values()) / 3600
+    available = max(busy, sum(on_hosts.get(card.host, 0.0) for card in cards))
+    host_hours = sum(on_hosts.values()) / 3600
     price = None if options.price_per_hour is None else options.price_per_hour * host_hours
 
     def share(seconds: float) -> Share:
@@ -64,7 +65,8 @@ def cost_of(record: RunRecord, cards: Sequence[CardRecord]) -> Cost:
     )
 
 
-def _host_seconds(record: RunRecord) -> dict[str, float]:
+@lru_cache(maxsize=1)
+def host_seconds(record: RunRecord) -> dict[str, float]:
     """From each joining to the host's last word, which leaves out pauses and other shards."""
     seconds = dict.fromkeys(record.hosts, 0.0)
     last_heard: dict[str, float] = {}

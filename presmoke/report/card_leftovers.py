@@ -9,7 +9,7 @@ MEMORY_NOISE_MB = 512
 """The driver's own use drifts."""
 
 
-class Residue(NamedTuple):
+class Leftovers(NamedTuple):
     before: Card
     after: Card
 
@@ -35,7 +35,7 @@ class Residue(NamedTuple):
         return "; ".join(parts)
 
 
-def residue_on(card: CardRecord, record: RunRecord) -> Residue | None:
+def leftovers_on(card: CardRecord, record: RunRecord) -> Leftovers | None:
     """None unless npu-smi listed the card both times."""
 
     def seen(occasion: str) -> list[Card]:
@@ -45,4 +45,4 @@ def residue_on(card: CardRecord, record: RunRecord) -> Residue | None:
         ]
 
     before, after = seen("before"), seen("after")
-    return Residue(before[0], after[-1]) if before and after and not card.card.virtual else None
+    return Leftovers(before[0], after[-1]) if before and after and not card.card.virtual else None

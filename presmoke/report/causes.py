@@ -1,23 +1,18 @@
-"""Group failures by their first error, so that one broken header shows as one cause."""
-
-import re
-from functools import lru_cache
+"""Group failures by their cause, so that one broken header shows once."""
 
 from msgspec import Struct
 
-from presmoke.ascend.codes import RUNTIME_CODES
+from presmoke.causes.error import Scope
+from presmoke.model.outcome import Blame, Reason
 from presmoke.record.run import Attempt, CaseResult, RunRecord
-from presmoke.report.error_line import symptom_of
-
-DIAGNOSTIC = r"(?P<file>[^\s:]+):(?P<line>\d+):(?:\d+:)? (?P<message>(?:fatal )?error: .*)"
-"""A compiler's."""
-_HEADERS = (".h", ".hpp", ".hh", ".inc", ".inl")
+from presmoke.report.diagnosis import diagnose, failing_attempt
 
 
 class Cause(Struct, eq=False):
     stage: str
     """Empty for cases that failed without running."""
     headlines: dict[CaseResult, str] = {}
+    """Of each of its cases, the new failures first."""
 
     @property
     def results(self) -> list[CaseResult]:
@@ -32,49 +27,43 @@ class Cause(Struct, eq=False):
         return self.headlines[self.first]
 
     @property
-    def blame(self) -> str | None:
+    def blame(self) -> Blame:
         """None unless all its cases agree."""
         blames = {result.blame for result in self.headlines}
         return blames.pop() if len(blames) == 1 else None
 
 
-@lru_cache(maxsize=1)
 def causes_of(record: RunRecord) -> list[Cause]:
-    """Of a finished run, with the widest first. Several reports ask, and the logs are read once."""
+    """Those with a new failure first, and then the widest."""
     causes: dict[tuple[str, str], Cause] = {}
-    for result in record.failures:
-        stage, headline = "", result.reason
+    for result in sorted(record.failures, key=_novelty):
+        stage, key = "", (result.case.label if result.kind is Reason.SLOWER else "", result.reason)
         if attempt := failing_attempt(result):
-            stage, headline = attempt.steps[-1].stage.value, symptom_of(record, attempt).headline
-        cause = causes.setdefault((stage, fingerprint(headline, result.case.id)), Cause(stage))
-        cause.headlines[result] = headline
-    return sorted(causes.values(), key=lambda cause: -len(cause.headlines))
+            stage, key = attempt.steps[-1].stage.value, cause_key(record, result, attempt)
+        causes.setdefault(key, Cause(stage)).headlines[result] = headline_of(record, result)
+    return sorted(causes.values(), key=lambda cause: (_novelty(cause.first), -len(cause.headlines)))
+
+
+def cause_key(record: RunRecord, result: CaseResult, attempt: Attempt) -> tuple[str, str]:
+    """Failed attempts have one cause if their keys are equal."""
+    diagnosis, case = diagnose(record, attempt), result.case
+    among = {Scope.CASE: case.label, Scope.SAMPLE: case.id.partition("[")[0], Scope.RUN: ""}
+    return among[diagnosis.scope], f"{attempt.steps[-1].stage.value} {diagnosis.signature}"
+
+
+def headline_of(record: RunRecord, result: CaseResult) -> str:
+    attempt = failing_attempt(result)
+    return diagnose(record, attempt).headline if attempt else result.reason
 
 
 def headlines_of(record: RunRecord) -> dict[CaseResult, str]:
-    return {r: line for cause in causes_of(record) for r, line in cause.headlines.items()}
+    """Of the failures, and of the known ones that were let through."""
+    return {r: headline_of(record, r) for r in (*record.failures, *let_through(record))}
 
 
-def failing_attempt(result: CaseResult) -> Attempt | None:
-    """None if the case failed for a reason outside its attempts, such as a lack of cards."""
-    attempt = result.deciding
-    return attempt if attempt and attempt.kind is result.kind else None
+def let_through(record: RunRecord) -> list[CaseResult]:
+    return [result for result in record.results if result.kind is Reason.KNOWN_FAILURE]
 
 
-def fingerprint(headline: str, case_id: str) -> str:
-    """An error without what differs from case to case: places, numbers and the case's name."""
-    if found := re.match(DIAGNOSTIC, headline):
-        if found["file"].endswith(_HEADERS):
-            return f"{found['file'].rpartition('/')[2]}:{found['line']}: {found['message']}"
-        return found["message"]
-    if headline.startswith("exit code"):
-        return headline
-    name = case_id.partition("[")[0].rpartition("/")[2]
-
-    def blank(word: re.Match[str]) -> str:
-        if word[0] in RUNTIME_CODES:
-            return word[0]
-        return "#" if word[0] == name or word[0][0].isdigit() else word[0]
-
-    without_directories = re.sub(r"[^\s'\"(]*/", "", headline.replace(case_id, name))
-    return re.sub(r"\d[\w.]*(?:[-+]\d+)?|\w+", blank, without_directories)
+def _novelty(result: CaseResult) -> int:
+    return ("new", None, "known").index(result.origin)

@@ -1,13 +1,13 @@
 """Annotations and the step summary, for GitHub Actions."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from presmoke.causes.readers.compilers import DIAGNOSTIC
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
-from presmoke.report.causes import DIAGNOSTIC, Cause, causes_of
+from presmoke.report.causes import Cause, causes_of, let_through
 from presmoke.report.markdown import step_summary
 from presmoke.report.templates import Templates
 from presmoke.report.text import count, one_line, shorten
@@ -16,19 +16,23 @@ MAX_ANNOTATIONS = 10
 """Of each level. GitHub shows no more for a step."""
 MAX_SUMMARY_BYTES = 2**20
 """GitHub drops a longer one whole."""
-NAMED_CASES = 10
 
 
 def annotations(record: RunRecord, environ: Mapping[str, str]) -> Iterator[str]:
-    """An error for each cause and problem; a warning for each bad card and flaky case."""
+    """An error for each cause and problem; a warning for each bad card, flaky case and such."""
     workspace = Path(environ.get("GITHUB_WORKSPACE") or record.start.project_root)
     errors = [_command("error", [problem], title="presmoke") for problem in record.problems]
     errors += (_error(record, cause, workspace) for cause in causes_of(record)[:MAX_ANNOTATIONS])
-    warnings = [
+    warnings = []
+    if known := let_through(record):
+        title = f"{count(len(known), 'known failure')} let through"
+        warnings.append(_command("warning", [summaries.names(known)], title=title))
+    warnings += [
         _command("warning", [card.evidence], title=f"{name} quarantined")
         for card in summaries.quarantined(record)
         for name in [summaries.place(record, card.host, [card.card.id])]
     ]
+    warnings += (_command("warning", [warning], title="presmoke") for warning in record.warnings)
     warnings += (
         _command("warning", [result.evidence], title=f"{result.case.label} is flaky")
         for result in record.flaky
@@ -51,15 +55,15 @@ def _error(record: RunRecord, cause: Cause, workspace: Path) -> str:
     others = f" and {count(len(results) - 1, 'other case')}" if len(results) > 1 else ""
     lines = [cause.headline]
     lines += [f"{summaries.FAULTS[first.blame]}; {first.evidence}"] if first.evidence else []
-    lines += [", ".join(r.case.label for r in results[:NAMED_CASES])] if others else []
+    lines += [summaries.names(results)] if others else []
     lines.append(f"reproduce: {summaries.reproduce(record, first)}")
-    place = _place_in_source(cause.headline, workspace)
-    return _command("error", lines, title=f"{first.case.label}{others} failed", **place)
+    title = f"{first.case.label}{others} failed" + (f" ({first.origin})" if first.origin else "")
+    return _command("error", lines, title=title, **_source_location(cause.headline, workspace))
 
 
-def _place_in_source(headline: str, workspace: Path) -> dict[str, str]:
+def _source_location(headline: str, workspace: Path) -> dict[str, str]:
     """Only an absolute path says which file a compiler meant."""
-    if found := re.match(DIAGNOSTIC, headline):
+    if found := DIAGNOSTIC.match(headline):
         file = Path(os.path.normpath(found["file"]))
         if file.is_absolute() and file.is_relative_to(workspace):
             return {"file": str(file.relative_to(workspace)), "line": found["line"]}

@@ -5,6 +5,7 @@ from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.context import template_values
 from presmoke.report.templates import Templates
+from presmoke.report.view import Views
 
 _ARTIFACTS = {
     "all case timings": "ALL_CASE_TIMINGS.tsv",
@@ -18,17 +19,18 @@ _ARTIFACTS = {
 
 
 def final_report(record: RunRecord, templates: Templates) -> str:
+    views = Views(record)
     return templates.render(
         "FINAL_REPORT.md.j2",
-        **template_values(record),
+        **template_values(record, views),
         figures=_figures(record),
-        skips=[result for result in record.results if result.status is Status.SKIP],
+        skips=[result for result in views.run.results if result.status is Status.SKIP],
         artifacts={name: record.directory / file for name, file in _ARTIFACTS.items()},
     )
 
 
 def step_summary(record: RunRecord, templates: Templates) -> str:
-    return templates.render("step_summary.md.j2", **template_values(record))
+    return templates.render("step_summary.md.j2", **template_values(record, Views(record)))
 
 
 def _figures(record: RunRecord) -> dict[str, object]:

@@ -6,12 +6,14 @@ from urllib.parse import urlencode
 from markupsafe import Markup
 
 from presmoke.model.outcome import Status
-from presmoke.record.run import CaseResult, RunRecord
+from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.context import template_values
+from presmoke.report.kernel_charts import kernel_charts
 from presmoke.report.page_data import page_data
 from presmoke.report.templates import Templates
 from presmoke.report.text import duration, iso_time
+from presmoke.report.view import ResultView, Views
 
 MAX_SNAPSHOTS = 12
 """From the middle of the run."""
@@ -28,9 +30,10 @@ _OCCASIONS = {
 
 def report_page(record: RunRecord, templates: Templates) -> Iterator[bytes]:
     counts, is_green = record.counts, record.verdict is Status.PASS
+    views = Views(record)
     page = templates.render(
         "report.html.j2",
-        **template_values(record),
+        **template_values(record, views),
         tone="EMPTY" if is_green and record.nothing_ran else record.verdict.value,
         tallies=[
             ("FAIL", counts["FAIL"], "failed"),
@@ -42,6 +45,7 @@ def report_page(record: RunRecord, templates: Templates) -> Iterator[bytes]:
         troubled_cards=summaries.card_trouble(record),
         snapshots=list(_snapshots(record)),
         about=[(name, value) for name, value in _about(record) if value],
+        kernel_charts={views.attempts[a]: chart for a, chart in kernel_charts(record).items()},
         link=_link,
         data=Markup(_DATA),
     )
@@ -51,7 +55,7 @@ def report_page(record: RunRecord, templates: Templates) -> Iterator[bytes]:
     yield after
 
 
-def _link(result: CaseResult) -> str:
+def _link(result: ResultView) -> str:
     return "#" + urlencode({"case": result.case.id, "mode": result.case.mode}, errors="replace")
 
 

@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Iterator
 
 from presmoke.model.outcome import Status
-from presmoke.record.evidence import explain_codes
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
 from presmoke.report import summaries
-from presmoke.report.causes import causes_of
-from presmoke.report.error_line import symptom_of
-from presmoke.report.excerpts import step_output
+from presmoke.report.causes import causes_of, headlines_of
+from presmoke.report.diagnosis import quote_failure
+from presmoke.report.excerpts import Quote, step_output
+from presmoke.report.inner import tests_of
 from presmoke.report.text import one_line, printable, shorten
 
 # The page stays small enough to open and to mail: the more logs, the less of each.
 FAILING_OUTPUT_BUDGET, MOST_OF_A_FAILING_OUTPUT = 4_000_000, 16_000
 OTHER_OUTPUT_BUDGET, MOST_OF_ANOTHER_OUTPUT = 1_000_000, 1500
+INNER_TEST_BUDGET, MOST_INNER_TESTS = 10_000, 500
 MAX_COMMAND_CHARS = 300
 MAX_SAMPLES = 600
 
@@ -35,19 +36,33 @@ def _encode(value: object) -> bytes:
     return encode_json(value).replace(b"<", b"\\u003c")
 
 
+def _short(text: str) -> str:
+    return shorten(one_line(text), MAX_COMMAND_CHARS)
+
+
+def _fit(quotes: list[Quote], limit: int) -> tuple[str, int | None]:
+    """The lines as a text of about this length, and which of its lines is the cause."""
+    lines = [quote.text for quote in quotes]
+    cause = next((number for number, quote in enumerate(quotes) if quote.is_cause), None)
+    if cause is None:
+        return shorten("\n".join(lines), limit), None
+    before, after = (shorten("\n".join(x), limit // 2) for x in (lines[:cause], lines[cause + 1 :]))
+    above = before.split("\n") if before else []
+    return "\n".join([*above, lines[cause], after]).rstrip("\n"), len(above)
+
+
 class _Data:
     def __init__(self, record: RunRecord) -> None:
         self._record = record
-        self._causes = {
-            result: (number, headline)
-            for number, cause in enumerate(causes_of(record))
-            for result, headline in cause.headlines.items()
-        }
+        self._headlines = headlines_of(record)
+        self._causes = {r: n for n, cause in enumerate(causes_of(record)) for r in cause.headlines}
         attempts = [attempt for result in record.results for attempt in result.attempts]
         failed = sum(attempt.status is Status.FAIL for attempt in attempts)
         steps = sum(len(attempt.steps) for attempt in attempts)
         self._failing_chars = min(MOST_OF_A_FAILING_OUTPUT, FAILING_OUTPUT_BUDGET // (failed or 1))
         self._other_bytes = min(MOST_OF_ANOTHER_OUTPUT, OTHER_OUTPUT_BUDGET // (steps or 1))
+        with_tests = sum(attempt.tests is not None for attempt in attempts)
+        self._inner_tests = min(MOST_INNER_TESTS, 1 + INNER_TEST_BUDGET // (with_tests or 1))
 
     def header(self) -> _Json:
         record = self._record
@@ -60,8 +75,7 @@ class _Data:
         }
 
     def case(self, result: CaseResult) -> _Json:
-        cause, headline = self._causes.get(result, (None, result.reason))
-        is_worth_repeating = result.status is Status.FAIL or result.flaky
+        is_worth_repeating = result in self._headlines or result.flaky
         command = summaries.reproduce(self._record, result) if is_worth_repeating else ""
         return {
             "id": result.case.id,
@@ -70,8 +84,9 @@ class _Data:
             "status": result.status,
             "flaky": result.flaky,
             "reason": result.reason,
-            "remark": one_line(headline),
-            "cause": cause,
+            "remark": one_line(self._headlines.get(result, result.reason)),
+            "cause": self._causes.get(result),
+            "origin": result.origin,
             "blame": result.blame,
             "evidence": result.evidence,
             "reproduce": printable(command),
@@ -85,7 +100,7 @@ class _Data:
         files += (
             [("Profile", f"{attempt.files.analysis}/findings.html")] if attempt.analysis else []
         )
-        remarks = explain_codes(attempt, self._record)
+        remarks = list(map(one_line, summaries.remarks_on(attempt, self._record)))
         remarks += (
             one_line(f"{step.stage.value} left processes behind: {', '.join(step.end.leftovers)}")
             for step in attempt.steps
@@ -99,15 +114,30 @@ class _Data:
             "status": attempt.status,
             "reason": one_line(attempt.reason),
             "remarks": remarks,
+            "codes": attempt.codes,
+            "hang": shorten(printable(summaries.hang_of(attempt)), self._failing_chars),
+            "tests": self._tests(attempt),
             "files": files,
             "steps": [self._step(attempt, step) for step in attempt.steps if step.command],
         }
 
+    def _tests(self, attempt: Attempt) -> _Json | None:
+        """The failed ones come first, and then the skipped ones."""
+        if (counts := attempt.tests) is None or counts.problem:
+            return None
+        order = (Status.FAIL, Status.SKIP, Status.PASS)
+        tests = sorted(tests_of(self._record, attempt), key=lambda test: order.index(test.status))
+        rows = [
+            (test.status, _short(test.full_name), round(test.duration_s, 3), _short(test.message))
+            for test in tests[: self._inner_tests]
+        ]
+        return {"counts": (counts.failed, counts.skipped, counts.passed), "rows": rows}
+
     def _step(self, attempt: Attempt, step: Step) -> _Json:
-        end = step.end
+        end, marked = step.end, None
         if step is attempt.failing_step:
-            lines = symptom_of(self._record, attempt).excerpt(head=10, tail=60)
-            output = shorten("\n".join(lines), self._failing_chars)
+            quotes = quote_failure(self._record, attempt, head=10, tail=60)
+            output, marked = _fit(quotes, self._failing_chars)
         else:
             output = step_output(self._record, attempt, step, 0, self._other_bytes).strip("\n")
         return {
@@ -121,6 +151,7 @@ class _Data:
             "cpu": round(end.cpu_s, 3) if end else 0,
             "memory": end.peak_memory_kb if end else 0,
             "output": output,
+            "marked": marked,
         }
 
     def _host(self, name: str) -> _Json:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.util import cache_from_source
 from pathlib import Path
@@ -40,8 +40,8 @@ class Renderer:
                 try:
                     self._custom.get_template(name)
                 except jinja2.TemplateSyntaxError as error:
-                    place = f"{custom_dir / name}: line {error.lineno}"
-                    raise PresmokeError(f"{place}: {error.message}") from None
+                    where = f"{custom_dir / name}: line {error.lineno}"
+                    raise PresmokeError(f"{where}: {error.message}") from None
 
     def compile_all(self) -> None:
         for name in self._bundled.list_templates(["j2"]):
@@ -85,6 +85,11 @@ def _asset(environment: jinja2.Environment, name: str) -> Markup:
     return Markup(environment.loader.get_source(environment, name)[0])
 
 
+def _marked(quotes: Iterable[tuple[str, bool]]) -> str:
+    """Lines of a log as plain text, with an arrow after the cause."""
+    return "\n".join(f"{line}    <-- cause" if is_cause else line for line, is_cause in quotes)
+
+
 class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
     """Compiling takes longer than rendering, so the result is kept where Python keeps ours."""
 
@@ -123,6 +128,7 @@ def _environment(
     )
     environment.filters["code"] = lambda value: Markup(text.markdown_code(str(value)))
     environment.filters["code_block"] = lambda value: Markup(text.markdown_code(value, block=True))
+    environment.filters["marked"] = _marked
     environment.filters.update(iso_time=text.iso_time, duration=text.duration, counted=text.count)
     environment.globals["asset"] = _asset
     return environment

@@ -13,8 +13,9 @@ from presmoke.record.evidence import explain_codes
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
 from presmoke.report import summaries
-from presmoke.report.card_leftovers import residue_on
+from presmoke.report.card_leftovers import leftovers_on
 from presmoke.report.causes import Cause, causes_of, headlines_of
+from presmoke.report.diagnosis import fingerprint
 from presmoke.report.text import iso_time
 
 REPORT_FORMAT = 1
@@ -48,7 +49,7 @@ def _run(record: RunRecord) -> Json:
         "verdict": record.verdict.value,
         "exit_code": record.exit_code,
         "summary": record.counts,
-        "partial": record.is_partial or not record.has_finished,
+        "partial": summaries.ended_early(record),
         "problems": record.problems,
         "virtual": record.is_virtual,
         "dry_run": start.options.dry_run,
@@ -80,6 +81,7 @@ def directory_report(
         **legacy_figures(record, cards, host),
         "summary": {status.value: statuses.count(status.value) for status in Status},
         "virtual": record.is_virtual,
+        "warnings": record.warnings,
         "format": REPORT_FORMAT,
     }
 
@@ -145,8 +147,9 @@ def _legacy_header(record: RunRecord) -> Json:
 
 
 def _result(record: RunRecord, result: CaseResult, cause: str | None) -> Json:
+    attempt = result.deciding
     return {
-        **legacy_row(record, result, result.deciding),
+        **legacy_row(record, result, attempt),
         "status": result.status.value,
         "reason": result.reason,
         "duration_s": round(result.duration_s, 6),
@@ -155,8 +158,10 @@ def _result(record: RunRecord, result: CaseResult, cause: str | None) -> Json:
         "evidence": result.evidence,
         "cause": cause,
         "reproduce": summaries.reproduce(record, result) if result.status is Status.FAIL else None,
+        "fingerprint": fingerprint(record, result),
         "origin": result.origin,
-        "tests": _tests(result.deciding.tests if result.deciding else None),
+        "tests": _tests(attempt.tests if attempt else None),
+        "kernels": attempt.analysis.kernels if attempt and attempt.analysis else (),
         "tags": result.case.tags,
         "profiles": [attempt.files.profile for attempt in result.attempts if attempt.has_profile],
         "attempts": [_attempt(record, attempt) for attempt in result.attempts],
@@ -203,11 +208,15 @@ def _step(step: Step) -> Json:
         "cpu_s": end.cpu_s if end else None,
         "peak_memory_kb": end.peak_memory_kb if end else None,
         "leftovers": end.leftovers if end else (),
+        "signal": end.signal if end else None,
+        "out_of_memory": end is not None and end.out_of_memory,
+        "hints": end.hints if end else (),
+        "hung": [asdict(process) for process in end.hung] if end else (),
     }
 
 
 def _card(card: CardRecord, record: RunRecord) -> Json:
-    residue = residue_on(card, record)
+    left = leftovers_on(card, record)
     return {
         "host": card.host,
         "id": card.card.id,
@@ -220,8 +229,8 @@ def _card(card: CardRecord, record: RunRecord) -> Json:
         "spare": card.card.spare,
         "passed": card.passed,
         "failed": card.failed,
-        "memory_left_mb": residue.memory_mb if residue else None,
-        "pids_left": residue.pids if residue else None,
+        "memory_left_mb": left.memory_mb if left else None,
+        "pids_left": left.pids if left else None,
         "checks": [_check(check) for check in card.checks],
         "victims": [_case(result) for result in card.victims],
     }

@@ -6,17 +6,23 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from presmoke.model.card import Slots, name_cards
+from presmoke.model.events import CardChecked, HungProcess
 from presmoke.model.outcome import Status
 from presmoke.model.profile import ProfileSummary
-from presmoke.record.cost import Cost, Share, cost_of
+from presmoke.record.cost import Cost, Share, cost_of, host_seconds
+from presmoke.record.evidence import explain_codes
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
-from presmoke.report.card_leftovers import residue_on
-from presmoke.report.causes import causes_of
-from presmoke.report.text import count
+from presmoke.report.card_leftovers import leftovers_on
+from presmoke.report.causes import causes_of, let_through
+from presmoke.report.text import count, shorten
 
 VIRTUAL_NOTE = "The cards were virtual: nothing ran on an NPU."
 NOTHING_RAN_NOTE = "NOTHING RAN: every selected case was skipped."
 FAULTS = {"case": "the case's fault", "card": "the card's fault", None: "fault not established"}
+WIDE_CAUSE = 5
+"""The headline tells of a cause with this many cases."""
+NAMED = 10
+"""Of the cases in a note."""
 _NO_SLOTS = Slots(jobs=0, builds=0, make_jobs=0, npu_slots=0, cpu_run_slots=0)
 
 
@@ -42,15 +48,16 @@ def working_cards(record: RunRecord) -> list[CardRecord]:
 
 
 def card_use(record: RunRecord, cards: Sequence[CardRecord]) -> CardUse:
-    per_card = slots_of(record).npu_slots or 1
-    shares = [card.busy_s / per_card for card in cards]
-    busy, available = sum(card.busy_s for card in cards), record.elapsed_s * per_card * len(cards)
+    """A card is there while its host is, as for the cost: shards need not run at the same time."""
+    per_card, seconds = slots_of(record).npu_slots or 1, host_seconds(record)
+    busy = sum(card.busy_s for card in cards)
+    available = per_card * sum(seconds[card.host] for card in cards)
     return CardUse(
         slots=per_card * len(cards),
         busy_s=busy,
         idle_s=max(0.0, available - busy),
-        max_slot_busy_s=max(shares, default=0.0),
-        max_slot_idle_s=max(0.0, record.elapsed_s - min(shares, default=record.elapsed_s)),
+        max_slot_busy_s=max([0.0, *(card.busy_s / per_card for card in cards)]),
+        max_slot_idle_s=max([0.0, *(seconds[c.host] - c.busy_s / per_card for c in cards)]),
         utilization=min(1.0, busy / available) if available else 0.0,
     )
 
@@ -84,30 +91,82 @@ def card_trouble(record: RunRecord) -> list[str]:
         name = place(record, card.host, [card.card.id])
         if card.state == "quarantined":
             remarks.append(f"{name} quarantined: {card.evidence}")
-        if (residue := residue_on(card, record)) and residue.remark:
-            remarks.append(f"{name} after the run: {residue.remark}")
+        if card.victims:
+            remarks.append(f"{name} is to blame for failures of {names(card.victims)}")
+        if (left := leftovers_on(card, record)) and left.remark:
+            remarks.append(f"{name} after the run: {left.remark}")
     return remarks
+
+
+def describe_check(check: CardChecked) -> str:
+    """Such as `control vector/add failed: timeout`."""
+    what = f"control {check.case.label}" if check.case else check.kind
+    outcome = {Status.PASS: "passed", Status.FAIL: "failed", Status.SKIP: "skipped"}[check.status]
+    why = shorten(check.reason.strip().rpartition("\n")[2], 200)
+    return f"{what} {outcome}{why and f': {why}'}"
+
+
+def remarks_on(attempt: Attempt, record: RunRecord) -> list[str]:
+    """What the runtime's codes in a failed attempt mean, and what else its host found."""
+    hints = (hint for step in attempt.steps if step.end for hint in step.end.hints)
+    return [*explain_codes(attempt, record), *hints]
+
+
+def hang_of(attempt: Attempt) -> str:
+    """The processes of a stage that timed out, each with its stack."""
+    end = attempt.steps[-1].end
+    return "\n".join(map(_hung_process, end.hung)) if end else ""
+
+
+def _hung_process(process: HungProcess) -> str:
+    state = " in ".join(filter(None, [process.state, process.wait_channel]))
+    title = f"process {process.pid}{state and f' ({state})'}: {shorten(process.command, 200)}"
+    return "\n  ".join([title, *process.stack.splitlines()])
+
+
+def names(results: Sequence[CaseResult]) -> str:
+    more = f" and {len(results) - NAMED} more" if len(results) > NAMED else ""
+    return ", ".join(result.case.label for result in results[:NAMED]) + more
+
+
+def ended_early(record: RunRecord) -> bool:
+    return record.is_partial or not record.has_finished
 
 
 def headline(record: RunRecord) -> str:
     """The run in a sentence or two."""
-    counts, total = record.counts, count(len(record.results), "case")
-    if failed := counts["FAIL"]:
-        causes = f", from {count(len(causes_of(record)), 'cause')}" if failed > 1 else ""
-        said = [f"{failed} of {total} failed{causes}."]
+    counts, said = record.counts, ["The run ended early."] if ended_early(record) else []
+    if record.failures:
+        said += _about_failures(record)
     elif record.problems:
-        said = [f"No case failed, but {record.problems[0]}."]
+        said.append(f"No case failed, but {record.problems[0]}.")
     elif record.nothing_ran:
-        said = ["Nothing ran."]
+        said.append("Nothing ran.")
     else:
         skipped = f", {counts['SKIP']} skipped" if counts["SKIP"] else ""
-        said = [f"{count(counts['PASS'], 'case')} passed{skipped}."]
+        said.append(f"{count(counts['PASS'], 'case')} passed{skipped}.")
+    if known := let_through(record):
+        said.append(f"{count(len(known), 'known failure')} let through.")
     for card in quarantined(record):
         name = place(record, card.host, [card.card.id])
         said.append(f"{name[0].upper()}{name[1:]} went into quarantine.")
     if record.flaky:
         said.append(f"{count(len(record.flaky), 'case')} passed only on a later try.")
     return " ".join(said)
+
+
+def _about_failures(record: RunRecord) -> list[str]:
+    failed, causes = len(record.failures), causes_of(record)
+    origins = [result.origin for result in record.failures]
+    split = f" ({origins.count('new')} new, {origins.count('known')} known)" if any(origins) else ""
+    source = f", from {count(len(causes), 'cause')}" if failed > 1 else ""
+    said = [f"{failed} of {count(len(record.results), 'case')} failed{split}{source}."]
+    widest = max(len(cause.headlines) for cause in causes)
+    return (
+        [*said, f"One cause accounts for {widest} of them."]
+        if WIDE_CAUSE <= widest < failed
+        else said
+    )
 
 
 @lru_cache(maxsize=1)
@@ -135,6 +194,8 @@ def notes(record: RunRecord) -> list[str]:
         found.append("This was a dry run: nothing ran.")
     elif record.nothing_ran and record.verdict is Status.PASS:
         found.append(NOTHING_RAN_NOTE if record.results else "NOTHING RAN: no case was selected.")
+    if known := let_through(record):
+        found.append(f"Let through as known failures: {names(known)}.")
     if record.start.options.stages == "build":
         found.append("Only the builds ran.")
     return [*found, VIRTUAL_NOTE] if record.is_virtual else found

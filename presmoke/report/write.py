@@ -10,6 +10,7 @@ from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.directories import Directory, console_logs, directories_of, meta_text
 from presmoke.report.junit import junit_xml
+from presmoke.report.junit_tests import has_inner_tests, junit_tests_xml
 from presmoke.report.markdown import final_report
 from presmoke.report.page import report_page
 from presmoke.report.prometheus import metrics_text
@@ -21,7 +22,7 @@ from presmoke.report.trace import trace_json
 
 _WITH_A_VERDICT = (
     *("effective_rc.txt", "junit.xml", "report.json", "FINAL_REPORT.md", "report.html"),
-    "metrics.prom",
+    *("metrics.prom", "junit-tests.xml"),
 )
 
 _Content = str | bytes | Iterator[str] | Iterator[bytes]
@@ -60,6 +61,8 @@ def _reports(record: RunRecord, templates: Templates) -> Iterator[tuple[str, _Co
     """One at a time, to keep memory low. Whoever waits for effective_rc.txt finds all others."""
     directories = directories_of(record)
     yield "junit.xml", junit_xml(record)
+    if has_inner_tests(record):
+        yield "junit-tests.xml", junit_tests_xml(record)
     yield "report.json", run_report(record)
     yield "report.html", report_page(record, templates)
     yield "FINAL_REPORT.md", final_report(record, templates)

@@ -13,8 +13,9 @@ function fileLink(path, text) {
 }
 
 function stepTable(steps) {
-  const number = (tag) => (text) => element(tag, { class: "number" }, text);
-  const titles = ["Exit code", "Time", "Waited", "CPU time", "Peak memory"].map(number("th"));
+  const names = ["Exit code", "Time", "Waited", "CPU time", "Peak memory"];
+  const titles = names.map((name) => element("th", { class: "number" }, name));
+  const cell = (text, index) => element("td", { class: "number", "data-label": names[index].toLowerCase() }, text);
   const rows = steps.map((step) => {
     const figures = [
       String(step.rc ?? ""),
@@ -23,12 +24,29 @@ function stepTable(steps) {
       duration(step.cpu),
       memory(step.memory),
     ];
-    const command = element("td", {}, element("code", {}, step.command));
+    const command = element("td", { class: "long" }, element("code", {}, step.command));
     const stage = element("td", { class: "tight" }, step.stage);
-    return element("tr", {}, stage, figures.map(number("td")), command);
+    return element("tr", {}, stage, figures.map(cell), command);
   });
   const heading = element("tr", {}, element("th", {}, "Stage"), titles, element("th", {}, "Command"));
-  return element("div", { class: "wide" }, element("table", {}, heading, rows));
+  return element("div", { class: "wide" }, element("table", { class: "stacked steps" }, heading, rows));
+}
+
+function testTable({ counts: [failed, skipped, passed], rows }) {
+  const total = failed + skipped + passed;
+  const row = ([status, name, seconds, message]) => element("tr", {},
+    element("td", {}, chip(status)), element("td", {}, name),
+    element("td", { class: "number" }, duration(seconds)), element("td", { class: "long" }, message));
+  return element("details", failed ? { open: "", class: "tests" } : { class: "tests" },
+    element("summary", {}, `Inner tests: ${failed} failed, ${passed} passed, ${skipped} skipped`),
+    element("table", { class: "stacked" }, rows.map(row)),
+    rows.length < total && element("p", { class: "faint" }, `${total - rows.length} more are not listed here.`));
+}
+
+function outputView({ output, marked }) {
+  const lines = output.split("\n").map((line, index) =>
+    (index === marked ? [element("mark", {}, line), "\n"] : `${line}\n`));
+  return element("pre", { tabindex: 0 }, lines);
 }
 
 function attemptView(attempt) {
@@ -38,14 +56,18 @@ function attemptView(attempt) {
   const outputs = attempt.steps.filter((step) => step.output).map((step) =>
     element("details", step === last ? { open: "" } : {},
       element("summary", {}, `Output of ${step.stage}`),
-      element("pre", { tabindex: 0 }, step.output)));
+      outputView(step)));
   return element("div", { class: "attempt" },
     element("h3", {}, `Attempt ${attempt.number} `, chip(attempt.status), " ",
       element("span", { class: "faint" }, about)),
     attempt.remarks.map((remark) => element("p", { class: "note" }, remark)),
     stepTable(attempt.steps),
+    attempt.tests && testTable(attempt.tests),
+    attempt.hang && element("details", { open: "" },
+      element("summary", {}, "Where it hung"), element("pre", { tabindex: 0 }, attempt.hang)),
     outputs,
-    element("p", { class: "others" }, attempt.files.map(([text, path]) => fileLink(path, text))));
+    element("p", { class: "others" }, attempt.files.map(([text, path]) => fileLink(path, text)),
+      element("span", { class: "faint" }, "(needs the run directory)")));
 }
 
 function openCase(entry) {
@@ -55,18 +77,19 @@ function openCase(entry) {
   const blame = element("span", { class: `chip blame-${entry.blame}` }, run.faults[entry.blame]);
   const isFailed = entry.status === "FAIL";
   dialog.replaceChildren(element("div", {},
-    element("div", { class: "heading" }, title, entry.tags.map(chipOfTag), close),
+    element("div", { class: "heading" }, title, entry.origin && chip(entry.origin), entry.tags.map(chipOfTag), close),
     entry.remark && element("p", {}, element("code", { class: isFailed ? "error" : "" }, entry.remark)),
     entry.evidence && element("p", {}, blame, ` It ${entry.evidence}.`),
     entry.reproduce && element("p", { class: "command" }, element("code", {}, entry.reproduce), copy),
     entry.attempts.map(attemptView)));
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
+  showMarks(dialog);
 }
 
 const chipOfTag = (tag) => element("span", { class: "chip" }, tag);
 
 dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
 dialog.addEventListener("close", () => {
-  if (!dialog.open) history.replaceState(null, "", "#");
+  if (!dialog.open && address().has("case")) goTo({ case: "", mode: "" });
 });

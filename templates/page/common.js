@@ -33,6 +33,26 @@ const chip = (status) => element("span", { class: `chip ${status}` }, status);
 const linkTo = (entry) => `#${new URLSearchParams({ case: entry.id, mode: entry.mode })}`;
 const cardName = (host, id) => (run.hosts.length > 1 ? `${host} card ${id}` : `card ${id}`);
 
+// The address holds the filters and the open case, so that Back, a reload and a copied link keep them.
+const address = () => new URLSearchParams(location.hash.slice(1));
+
+function goTo(changes, { replace = false } = {}) {
+  const next = address();
+  for (const [key, value] of Object.entries(changes)) {
+    if (value) next.set(key, value);
+    else next.delete(key);
+  }
+  if (`${next}` !== `${address()}`) history[replace ? "replaceState" : "pushState"](null, "", `#${next}`);
+  showAddress();
+}
+
+// Scrolls each log to its cause.
+function showMarks(parent) {
+  for (const mark of parent.querySelectorAll("pre mark")) {
+    mark.parentNode.scrollTop = mark.offsetTop - mark.parentNode.clientHeight / 3;
+  }
+}
+
 for (const entry of run.cases) {
   const steps = entry.attempts.flatMap((attempt) => attempt.steps);
   entry.shown = entry.flaky ? "FLAKY" : entry.status;

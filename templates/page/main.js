@@ -1,12 +1,19 @@
 // Links, keys, copying and the theme.
-function followLink() {
-  const link = new URLSearchParams(location.hash.slice(1));
+function showAddress() {
+  const link = address();
   const mode = link.get("mode") ?? "npu";
   const entry = run.cases.find((each) => each.id === link.get("case") && each.mode === mode);
-  if (entry) return openCase(entry);
-  if (dialog.open) dialog.close();
-  if (link.has("status")) listOnly({ status: link.get("status") });
-  if (link.has("cause")) listOnly({ status: "FAIL", cause: Number(link.get("cause")) });
+  showTable(link);
+  if (entry) openCase(entry);
+  else if (dialog.open) dialog.close();
+}
+
+// A link to a case keeps the filters, and a link to a list replaces them.
+function follow(anchor) {
+  const link = Object.fromEntries(new URLSearchParams(anchor.hash.slice(1)));
+  if (link.case) return goTo(link);
+  goTo({ ...NO_FILTERS, ...link });
+  byId("cases").scrollIntoView();
 }
 
 function moveThroughRows(step) {
@@ -27,10 +34,13 @@ function onKey(event) {
   event.preventDefault();
 }
 
-function onClick({ target }) {
-  // A link to where the address already points causes no hashchange.
-  if (target.closest("a")?.href === location.href) followLink();
-  if (target.matches(".copy")) copyCommand(target);
+function onClick(event) {
+  const anchor = event.target.closest('a[href^="#"][href*="="]');
+  if (anchor && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    event.preventDefault();
+    follow(anchor);
+  }
+  if (event.target.matches(".copy")) copyCommand(event.target);
 }
 
 // navigator.clipboard is missing on the plain HTTP that many CI servers speak.
@@ -43,7 +53,10 @@ function copyCommand(button) {
 byId("theme").onclick = () => document.documentElement.classList.toggle("dark");
 setUpTable();
 setUpTimeline();
-addEventListener("hashchange", followLink);
+addEventListener("popstate", showAddress);
 addEventListener("keydown", onKey);
 addEventListener("click", onClick);
-followLink();
+addEventListener("toggle", ({ target }) => showMarks(target), true);
+showAddress();
+showMarks(document);
+if (Object.keys(NO_FILTERS).some((key) => address().has(key))) byId("cases").scrollIntoView();

@@ -4,7 +4,7 @@ const URGENCY = { FAIL: 0, FLAKY: 1, SKIP: 2, PASS: 3 };
 const FILTERS = { "": "All", FAIL: "Failed", FLAKY: "Flaky", SKIP: "Skipped", PASS: "Passed" };
 const timeOf = (entry, seconds) => (entry.attempts.length ? duration(seconds) : "");
 const COLUMNS = [
-  { title: "Status", key: (e) => URGENCY[e.shown], cell: (e) => chip(e.shown) },
+  { title: "Status", key: (e) => URGENCY[e.shown] - (e.origin === "new") / 2, cell: statusOf },
   { title: "Case", key: (e) => e.label, cell: (e) => element("a", { href: linkTo(e) }, e.label) },
   { title: "Why", key: whyOf, cell: (e) => element("span", { title: whyOf(e) }, whyOf(e)) },
   { title: "Cards", key: (e) => e.cards.join(), cell: cardsOf },
@@ -12,9 +12,14 @@ const COLUMNS = [
   { title: "CPU time", key: (e) => e.cpu, cell: (e) => timeOf(e, e.cpu), isNumber: true },
   { title: "Memory", key: (e) => e.memory, cell: (e) => memory(e.memory), isNumber: true },
 ];
-const view = { words: [], status: "", card: "", cause: null, column: COLUMNS[0], order: 1 };
+const NO_FILTERS = { search: "", status: "", card: "", cause: "" };
+const view = {};
 const collator = new Intl.Collator("en", { numeric: true });
 let rowLimit = PAGE_ROWS;
+
+function statusOf(entry) {
+  return element("span", { class: "tight" }, chip(entry.shown), entry.origin && [" ", chip(entry.origin)]);
+}
 
 function whyOf(entry) {
   return entry.remark || entry.evidence;
@@ -28,8 +33,15 @@ function cardsOf(entry) {
 
 const hasStatus = (entry, status) => !status || entry.status === status || entry.shown === status;
 
+function searchedText(entry) {
+  const tests = (attempt) => attempt.tests?.rows.map(([, name]) => name) ?? [];
+  const ofAttempts = entry.attempts.map((attempt) => [attempt.codes, attempt.remarks, tests(attempt)]);
+  return [entry.label, entry.reason, whyOf(entry), entry.origin, entry.tags, ofAttempts]
+    .flat(3).join("\n").toLowerCase();
+}
+
 function matches(entry) {
-  entry.text ??= [entry.label, entry.reason, whyOf(entry), ...entry.tags].join("\n").toLowerCase();
+  entry.text ??= searchedText(entry);
   return hasStatus(entry, view.status)
     && (view.cause === null || entry.cause === view.cause)
     && (!view.card || entry.cards.includes(view.card))
@@ -61,21 +73,27 @@ function drawTable() {
   });
 }
 
-function changeView(changes) {
-  Object.assign(view, changes);
+function showTable(link) {
+  const [search, status, card, cause, sort] = [...Object.keys(NO_FILTERS), "sort"].map((key) => link.get(key) ?? "");
+  const state = JSON.stringify([search, status, card, cause, sort]);
+  if (state === view.state) return; // Opening a case must not take the focus from its row.
+  Object.assign(view, {
+    state, status, card,
+    words: search.toLowerCase().split(/\s+/),
+    cause: cause ? Number(cause) : null,
+    column: COLUMNS.find((column) => column.title === sort.replace(/^-/, "")) ?? COLUMNS[0],
+    order: sort.startsWith("-") ? -1 : 1,
+  });
+  byId("search").value = search;
+  byId("card").value = card;
   rowLimit = PAGE_ROWS;
   drawTable();
   byId("listing").scrollTop = 0;
 }
 
-function listOnly(changes) {
-  byId("search").value = byId("card").value = "";
-  changeView({ words: [], card: "", cause: null, ...changes });
-  byId("cases").scrollIntoView();
-}
-
 function sortBy(column) {
-  changeView({ column, order: column === view.column ? -view.order : column.isNumber ? -1 : 1 });
+  const isDescending = column === view.column ? view.order > 0 : column.isNumber;
+  goTo({ sort: (isDescending ? "-" : "") + column.title }, { replace: true });
 }
 
 function setUpTable() {
@@ -87,17 +105,16 @@ function setUpTable() {
   }
   for (const [status, word] of Object.entries(FILTERS)) {
     const number = run.cases.filter((entry) => hasStatus(entry, status)).length;
-    const onclick = () => changeView({ status, cause: null });
+    const onclick = () => goTo({ status, cause: "" });
     const button = element("button", { type: "button", value: status, onclick }, `${word} ${number}`);
     if (number || !status) byId("filters").append(button);
   }
   for (const { host, id } of run.cards) byId("card").append(element("option", {}, cardName(host, id)));
   byId("card").hidden = !run.cards.length;
-  byId("card").onchange = ({ target }) => changeView({ card: target.value });
-  byId("search").oninput = ({ target }) => changeView({ words: target.value.toLowerCase().split(/\s+/) });
+  byId("card").onchange = ({ target }) => goTo({ card: target.value });
+  byId("search").oninput = ({ target }) => goTo({ search: target.value }, { replace: address().has("search") });
   byId("more").onclick = () => {
     rowLimit *= 4;
     drawTable();
   };
-  drawTable();
 }

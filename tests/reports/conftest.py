@@ -5,6 +5,7 @@ import pytest
 from tests.reports.helpers import HOSTILE, HOSTILE_ID, load_junit_schema
 from tests.support.npu_smi import info_table, install_npu_smi
 from tests.support.project import Project, on_card
+from tests.support.tools import need
 
 
 def new_project(tmp_path_factory, name):
@@ -15,6 +16,7 @@ def new_project(tmp_path_factory, name):
 @pytest.fixture(scope="session")
 def red_run(tmp_path_factory):
     """One broken header that fails three builds, a wrong result, a skip and two passes."""
+    need("cc")
     project = new_project(tmp_path_factory, "red")
     project.write("include/tiling.h", "int tiles(int n) { return n / TILE_SIZE; }\n")
     for case_id in ("attention/flash", "attention/paged", "deep/down/sparse"):

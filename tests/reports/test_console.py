@@ -162,13 +162,22 @@ def test_one_error_is_shown_once_and_the_summary_has_each_cause(red_run):
     assert re.search(r"Cost: [\d.]+ CNY, of which idle cards", summary)
 
 
-def test_the_command_in_the_summary_reproduces_the_failure_alone(project):
+def test_the_command_in_the_summary_reproduces_the_failure_alone_in_any_checkout(project):
     project.case("it's $odd", run="echo ran >> $NOTES/runs; false")
     project.case("other", run="echo other >> $NOTES/runs")
     command = re.search("reproduce: (.*)", project.run().stdout)[1]
     (project.notes / "runs").unlink()
-    again = subprocess.run(["bash", "-c", command], env=project.env, cwd="/", capture_output=True)
+    assert "/" not in command
+    elsewhere = project.root.rename(project.root.with_name("another checkout"))
+    again = subprocess.run(command, shell=True, env=project.env, cwd=elsewhere, capture_output=True)
     assert (again.returncode, project.noted("runs")) == (1, ["ran"])
+
+
+def test_the_command_for_a_project_below_the_root_of_its_checkout_starts_at_that_root(project):
+    project.write(".git/HEAD", "")
+    project.write("ops/cases/add/case.toml", 'run = "false"')
+    run = project.run(project_root=project.root / "ops")
+    assert run["add"].reproduce.startswith("presmoke --project-root ops --arch ")
 
 
 def test_the_estimate_follows_whatever_is_narrowest(tmp_path):

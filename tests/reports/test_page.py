@@ -1,5 +1,6 @@
 """report.html in headless Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -7,7 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from presmoke.model.profile import Finding, ProfileSummary
 from tests.reports.helpers import HOSTILE_ID
-from tests.reports.journals import Story
+from tests.reports.journals import Story, eventful
+from tests.support.tools import need
 
 expect.set_options(timeout=60_000)
 
@@ -15,6 +17,7 @@ expect.set_options(timeout=60_000)
 @pytest.fixture(scope="module")
 def browser():
     """Not for the session: while Playwright is up, no other test can run an event loop."""
+    need("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
@@ -132,9 +135,84 @@ def test_the_page_follows_the_system_theme_until_told_otherwise(red_run, visit):
     expect(page.locator("body")).to_have_css("background-color", light)
 
 
-def test_a_phone_needs_no_scrolling_sideways(red_run, visit):
-    page = visit(red_run.directory, viewport={"width": 390, "height": 800})
+@pytest.fixture(scope="module")
+def eventful_run(tmp_path_factory):
+    return eventful(tmp_path_factory.mktemp("eventful")).directory
+
+
+@pytest.mark.parametrize("fragment", ["", "#case=ops/pad"])
+def test_on_a_phone_no_cell_is_out_of_sight_or_squeezed(eventful_run, visit, fragment):
+    page = visit(eventful_run, fragment, viewport={"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    cells = page.locator("td:visible").evaluate_all(
+        "cells => cells.map(cell => [cell.innerText, cell.getBoundingClientRect().toJSON()])"
+    )
+    assert len(cells) > 50
+    for text, box in cells:
+        assert box["right"] <= 390 and (box["height"] < 35 or box["width"] > 100), text
+
+
+def test_the_first_screen_has_the_verdict_what_is_new_and_whose_fault_it_is(eventful_run, visit):
+    page = visit(eventful_run)
+    expect(page.locator("h1")).to_contain_text("(3 new, 5 known)")
+    expect(page.locator(".cause .chip.new, .cause .chip.known")).to_have_text(
+        [*["new"] * 3, "known"]
+    )
+    expect(page.locator(".cause .blame-card")).to_be_in_viewport()
+
+
+def test_a_case_opens_with_its_inner_tests_and_where_it_hung(eventful_run, visit):
+    page = visit(eventful_run, "#case=ops/pad")
+    rows = page.locator("dialog .tests tr")
+    expect(rows).to_contain_text(
+        ["the tail block was dropped", "test_pad.test_0", "test_pad.test_1"]
+    )
+    page.goto(page.url.replace("ops/pad", "ops/ring"))
+    expect(page.locator("dialog pre")).to_contain_text("main (ring.py:77)")
+
+
+def test_a_card_with_the_blame_shows_its_checks_and_its_victims(eventful_run, visit):
+    row = visit(eventful_run).locator("#cards tr", has_text="card 1")
+    expect(row.get_by_text("control ops/add failed: timeout")).to_be_visible()
+    expect(row.get_by_role("link", name="ops/ring")).to_be_visible()
+    expect(row.locator(".blame-card")).to_be_visible()
+
+
+def test_a_runtime_code_is_found_and_back_and_reload_keep_the_view(eventful_run, visit):
+    page = visit(eventful_run)
+    page.click("#filters >> text=Failed")
+    page.locator("#search").press_sequentially("507035")
+    page.click("#rows >> text=ops/pad")
+    page.reload()
+    expect(page.locator("dialog h2")).to_have_text("FAIL ops/pad")
+    page.go_back()
+    expect(page.locator("dialog")).to_be_hidden()
+    expect(page.locator("#search")).to_have_value("507035")
+    expect(listed(page)).to_have_text(["ops/pad"])
+    page.go_back()
+    expect(listed(page)).to_have_count(8)
+    page.go_back()
+    expect(listed(page)).to_have_count(10)
+
+    page.click("#filters >> text=Skipped")
+    page.click("#rows >> text=ops/old")
+    page.keyboard.press("Escape")
+    expect(page).to_have_url(re.compile("#status=SKIP$"))
+
+
+def test_a_page_saved_alone_says_that_its_links_need_the_run_directory(red_run, visit, tmp_path):
+    shutil.copy(red_run.directory / "report.html", tmp_path)
+    links = visit(tmp_path, "#case=norm").locator("dialog p", has_text="The whole log")
+    expect(links).to_contain_text("needs the run directory")
+
+
+def test_a_run_that_ended_early_says_so_in_its_headline_and_its_title(tmp_path, visit):
+    story = Story(tmp_path).case("fails", rc=1).case("never")
+    story.events = [event for event in story.events if event.case == "fails"]
+    story.report()
+    page = visit(tmp_path)
+    assert page.title().startswith("FAIL: The run ended early. 1 of 2 cases failed.")
+    expect(page.locator("h1")).to_contain_text("The run ended early.")
 
 
 def test_a_bad_card_shows_in_the_headline_the_timeline_and_the_snapshots(bad_card_run, visit):

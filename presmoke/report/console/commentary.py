@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from presmoke.model.events import (
     AttemptFinished,
+    CardChecked,
     CardQuarantined,
     CaseFinished,
     Event,
@@ -15,10 +16,11 @@ from presmoke.model.outcome import Reason, Status
 from presmoke.record.fold import RecordBuilder
 from presmoke.record.run import Attempt, CaseResult
 from presmoke.report import summaries
-from presmoke.report.causes import failing_attempt, fingerprint
+from presmoke.report.causes import cause_key
 from presmoke.report.console.output import Line, Span
 from presmoke.report.console.progress import STATUS_STYLES, Progress, Running
-from presmoke.report.error_line import symptom_of
+from presmoke.report.diagnosis import diagnose, failing_attempt, quote_failure
+from presmoke.report.excerpts import Quote
 from presmoke.report.text import count, duration
 
 TAIL_LINES = 10
@@ -36,7 +38,7 @@ class Commentary:
         self._progress = progress
         self._verbose, self._quiet = verbose, quiet
         self._unsettled: dict[CaseResult, Attempt] = {}
-        self._shown_errors: dict[str, CaseResult] = {}
+        self._shown_errors: dict[tuple[str, str], CaseResult] = {}
 
     def opening(self) -> Line:
         record = self._record
@@ -62,6 +64,14 @@ class Commentary:
             case CardQuarantined():
                 card = summaries.place(self._record, event.host, [event.card])
                 yield [Span(f"{card} quarantined: ", "bold red"), event.evidence]
+            case CardChecked() if self._verbose:
+                card = summaries.place(self._record, event.host, [event.card])
+                bracket = Span(f"[{duration(event.duration_s):>8}] ", "dim")
+                yield [
+                    _word("CHECK", "cyan"),
+                    bracket,
+                    f"{card}: {summaries.describe_check(event)}",
+                ]
             case Waiting():
                 yield [Span("waiting", "yellow"), f" for {event.resource}, held by {event.holder}"]
             case RunStopped():
@@ -118,21 +128,18 @@ class Commentary:
             yield from self._log(result, attempt)
 
     def _log(self, result: CaseResult, attempt: Attempt) -> Iterator[Line]:
-        """Its end and its first error, unless that error has been shown."""
-        symptom = symptom_of(self._record, attempt)
-        if not symptom.lines or not attempt.went_wrong:
+        """Its end and its cause, unless that cause has been shown."""
+        if not attempt.went_wrong:
             return
-        key = fingerprint(symptom.headline, result.case.id)
-        if attempt.kind is Reason.TIMEOUT:  # Two cases that hang have no more than that in common.
-            key += result.case.label
+        key = cause_key(self._record, result, attempt)
         first = self._shown_errors.get(key)
         if first is None or self._verbose:
             self._shown_errors.setdefault(key, result)
-            yield from log_lines(
-                symptom.excerpt(0, VERBOSE_TAIL_LINES if self._verbose else TAIL_LINES)
-            )
+            tail = VERBOSE_TAIL_LINES if self._verbose else TAIL_LINES
+            yield from log_lines(quote_failure(self._record, attempt, 0, tail))
         elif first is not result:
-            yield [Span(f"      like {first.case.label}: ", "dim"), symptom.headline]
+            headline = diagnose(self._record, attempt).headline
+            yield [Span(f"      like {first.case.label}: ", "dim"), headline]
 
     def _what_happened(self, attempt: Attempt) -> str:
         step = attempt.steps[-1]
@@ -145,8 +152,11 @@ class Commentary:
         return f"{running.label}: {running.start.stage.value}{where and f' on {where}'}"
 
 
-def log_lines(lines: list[str]) -> Iterator[Line]:
-    return ([Span("      | ", "dim"), line.expandtabs(4)] for line in lines)
+def log_lines(quotes: list[Quote], mark: str = " ") -> Iterator[Line]:
+    """The cause is red, with `mark` in its margin."""
+    for text, is_cause in quotes:
+        margin = f"    {mark if is_cause else ' '} | "
+        yield [Span(margin, "dim"), Span(text.expandtabs(4), "red" if is_cause else "")]
 
 
 def _word(word: str, style: str) -> Span:

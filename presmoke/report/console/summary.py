@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 
 from presmoke.model.outcome import Status
-from presmoke.record.evidence import explain_codes
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import summaries
-from presmoke.report.causes import Cause, causes_of, failing_attempt
+from presmoke.report.causes import Cause, causes_of
 from presmoke.report.console.commentary import log_lines
 from presmoke.report.console.output import Line, Span
-from presmoke.report.error_line import symptom_of
+from presmoke.report.diagnosis import failing_attempt, quote_failure
+from presmoke.report.excerpts import Quote
 from presmoke.report.text import count
 
 TAIL_LINES = 5
+STACK_LINES = 15
 LISTED = 10
 """Of causes with their logs, flaky cases and findings. The reports have all."""
 _RULE = "=" * 40
+_ORIGIN_STYLES = {"new": "bold red", "known": ""}
 
 
 def summary(record: RunRecord) -> Iterator[Line]:
@@ -31,6 +33,7 @@ def summary(record: RunRecord) -> Iterator[Line]:
     yield from _section("Passed on a later try", flaky)
     yield from _section("Cards", summaries.card_trouble(record))
     yield from _section("Profile findings", list(_findings(record)))
+    yield from _section("Warnings", record.warnings)
     yield from ([Span(f"  {note}", "yellow")] for note in summaries.notes(record))
     style = "bold green" if record.verdict is Status.PASS else "bold red"
     yield [Span(f"  {record.verdict.value}: {summaries.headline(record)}", style)]
@@ -68,12 +71,17 @@ def _failure(record: RunRecord, result: CaseResult, cause: Cause, with_log: bool
     others = len(cause.headlines) - 1
     shared = f" (shared with {count(others, 'other case')})" if others else ""
     yield [Span("      cause: ", "dim"), Span(cause.headlines[result], "red"), shared]
+    if result.origin:
+        yield [Span("      origin: ", "dim"), Span(result.origin, _ORIGIN_STYLES[result.origin])]
     if result.evidence:
         yield [Span("      blame: ", "dim"), f"{summaries.FAULTS[result.blame]}; {result.evidence}"]
     if attempt:
-        yield from ([f"      {line}"] for line in explain_codes(attempt, record))
-        excerpt = symptom_of(record, attempt).excerpt(0, TAIL_LINES) if with_log else []
-        yield from log_lines(excerpt if excerpt != [cause.headline] else [])
+        yield from ([f"      {line}"] for line in summaries.remarks_on(attempt, record))
+    if attempt and with_log:
+        quotes = quote_failure(record, attempt, 0, TAIL_LINES)
+        yield from log_lines(quotes if quotes != [Quote(cause.headline, True)] else [], mark=">")
+        for line in summaries.hang_of(attempt).splitlines()[:STACK_LINES]:
+            yield [Span("      hung: ", "dim"), line]
     yield [Span("      reproduce: ", "dim"), summaries.reproduce(record, result)]
 
 
