@@ -1,95 +1,50 @@
-"""How often the rules of blame go wrong, in the simulator.
+"""How often the rules of blame go wrong, with the real scheduler in the simulator.
 
     python -m benchmarks.blame [--runs N]
 
-Exits with 1 if a good card is quarantined, or a flaky case forgiven, in 1% of a row's runs.
+Exits with 1 if a target is missed in a suite of 4 or more cases.
 """
 
 import argparse
 import multiprocessing
-import random
+import statistics
 import sys
 from functools import partial
-from typing import NamedTuple
 
-from presmoke.model.card import CardRef
-from presmoke.model.outcome import NONZERO_RC, Status
-from tests.schedule.simulator import Simulation, make_case, make_host
-from tests.schedule.world import Fault, World
+from benchmarks.measure import at_most, judge
+from tests.schedule.blame_trials import CARD_FAULTS, SUITES, Errors, trial
 
-CASES = 100
-BROKEN_SHARE = 0.05
-FLAKY_SHARE = 0.10
-FLAKY_CHANCE = 0.3
-CASE_FAULTS = (Fault.HANGS, Fault.FAILS, Fault.WRONG)
-MAX_RATE = 0.01
-
-
-class Setting(NamedTuple):
-    cards: int
-    pair_share: float
-    """Of the cases, how many take two cards."""
-    fault: Fault | None
-    """What is wrong with one card."""
-
-
-class Errors(NamedTuple):
-    good_card_quarantined: bool
-    flaky_case_forgiven: bool
-    bad_card_missed: bool
-    sound_case_failed: bool
-
-
-def trial(setting: Setting, seed: int) -> Errors:
-    rng = random.Random(seed)
-    pairs = [rng.random() < setting.pair_share for _ in range(CASES)]
-    cases = [make_case(f"c{number}", cards=1 + pair) for number, pair in enumerate(pairs)]
-    bad = CardRef("host", rng.randrange(setting.cards))
-    world = World(rng, bad_cards={bad: setting.fault} if setting.fault else {})
-    for case in cases:
-        luck = rng.random()
-        if luck < BROKEN_SHARE:
-            world.broken[case.id] = rng.choice(CASE_FAULTS)
-        elif luck < BROKEN_SHARE + FLAKY_SHARE:
-            world.flaky[case.id] = rng.choice(CASE_FAULTS), FLAKY_CHANCE
-    record = Simulation(cases, [make_host("host", setting.cards)], world).run().record()
-
-    bad_ids = {card.id for card in world.bad_cards}
-    quarantined = {c.card.id for c in record.cards.values() if c.state == "quarantined"}
-    forgiven = [attempt for result in record.flaky for attempt in result.attempts]
-    unsound = world.broken.keys() | world.flaky.keys()
-    return Errors(
-        good_card_quarantined=bool(quarantined - bad_ids),
-        # A retry after a timeout forgives on purpose, so only ordinary failures count.
-        flaky_case_forgiven=any(
-            attempt.reason == NONZERO_RC and bad_ids.isdisjoint(attempt.cards)
-            for attempt in forgiven
-        ),
-        bad_card_missed=bool(bad_ids - quarantined),
-        sound_case_failed=any(
-            result.status is not Status.PASS and result.case.id not in unsound
-            for result in record.results
-        ),
-    )
+COLUMNS = ("blamed", "not passed", "good out", "forgiven", "missed")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Measure the error rates of blame.")
-    parser.add_argument("--runs", type=int, default=400, help="per row (default: 400)")
+    parser.add_argument("--runs", type=int, default=1000, help="per row (default: 1000)")
     runs = parser.parse_args().runs
-    names = "".join(f"{name.replace('_', ' '):>23}" for name in Errors._fields)
-    print(f"{'cards':<6}{'pairs':<7}{'bad card':<23}{names}")
-    worst = 0.0
-    for cards, pair_share in ((2, 0), (4, 0), (8, 0), (4, 0.3), (8, 0.3), (4, 1), (8, 1)):
-        for fault in (None, *CASE_FAULTS):
-            with multiprocessing.Pool() as pool:
-                trials = pool.map(partial(trial, Setting(cards, pair_share, fault)), range(runs))
-            rates = [sum(column) / runs for column in zip(*trials, strict=True)]
-            worst = max(worst, *rates[:2])
-            cells = "".join(f"{rate:>23.1%}" for rate in rates)
-            kind = fault.value if fault else "none"
-            print(f"{cards:<6}{pair_share:<7.0%}{kind:<23}{cells}", flush=True)
-    return 0 if worst < MAX_RATE else 1
+    names = "".join(f"{name:>11}" for name in (*COLUMNS, "extra runs"))
+    print(f"cases cards samples pairs links {'bad card':<23}{names}")
+    rows: dict[bool, list[list[float]]] = {False: [], True: []}
+    with multiprocessing.Pool() as pool:
+        for suite in SUITES:
+            for fault in (None, *CARD_FAULTS):
+                errors, work = zip(
+                    *pool.map(partial(trial, suite, fault), range(runs)), strict=True
+                )
+                rates = [100 * sum(column) / runs for column in zip(*errors, strict=True)]
+                cells = [*rates, 100 * (statistics.mean(work) - 1)]
+                setting = "{:5} {:5} {:7} {:5.0%} {:5.0%}".format(*suite)
+                figures = "".join(f"{cell:10.1f}%" for cell in cells)
+                print(f"{setting} {fault.value if fault else 'none':<23}{figures}", flush=True)
+                rows[suite.pairs == 1] += [rates] if suite.cases >= 4 else []
+    targets = []
+    for all_pairs, rates_by_row in rows.items():
+        worst = dict(zip(Errors._fields, map(max, zip(*rates_by_row, strict=True)), strict=True))
+        del worst["sound_case_not_passed"]
+        for name, rate in worst.items():
+            limit = 0 if name == "sound_case_blamed" else 2 if all_pairs else 0.5
+            label = name.replace("_", " ") + (", all on two cards" if all_pairs else "")
+            targets.append(at_most(f"{label}, in % of runs", rate, limit))
+    return 0 if judge(targets) else 1
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The smoke gate for Ascend NPU repositories. With no subcommand, it runs the selected cases."""
 
 import argparse
-import gc
 import os
 import sys
 
@@ -11,7 +10,6 @@ from presmoke.settings.load import add_flags, load_settings
 from presmoke.settings.table import Settings
 
 MAX_HIRED_AHEAD = 12
-"""Starts are paced, so a small machine may never need more."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +17,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    # A run makes few cycles and keeps most of its objects, so collecting often finds nothing.
-    gc.set_threshold(50_000)
     interrupts = Interrupts()
     interrupts.install()
     settings = load_settings(vars(args), os.environ, args.home)
@@ -39,7 +35,6 @@ def execute(args: argparse.Namespace) -> int:
             console.warn(f"{interruption} before anything ran")
             exit_code = 128 + interruption.number
     console.last_line(passed=exit_code == 0)
-    gc.freeze()  # Or Python's exit would take a large run's record apart, object by object.
     return exit_code
 
 

@@ -10,9 +10,17 @@ from presmoke.gate.recorder import Recorder
 from presmoke.host.fleet import Fleet
 from presmoke.host.host import Briefing
 from presmoke.model.case import Case, CaseKey
-from presmoke.model.events import AttemptFinished, Event, RunStopped, StageStarted, Waiting
+from presmoke.model.events import (
+    AttemptFinished,
+    Event,
+    RunStopped,
+    StageFinished,
+    StageStarted,
+    Waiting,
+)
 from presmoke.model.messages import AbortStages, Action, FileAttempt, Order, Reply, RunStage
-from presmoke.schedule.scheduler import Earlier, Scheduler
+from presmoke.model.outcome import Purpose
+from presmoke.schedule.scheduler import Progress, Scheduler
 from presmoke.settings.table import Settings
 
 
@@ -40,7 +48,7 @@ class EventLoop:
         self._is_recording = True
 
     async def run(
-        self, briefing: Briefing, earlier: Mapping[CaseKey, Earlier], began: float
+        self, briefing: Briefing, earlier: Mapping[CaseKey, Progress], began: float
     ) -> None:
         """`began` is the monotonic time from which the deadline counts."""
         self._loop = loop = asyncio.get_running_loop()
@@ -95,7 +103,7 @@ class EventLoop:
                 self._carry_out(actions)
 
     def _record(self, reply: Reply) -> None:
-        if isinstance(reply, Event):
+        if isinstance(reply, Event) and not (isinstance(reply, StageFinished) and reply.is_control):
             self._recorder.note(reply)
         if isinstance(reply, Waiting):
             self._obstacle = f"; {reply.resource} is held by {reply.holder}"
@@ -103,7 +111,8 @@ class EventLoop:
     def _carry_out(self, actions: Iterable[Action]) -> None:
         for action in actions:
             if isinstance(action, RunStage):
-                self._recorder.note(self._stage_started(action))
+                if action.purpose is not Purpose.CONTROL:
+                    self._recorder.note(self._stage_started(action))
                 self._send(action)
             elif isinstance(action, AttemptFinished):
                 event = self._recorder.with_directory(action)

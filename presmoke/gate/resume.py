@@ -1,4 +1,4 @@
-"""What a run takes from an earlier one: its failures, or its place."""
+"""Load an earlier run for `--resume` and `--rerun-failed`."""
 
 import os
 import shlex
@@ -7,12 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from presmoke.errors import PresmokeError
+from presmoke.faults.result import Result
 from presmoke.files import write_atomically
 from presmoke.model.card import HostInfo
 from presmoke.model.case import MODES, CaseKey
-from presmoke.model.outcome import Status
-from presmoke.record.fold import load_run
-from presmoke.record.run import RunRecord
+from presmoke.model.outcome import Reason, Status
+from presmoke.record.evidence import Evidence
+from presmoke.record.fold import RecordBuilder, load_run
+from presmoke.record.run import CaseResult, RunRecord
+from presmoke.schedule.scheduler import Progress
 from presmoke.settings.table import LAST_RUN, Settings
 from presmoke.suite.case_list import read_case_list
 from presmoke.suite.select import Selected, select
@@ -56,7 +59,7 @@ def _to_run_again(settings: Settings, given: str) -> dict[CaseKey, str]:
         for result in earlier.results
         if result.status is Status.FAIL
         or not result.is_final
-        or result.reason.startswith("prerequisite failed")
+        or result.kind is Reason.PREREQUISITE_FAILED
         or (result.flaky and earlier.start.options.fail_on_flaky)
     }
     if not failed and not settings.allow_empty:
@@ -100,6 +103,25 @@ def check_resumable(
         flags = shlex.join(start.options.selection) or "no filter"
         detail = f"it is now {' and '.join(filter(None, changes))}. That run had {flags}"
         raise _refusal(earlier, f"the selection differs: {detail}")
+
+
+def progress(builder: RecordBuilder) -> dict[CaseKey, Progress]:
+    """Where each case of a resumed run had come to. Empty for a new run."""
+    return {
+        result.case.key: _progress_of(result, builder.evidence)
+        for result in builder.record.results
+        if result.is_final or result.attempts
+    }
+
+
+def _progress_of(result: CaseResult, evidence: Evidence) -> Progress:
+    made = result.attempts[-1].number if result.attempts else 0
+    if result.is_final:
+        host = result.deciding.host if result.deciding else None
+        return Progress(made, host, Result(result.status, result.kind))
+    failed = (a for a in result.attempts if a.went_wrong and a.status is Status.FAIL)
+    failures = [(a.result, a.host, a.cards) for a in failed if not evidence.is_void(a)]
+    return Progress(made, None, None, failures)
 
 
 def check_same_kind_of_cards(earlier: RunRecord, hosts: Sequence[HostInfo]) -> None:

@@ -19,7 +19,7 @@ from presmoke.host.fleet import Fleet, ThisMachine
 from presmoke.host.host import Briefing
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import HostInfo
-from presmoke.model.case import Case, CaseKey
+from presmoke.model.case import Case
 from presmoke.model.events import CaseFinished, HostJoined, RunResumed, VendorsCleaning, Warned
 from presmoke.model.outcome import Status
 from presmoke.record.directory import fresh_path, start_journal
@@ -31,7 +31,7 @@ from presmoke.report.status import STATUS_FILE, opening_status
 from presmoke.report.templates import Templates
 from presmoke.report.write import withdraw_reports
 from presmoke.schedule.order import Capacity
-from presmoke.schedule.scheduler import Earlier, Policy, Scheduler
+from presmoke.schedule.scheduler import Policy, Scheduler
 from presmoke.settings.table import Settings
 from presmoke.suite.select import Selected
 
@@ -71,7 +71,7 @@ class Gate(Struct):
                 if fleet is None:
                     _skip_everything(order.cases, recorder)
                 else:
-                    asyncio.run(self._run_cases(order, fleet, hosts, recorder, templates))
+                    asyncio.run(self._run_cases(selected, order, fleet, hosts, recorder, templates))
             record = write_up(recorder, templates)
         if fleet is not None:
             keep_history(record, settings, self.console)
@@ -138,6 +138,7 @@ class Gate(Struct):
 
     async def _run_cases(
         self,
+        selected: Selected,
         order: ordering.Ordering,
         fleet: Fleet,
         hosts: Sequence[HostInfo],
@@ -153,10 +154,10 @@ class Gate(Struct):
         )
         scheduler = Scheduler(order.cases, hosts, policy, order.urgency)
         event_loop = EventLoop(settings, order.cases, scheduler, fleet, recorder, self.interrupts)
-        keeps_vendors = _why_keep_vendors(settings, order.cases)
+        keeps_vendors = _why_keep_vendors(settings, selected)
         briefing = Briefing(record.directory, record.start.run_id, keeps_vendors)
         asyncio.get_running_loop().call_later(FIRST_LULL_S, templates.warm_up)
-        await event_loop.run(briefing, _progress(record), self.began)
+        await event_loop.run(briefing, resume.progress(recorder.builder), self.began)
 
 
 def _skip_everything(cases: Sequence[Case], recorder: Recorder) -> None:
@@ -166,28 +167,16 @@ def _skip_everything(cases: Sequence[Case], recorder: Recorder) -> None:
         recorder.note(CaseFinished(case=case.id, mode=case.mode, status=Status.SKIP, reason=reason))
 
 
-def _progress(record: RunRecord) -> dict[CaseKey, Earlier]:
-    """Empty, unless the run is resumed."""
-    return {
-        result.case.key: Earlier(
-            attempts=result.attempts[-1].number if result.attempts else 0,
-            status=result.status if result.is_final else None,
-            host=result.deciding.host if result.deciding else None,
-        )
-        for result in record.results
-        if result.is_final or result.attempts
-    }
-
-
-def _why_keep_vendors(settings: Settings, cases: Sequence[Case]) -> str | None:
+def _why_keep_vendors(settings: Settings, selected: Selected) -> str | None:
     """Only a run that installs the custom operators again may remove them unasked."""
+    cases = selected.cases
     if not settings.clean_vendors:
         return "not asked for"
     if settings.resume or not cases:
         return "resumed run" if settings.resume else "nothing is selected"
     if settings.came_from_flag("clean_vendors"):
         return None
-    if settings.selection_flags or settings.stages != "all" or "npu" not in settings.modes:
+    if not selected.is_complete or settings.stages != "all" or "npu" not in settings.modes:
         return "not a full npu run"
     if settings.shard and not any(case.group_lock for case in cases):
         return "another shard has the custom operators"

@@ -7,9 +7,9 @@ from msgspec import Struct
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.case import CaseKey, Stage
 from presmoke.model.environment import Environment
-from presmoke.model.outcome import CodeGroup, Ending, InnerTests, Purpose, Reason, Status
+from presmoke.model.outcome import CodeGroup, Ending, InnerTests, Purpose, Reason, Sign, Status
 from presmoke.model.plan import Plan, RunOptions, Shard
-from presmoke.model.profile import ProfileSummary
+from presmoke.model.profile import KernelReference, ProfileSummary
 
 JOURNAL_FORMAT = 1
 
@@ -217,7 +217,8 @@ class AttemptFinished(CaseEvent, frozen=True, kw_only=True, tag="attempt_finishe
     status: Status
     reason: str
     kind: Reason | None = None
-    """None in journals that have only the text."""
+    sign: Sign | None = None
+    """Both are None in journals that have only the text."""
     directory: str = ""
     """Where its logs are filed, below the run directory."""
 
@@ -233,6 +234,12 @@ class AttemptKept(CaseEvent, frozen=True, kw_only=True, tag="attempt_kept"):
 class ProfileAnalysed(CaseEvent, frozen=True, kw_only=True, tag="profile_analysed"):
     attempt: int
     summary: ProfileSummary
+
+
+class KernelsReferenced(CaseEvent, frozen=True, kw_only=True, tag="kernels_referenced"):
+    """What the reports hold the case's kernels against. The latest one counts."""
+
+    reference: KernelReference
 
 
 class CaseFinished(CaseEvent, frozen=True, kw_only=True, tag="case_finished"):
@@ -267,6 +274,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     AttemptFinished,
     AttemptKept,
     ProfileAnalysed,
+    KernelsReferenced,
     CaseFinished,
     CaseReopened,
 )

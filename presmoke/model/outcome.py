@@ -1,17 +1,12 @@
 """The ways in which stages, attempts and cases end."""
 
+import re
 from enum import Enum
 from typing import Literal
 
 from msgspec import Struct
 
 SKIP_EXIT_CODE = 77
-
-NONZERO_RC = "nonzero rc"
-TIMEOUT = "timeout"
-INTERRUPTED = "interrupted"
-HOST_LOST = "host lost"
-NOT_RUN = "not run"
 
 Blame = Literal["card", "case"] | None
 
@@ -49,6 +44,11 @@ class Reason(Enum):
         """The reason as reports give it."""
         return _TEXTS[self].format(detail)
 
+    def detail_of(self, text: str) -> str | None:
+        """The inverse of `text`. None if the text is not that of this reason."""
+        match = re.fullmatch(self.text("(.*)"), text, re.DOTALL)
+        return match and "".join(match.groups())
+
     @property
     def cuts_short(self) -> bool:
         """Whether the attempt was ended from outside, so that it has no result."""
@@ -75,6 +75,24 @@ _TEXTS = {
     Reason.SLOWER: "slower: {}",
     Reason.KNOWN_FAILURE: "known failure: {}",
 }
+
+
+class Sign(Enum):
+    """What the result of an attempt may say about the cards that it held."""
+
+    NONE = "none"
+    PASSED = "passed"
+    VERIFIED = "verified"
+    """It passed, and its output was checked."""
+    FAILED = "failed"
+    WRONG = "wrong"
+    """The card stages ended well, but their output did not verify."""
+    SKIPPED = "skipped"
+    FAULT = "fault"
+    """A timeout or a device fault."""
+    BUSY = "busy"
+    FULL = "full"
+    """The card was occupied, or its memory was, which is evidence against neither side."""
 
 
 class Ending(str, Enum):

@@ -1,61 +1,71 @@
-"""Whose fault each failure was, and the evidence in a sentence."""
+"""Ask the rules whose fault each failure was, and give the evidence in a sentence."""
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Literal
 
-from presmoke.ascend.codes import RUNTIME_CODES, has_device_fault
-from presmoke.model.card import name_cards
-from presmoke.model.outcome import TIMEOUT, Ending, Status
-from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
+from presmoke.ascend.codes import RUNTIME_CODES
+from presmoke.faults import health
+from presmoke.faults.result import CaseInfo, Result
+from presmoke.model.card import Card, name_cards
+from presmoke.model.outcome import Reason, Status
+from presmoke.record.run import Attempt, CaseResult, RunRecord
 
-
-def assign_blame(result: CaseResult, record: RunRecord) -> None:
-    wrong = [attempt for attempt in result.attempts if attempt.went_wrong]
-    failed = any(attempt.status is Status.FAIL for attempt in wrong)
-    if not failed and not result.flaky:
-        return
-    result.evidence = _story(result.attempts, record)
-    cards = {card: None for attempt in wrong for card in _cards(attempt, record)}
-    if quarantined := [card.card.id for card in cards if card.state == "quarantined"]:
-        result.evidence += f"; {name_cards(quarantined)} went into quarantine"
-    if result.is_final:
-        result.blame = _blame(result, wrong, record)
+_ANY_CASE = CaseInfo(None, "")
 
 
-def _blame(
-    result: CaseResult, wrong: Sequence[Attempt], record: RunRecord
-) -> Literal["card", "case"] | None:
-    """None where the run gave no grounds to tell."""
+class Evidence:
+    """Follows the health of the cards through a journal, as the run's judge did."""
 
-    def points_at_a_card(attempt: Attempt) -> bool:
-        return any(
-            card.state == "quarantined" or card.last_pass < attempt.steps[-1].started
-            for card in _cards(attempt, record)
-        )
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+        self._cards: dict[tuple[str, int], health.CardHealth] = {}
+        self._began: dict[Attempt, int] = {}
+        self._attempts: dict[Attempt, health.Attempt] = {}
 
-    if result.status is Status.PASS:
-        return "card" if all(map(points_at_a_card, wrong)) else None
-    deciding = result.deciding
-    if result.status is Status.SKIP or deciding is None or deciding.reason != result.reason:
-        return None
-    if (end := deciding.steps[-1].end) is None or end.ending is Ending.BROKEN:
-        return None
-    card_sets = {(attempt.host, attempt.cards) for attempt in wrong}
-    if any(attempt.status is Status.PASS for attempt in result.attempts):
-        # It passed elsewhere. Failing again and again on a card that passes nothing says enough.
-        always = any(not card.passed for card in _cards(deciding, record))
-        if len(wrong) > 1 and len(card_sets) == 1:
-            return "card" if always else None
-        return "case"
-    is_fault = deciding.reason == TIMEOUT or has_device_fault(deciding.codes)
-    untested = is_fault and len(card_sets) == 1 and points_at_a_card(deciding)
-    return None if untested else "case"
+    def add_card(self, host: str, card: Card) -> None:
+        """A resumed run gives a card that was in quarantine a new chance."""
+        known = self._cards.get((host, card.id))
+        if known is None or known.in_quarantine:
+            self._cards[host, card.id] = health.CardHealth(host, card)
 
+    def note_cards_taken(self, attempt: Attempt) -> None:
+        self._began.setdefault(attempt, len(self._record.events))
 
-def _cards(attempt: Attempt, record: RunRecord) -> list[CardRecord]:
-    refs = ((attempt.host, card_id) for card_id in attempt.cards)
-    return [record.cards[ref] for ref in refs if ref in record.cards]
+    def note_attempt(self, attempt: Attempt) -> None:
+        refs = [(attempt.host, card) for card in attempt.cards]
+        cards = tuple(self._cards[ref] for ref in refs if ref in self._cards)
+        if not attempt.kind.cuts_short:
+            judged = health.Attempt(_ANY_CASE, attempt.result, cards, self._began.get(attempt, -1))
+            self._attempts[attempt] = judged
+            for card in cards:
+                card.note(judged)
+
+    def note_passed_control(self, host: str, card: int, is_verified: bool) -> None:
+        self._cards[host, card].note_pass(len(self._record.events), is_verified)
+
+    def note_quarantine(self, host: str, card: int) -> None:
+        self._cards[host, card].quarantine()
+
+    def is_void(self, attempt: Attempt) -> bool:
+        return attempt in self._attempts and self._attempts[attempt].is_void
+
+    def assign_blame(self, result: CaseResult) -> None:
+        wrong = [attempt for attempt in result.attempts if attempt.went_wrong]
+        if not any(attempt.status is Status.FAIL for attempt in wrong) and not result.flaky:
+            return
+        judged = {a: self._attempts[a] for a in result.attempts if a in self._attempts}
+        cards = {card: None for each in wrong for card in judged[each].cards}
+        result.evidence = _story(result.attempts, self._record)
+        if quarantined := [card for card in cards if card.in_quarantine]:
+            ids = [card.card.id for card in quarantined]
+            result.evidence += f"; {name_cards(ids)} went into quarantine"
+        if health.spoils_cards(list(judged.values())):
+            result.evidence += ", since no case passed there after this one"
+        if result.is_final:
+            result.blame = health.blame(list(judged.values()), Result(result.status, result.kind))
+        for card in (quarantined or cards) if result.blame == "card" else ():
+            victims = self._record.cards[card.host, card.card.id].victims
+            victims += [] if result in victims[-1:] else [result]
 
 
 def _story(attempts: Sequence[Attempt], record: RunRecord) -> str:
@@ -86,7 +96,7 @@ def _verb(attempt: Attempt) -> str:
         return "was cut short"
     if attempt.status is Status.SKIP:
         return "skipped itself"
-    if attempt.reason == TIMEOUT:
+    if attempt.kind is Reason.TIMEOUT:
         return "timed out" if stage == "run" else f"timed out in {stage}"
     return "failed" if stage == "run" else f"failed in {stage}"
 

@@ -29,11 +29,11 @@ from presmoke.model.events import (
     Warned,
 )
 from presmoke.model.layout import JOURNAL, AttemptFiles, Directories
-from presmoke.model.outcome import Ending, Reason, Status
-from presmoke.record.evidence import assign_blame
+from presmoke.model.outcome import Reason, Status
+from presmoke.record import upgrade
+from presmoke.record.evidence import Evidence
 from presmoke.record.journal import read_journal
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
-from presmoke.record.upgrade import reason_from_text
 
 
 def load_run(run_dir: Path) -> RunRecord:
@@ -53,6 +53,7 @@ class RecordBuilder:
         self.results = {case.key: CaseResult(case) for case in start.plan.cases}
         self.record = RunRecord(run_dir, start, [start], list(self.results.values()))
         self.directories = Directories()
+        self.evidence = Evidence(self.record)
         for event in events[1:]:
             try:
                 self.apply(event)
@@ -77,8 +78,11 @@ class RecordBuilder:
                 card = record.cards[event.host, event.card]
                 card.state, card.evidence = "quarantined", event.evidence
                 card.quarantined_at = event.time
+                self.evidence.note_quarantine(event.host, event.card)
             case CardChecked():
                 record.cards[event.host, event.card].checks.append(event)
+                if event.kind == "control" and event.status is Status.PASS:
+                    self.evidence.note_passed_control(event.host, event.card, event.verified)
             case CardExcluded():
                 card = record.cards[event.host, event.card]
                 card.state, card.evidence = "excluded", event.reason
@@ -105,7 +109,7 @@ class RecordBuilder:
                 _derive_outcome(result)
             _count_on_cards(result, record)
         for result in record.results:
-            assign_blame(result, record)
+            self.evidence.assign_blame(result)
         return record
 
     def loose_ends(self) -> Iterator[AttemptFinished]:
@@ -134,6 +138,8 @@ class RecordBuilder:
         self.record.hosts[event.host] = event.info
         self.directories.add_host(event.info)
         for card in event.info.cards:
+            self.record.is_virtual |= card.virtual
+            self.evidence.add_card(event.host, card)
             known = self.record.cards.setdefault(
                 (event.host, card.id), CardRecord(event.host, card)
             )
@@ -150,12 +156,16 @@ class RecordBuilder:
                 attempt = result.attempts[-1]
                 attempt.steps.append(Step(event.stage, event.command, event.time, event.cards))
                 attempt.cards = event.cards or attempt.cards
+                if event.cards:
+                    self.evidence.note_cards_taken(attempt)
             case StageFinished() if event.stage is not Stage.CLEANUP:
                 _attempt(result, event.attempt).steps[-1].finish(event)
             case AttemptFinished():
                 attempt = _attempt(result, event.attempt)
                 attempt.status, attempt.reason = event.status, event.reason
-                attempt.kind = event.kind or _kind_of_old(attempt, event)
+                attempt.kind = event.kind or upgrade.kind_of(attempt)
+                attempt.sign = event.sign or upgrade.sign_of(attempt)
+                self.evidence.note_attempt(attempt)
                 attempt.ended = event.time
                 attempt.files = AttemptFiles(event.directory, result.case.file_name)
                 self.directories.note(attempt.files)
@@ -166,7 +176,7 @@ class RecordBuilder:
                 _attempt(result, event.attempt).analysis = event.summary
             case CaseFinished():
                 result.is_final, result.status, result.reason = True, event.status, event.reason
-                result.kind = event.kind or reason_from_text(event.status, event.reason)
+                result.kind = event.kind or upgrade.reason_from_text(event.status, event.reason)
                 result.deciding = _attempt(result, event.attempt) if event.attempt else None
             case CaseReopened():
                 result.is_final = False
@@ -179,18 +189,13 @@ def _attempt(result: CaseResult, number: int) -> Attempt:
     raise LookupError(number)
 
 
-def _kind_of_old(attempt: Attempt, event: AttemptFinished) -> Reason:
-    """A case may skip itself with the very words that mark an attempt as never run."""
-    end = attempt.steps[-1].end
-    says_so = end and end.ending is Ending.EXITED and (end.rc or end.skip_reason is not None)
-    if event.reason == Reason.NOT_RUN.text() and not says_so:
-        return Reason.NOT_RUN
-    return reason_from_text(event.status, event.reason)
-
-
 def _derive_outcome(result: CaseResult) -> None:
     result.deciding = result.attempts[-1] if result.attempts else None
-    if any(attempt.kind is not Reason.NOT_RUN for attempt in result.attempts):
+    failed = [a for a in result.attempts if a.went_wrong and a.status is Status.FAIL]
+    if failed:
+        result.deciding = failed[-1]
+        result.status, result.kind, result.reason = Status.FAIL, failed[-1].kind, failed[-1].reason
+    elif any(attempt.kind is not Reason.NOT_RUN for attempt in result.attempts):
         result.status, result.kind = Status.FAIL, Reason.INTERRUPTED
         result.reason = result.kind.text()
     else:
@@ -206,6 +211,4 @@ def _count_on_cards(result: CaseResult, record: RunRecord) -> None:
             if card := record.cards.get((attempt.host, card_id)):
                 card.busy_s += sum(step.duration_s for step in leased)
                 card.failed += attempt.went_wrong and attempt.status is Status.FAIL
-                if attempt.status is Status.PASS:
-                    card.passed += 1
-                    card.last_pass = max(card.last_pass, leased[0].started)
+                card.passed += attempt.status is Status.PASS

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from presmoke.faults.result import Result
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.case import Stage
 from presmoke.model.events import (
@@ -19,7 +20,7 @@ from presmoke.model.events import (
     StageFinished,
 )
 from presmoke.model.layout import AttemptFiles
-from presmoke.model.outcome import Blame, InnerTests, Purpose, Reason, Status
+from presmoke.model.outcome import Blame, InnerTests, Purpose, Reason, Sign, Status
 from presmoke.model.plan import PlannedCase
 from presmoke.model.profile import ProfileSummary
 
@@ -52,6 +53,7 @@ class Attempt(Struct, eq=False):
     """In a RunRecord, it is always set."""
     reason: str = ""
     kind: Reason = Reason.NONE
+    sign: Sign = Sign.NONE
     ended: float = 0.0
     has_profile: bool = False
     has_runtime_logs: bool = False
@@ -61,6 +63,12 @@ class Attempt(Struct, eq=False):
     def duration_s(self) -> float:
         """Its stages, and its wait for a card."""
         return sum([step.duration_s + step.wait_s for step in self.steps])
+
+    @property
+    def result(self) -> Result:
+        assert self.status is not None
+        detail = self.kind.detail_of(self.reason)
+        return Result(self.status, self.kind, detail or "", self.sign, self.number)
 
     @property
     def went_wrong(self) -> bool:
@@ -122,8 +130,6 @@ class CardRecord(Struct, eq=False):
     busy_s: float = 0.0
     passed: int = 0
     failed: int = 0
-    last_pass: float = 0.0
-    """When the latest attempt that passed on it took its lease."""
 
 
 class RunRecord(Struct, eq=False, dict=True):
@@ -138,6 +144,8 @@ class RunRecord(Struct, eq=False, dict=True):
     warnings: list[str] = []
     stops: list[RunStopped] = []
     has_finished: bool = False
+    is_virtual: bool = False
+    """Whether any card of any of its parts was."""
     elapsed_s: float = 0.0
     """Without the pauses before resumes."""
 
@@ -165,8 +173,19 @@ class RunRecord(Struct, eq=False, dict=True):
             problems.append(
                 f"the run is partial: {missing} of {len(self.results)} cases did not end"
             )
+        problems += self._skips_without_a_driver()
         if self.start.options.fail_on_flaky and self.flaky:
             problems.append(f"--fail-on-flaky, and {len(self.flaky)} passed only on a later try")
+        return problems
+
+    def _skips_without_a_driver(self) -> list[str]:
+        """Where npu-smi cannot reach the cards, cases that find none skip themselves."""
+        problems = []
+        for name, host in self.hosts.items():
+            attempts = (a for r in self.results for a in r.attempts if a.host == name and a.cards)
+            if host.npu_smi_error and {a.status for a in attempts} == {Status.SKIP}:
+                said = host.npu_smi_error
+                problems.append(f"every case that took a card skipped itself, and npu-smi: {said}")
         return problems
 
     @property
@@ -185,11 +204,9 @@ class RunRecord(Struct, eq=False, dict=True):
 
     @property
     def nothing_ran(self) -> bool:
-        return self.counts["PASS"] + self.counts["FAIL"] == 0
-
-    @property
-    def is_virtual(self) -> bool:
-        return any(card.card.virtual for card in self.cards.values())
+        return all(
+            r.status is Status.SKIP and r.kind is not Reason.KNOWN_FAILURE for r in self.results
+        )
 
     @property
     def ended(self) -> float:

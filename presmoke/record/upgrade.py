@@ -1,8 +1,9 @@
 """Fill in what the journals of earlier releases leave out."""
 
-import re
-
-from presmoke.model.outcome import Reason, Status
+from presmoke.ascend.codes import has_device_fault
+from presmoke.model.case import Stage
+from presmoke.model.outcome import Ending, Reason, Sign, Status
+from presmoke.record.run import Attempt
 
 _REASONS = {
     Status.FAIL: (
@@ -25,6 +26,27 @@ _REASONS = {
 def reason_from_text(status: Status, text: str) -> Reason:
     """The kind of a reason of which the journal has only the text."""
     for reason in _REASONS[status]:
-        if re.fullmatch(reason.text(".*"), text, re.DOTALL):
+        if reason.detail_of(text) is not None:
             return reason
     return Reason.NONE
+
+
+def kind_of(attempt: Attempt) -> Reason:
+    """A case may skip itself with the very words that mark an attempt as never run."""
+    assert attempt.status is not None
+    end = attempt.steps[-1].end
+    says_so = end and end.ending is Ending.EXITED and (end.rc or end.skip_reason is not None)
+    if attempt.reason == Reason.NOT_RUN.text() and not says_so:
+        return Reason.NOT_RUN
+    return reason_from_text(attempt.status, attempt.reason)
+
+
+def sign_of(attempt: Attempt) -> Sign:
+    last = attempt.steps[-1]
+    if not attempt.cards or attempt.kind is Reason.BROKEN:
+        return Sign.NONE
+    if attempt.status is not Status.FAIL:
+        return Sign.VERIFIED if attempt.status is Status.PASS else Sign.SKIPPED
+    if (attempt.kind is Reason.TIMEOUT and last.cards) or has_device_fault(attempt.codes):
+        return Sign.FAULT
+    return Sign.WRONG if last.stage is Stage.VERIFY else Sign.FAILED

@@ -1,1 +1,1 @@
-"""Decide what starts next, and whose fault a failure is. No I/O and no clock."""
+"""Decide what starts next. Nothing here does I/O or reads a clock."""

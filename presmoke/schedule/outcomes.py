@@ -1,130 +1,125 @@
-"""Give each case its one outcome, and pass the news on to the cases that wait for it."""
+"""Give each case its one outcome, tell the cases that wait for it, and have it cleaned."""
 
-from collections.abc import Callable, Collection
-from typing import Protocol
+from collections import deque
+from collections.abc import Callable, Container, Mapping
 
+from presmoke.faults.judge import Judge
+from presmoke.faults.result import CaseInfo, Result
 from presmoke.model.case import Stage
 from presmoke.model.events import CaseFinished, CaseReopened
 from presmoke.model.messages import Action
-from presmoke.model.outcome import Status
-from presmoke.schedule.admission import Admission
-from presmoke.schedule.leasing import Leasing
-from presmoke.schedule.unit import Family, Unit
-
-
-class Runner(Protocol):
-    def advance(self, unit: Unit) -> None: ...
-    def clean_up(self, unit: Unit) -> None: ...
+from presmoke.model.outcome import Purpose, Status
+from presmoke.schedule.case_run import CaseRun, State, Task
+from presmoke.schedule.dependencies import Dependencies, Family
+from presmoke.schedule.leases import Leases
 
 
 class Outcomes:
     def __init__(
         self,
-        units: Collection[Unit],
-        runner: Runner,
-        admission: Admission,
-        leasing: Leasing,
+        runs: Mapping[CaseInfo, CaseRun],
+        dependencies: Dependencies,
+        leases: Leases,
+        judge: Judge,
         emit: Callable[[Action], None],
-        keep_builds: bool,
+        wake: Callable[[CaseRun], None],
     ) -> None:
-        self._runner = runner
-        self._admission = admission
-        self._leasing = leasing
+        """`wake` is told of each case that may now be able to go on."""
+        self._runs = runs
+        self._dependencies = dependencies
+        self._leases = leases
+        self._judge = judge
         self._emit = emit
-        self._keep_builds = keep_builds
-        self._news: list[Unit] = []
-        self._causes: dict[Unit, list[Unit]] = {}
-        self._after_a_failure: set[Unit] = set()
-        self.undecided = len(units)
+        self._wake = wake
+        self._path_users = {f: set(f.path_users) for f in dependencies.family_of.values()}
+        self.unfinished = set(runs.values())
+        """The cases that are not DONE."""
+        self.undecided = len(runs)
         self.failures = 0
+        self.keeps_builds = False
 
-    def settle(self, unit: Unit, status: Status, reason: str, attempt: int | None = None) -> None:
-        case = unit.case
-        self._emit(
-            CaseFinished(
-                case=case.id, mode=case.mode, status=status, reason=reason, attempt=attempt
-            )
-        )
-        self.failures += status is Status.FAIL
-        self.restore(unit, status)
-
-    def restore(self, unit: Unit, status: Status) -> None:
-        """Take over an outcome that is already in the journal."""
-        unit.status = status
-        self.undecided -= 1
-        # A failed case keeps its build, for whoever looks into the failure.
-        is_built = unit.host is not None and status is not Status.FAIL and not self._keep_builds
-        has_cleanup = unit.case.has_build_dir or Stage.CLEANUP in unit.case.commands
-        unit.awaits_cleanup = is_built and has_cleanup
-        self._news.append(unit)
-
-    def spread_news(self) -> bool:
-        """Returns whether there was any."""
-        had_news = bool(self._news)
-        while self._news:
-            news, self._news = self._news, []
-            for unit in news:
-                self._tell_dependents(unit)
-                self._wind_down(unit)
-            causes, self._causes = self._causes, {}
-            for dependent, prerequisites in causes.items():
-                self._skip(dependent, prerequisites)
-        return had_news
-
-    def cleaned_up(self, unit: Unit) -> None:
-        unit.awaits_cleanup = False
-        self._let_go(unit)
-
-    def reopen_prerequisites(self, family: Family) -> None:
-        """The family starts over on another host, where what they installed is missing."""
-        pending = [unit for unit in family.members if unit.status is None]
+    def settle(self, run: CaseRun, outcome: Result) -> None:
+        """The cases that cannot run without this one get their outcomes too."""
+        pending = deque([(run, outcome)])
         while pending:
-            dependent = pending.pop()
-            for unit in family.members:
-                if dependent in unit.dependents and unit.status in (Status.PASS, None):
-                    dependent.unmet_needs.add(unit)
-                    if unit.status is Status.PASS:
-                        self._emit(CaseReopened(case=unit.case.id, mode=unit.case.mode))
-                        unit.status, unit.host, unit.position = None, None, 0
-                        self.undecided += 1
-                        pending.append(unit)
+            run, outcome = pending.popleft()
+            if run.outcome is None:
+                event = CaseFinished(
+                    case=run.case.id,
+                    mode=run.case.mode,
+                    status=outcome.status,
+                    reason=outcome.reason,
+                    kind=outcome.kind,
+                    attempt=outcome.attempt,
+                )
+                self._emit(event)
+                self.failures += outcome.status is Status.FAIL
+                pending += self.take_over(run, outcome)
 
-    def _tell_dependents(self, unit: Unit) -> None:
-        for dependent in unit.dependents:
-            if unit.status is Status.PASS:
-                dependent.unmet_needs.discard(unit)
-                self._admission.offer(dependent)
-            elif dependent.status is None and dependent.host is None:
-                self._causes.setdefault(dependent, []).append(unit)
+    def take_over(self, run: CaseRun, outcome: Result) -> list[tuple[CaseRun, Result]]:
+        """Note an outcome that is in the journal. Returns the outcomes that follow from it."""
+        run.outcome = outcome
+        run.move_to(State.KEPT)
+        self._wake(run)
+        self.undecided -= 1
+        no_longer_kept = [self._runs[case] for case in self._judge.conclude(run.info)]
+        following = []
+        for dependent, skip in self._dependencies.dependents(run):
+            self._wake(dependent)
+            if skip:
+                following.append((dependent, self._judge.standing_failure(dependent.info) or skip))
+        for each in (*self._dependencies.note_outcome(run), *no_longer_kept):
+            self.clean_unless_needed(each)
+        if run.case.group is not None:  # Its final clean may wait for one of its followers.
+            self._wake_followers(run)
+        return following
 
-    def _skip(self, dependent: Unit, prerequisites: list[Unit]) -> None:
-        failed = [u for u in prerequisites if u.status is Status.FAIL or u in self._after_a_failure]
-        ids = ", ".join(unit.case.id for unit in failed or prerequisites)
-        if failed:
-            self._after_a_failure.add(dependent)
-        self.settle(
-            dependent, Status.SKIP, f"prerequisite {'failed' if failed else 'skipped'}: {ids}"
-        )
+    def assign(self, run: CaseRun, task: Task) -> None:
+        run.move_to(State.WAITING, task)
+        self.unfinished.add(run)
+        self._wake(run)
 
-    def _wind_down(self, unit: Unit) -> None:
-        if unit.awaits_cleanup and not unit.group:
-            self._runner.clean_up(unit)
+    def clean_unless_needed(self, run: CaseRun, for_a_control: bool = True) -> None:
+        if run.state is not State.KEPT or self._dependencies.holds_build(run):
             return
-        if all(member.status is not None for member in unit.group):
-            for member in unit.group:
-                if member.awaits_cleanup:
-                    self._runner.clean_up(member)
-        self._let_go(unit)
+        assert run.outcome is not None
+        # A failed case keeps its build, for whoever looks into the failure.
+        stays = run.outcome.status is Status.FAIL or self.keeps_builds
+        has_cleanup = run.case.has_build_dir or Stage.CLEANUP in run.case.commands
+        if stays or not has_cleanup or run.host not in run.builds:
+            self._finish(run)
+        # What a lock guards must be cleaned before the next case has it.
+        elif run.case.locks or not (for_a_control and self._judge.keeps(run.info)):
+            self.assign(run, Task(None, run.host))
 
-    def _let_go(self, unit: Unit) -> None:
-        self._admission.release_locks(unit)
-        for follower in unit.followers:
-            follower.unmet_after.discard(unit)
-            self._admission.offer(follower)
-            if follower.at_gate and not follower.unmet_after:
-                follower.at_gate = False
-                self._runner.advance(follower)
-        if unit.uses_paths:
-            users = (member for member in unit.family.members if member.uses_paths)
-            if all(user.status is not None and not user.awaits_cleanup for user in users):
-                self._leasing.release_paths(unit.family)
+    def clean_kept_builds(self) -> bool:
+        """Once no control can be wanted. Returns whether there were any."""
+        kept = [run for run in self.unfinished if run.state is State.KEPT and not self.undecided]
+        for run in sorted(kept, key=lambda run: run.rank):
+            self.clean_unless_needed(run, for_a_control=False)
+        return bool(kept)
+
+    def reopen(self, family: Family, hosts: Container[str | None]) -> None:
+        """What the family's prerequisites made on a host that is gone is missing on `hosts`."""
+        if family.host not in hosts:
+            self._leases.release_paths(family)
+            family.host = None
+        for run in self._dependencies.reopen(family, hosts):
+            self._emit(CaseReopened(case=run.case.id, mode=run.case.mode))
+            run.outcome = None
+            self.undecided += 1
+            self._path_users[family] |= family.path_users & {run}
+            self.assign(run, Task(Purpose.FIRST))
+
+    def _finish(self, run: CaseRun) -> None:
+        run.move_to(State.DONE)
+        self.unfinished.discard(run)
+        self._wake_followers(run)
+        family = self._dependencies.family_of[run]
+        self._path_users[family].discard(run)
+        if not self._path_users[family]:
+            self._leases.release_paths(family)
+
+    def _wake_followers(self, run: CaseRun) -> None:
+        for follower in self._dependencies.note_done(run):
+            self._wake(follower)

@@ -1,29 +1,31 @@
 """The state machine of a run: what happened goes in, and what to do comes out."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from presmoke.faults.judge import Choices, Demand, Judge, Review
+from presmoke.faults.result import CaseInfo, Result
 from presmoke.model.card import CardRef, HostInfo
-from presmoke.model.case import Case, CaseKey, Stage
+from presmoke.model.case import Case, CaseKey, requirement_reason
 from presmoke.model.events import (
+    CardChecked,
     CardExcluded,
     CardQuarantined,
     HostLost,
     RunStopped,
     StageFinished,
 )
-from presmoke.model.messages import AbortStages, Action, Granted, NoteQuarantine, Reply
-from presmoke.model.outcome import HOST_LOST, Purpose, Status
-from presmoke.schedule.admission import Admission
-from presmoke.schedule.attempts import Attempts
-from presmoke.schedule.blame import Blame
-from presmoke.schedule.leasing import Leasing
+from presmoke.model.messages import AbortStages, Action, Granted, NoteQuarantine, Reply, RunProbe
+from presmoke.model.outcome import Purpose, Reason, Status
+from presmoke.schedule.case_run import CaseRun, State, Task
+from presmoke.schedule.dependencies import Dependencies
+from presmoke.schedule.host_state import HostState
+from presmoke.schedule.leases import Holder, Leases
 from presmoke.schedule.outcomes import Outcomes
-from presmoke.schedule.repeat import Repeat
-from presmoke.schedule.result import Result, Subject
-from presmoke.schedule.roster import Demand, Roster
-from presmoke.schedule.site import Site
-from presmoke.schedule.unit import Family, Unit, make_units
+from presmoke.schedule.placement import Placement
+from presmoke.schedule.stages import Stages
 
 
 class Policy(NamedTuple):
@@ -33,12 +35,14 @@ class Policy(NamedTuple):
     keep_builds: bool = False
 
 
-class Earlier(NamedTuple):
+class Progress(NamedTuple):
     """What a case had come to before its run was resumed."""
 
     attempts: int
-    status: Status | None
     host: str | None
+    outcome: Result | None
+    failures: Sequence[tuple[Result, str, tuple[int, ...]]] = ()
+    """Those that no quarantine made void, each with its host and cards."""
 
 
 class Scheduler:
@@ -58,258 +62,312 @@ class Scheduler:
         """`cases` is in build order. Cards take the built case with the highest `urgency`."""
         self._policy = policy
         self._actions: list[Action] = []
-        self._units = make_units(cases, urgency)
-        self._of_subject = {unit.subject: unit for unit in self._units.values()}
-        self._sites = {host.name: Site(host) for host in hosts}
-        self._roster = roster = Roster()
-        for host in hosts:
-            roster.add_host(host.name, host.cards, host.retry_cards)
-        repeats = policy.repeat > 1
-        self._blame = Repeat(roster, policy.repeat) if repeats else Blame(roster, policy.retries)
         emit = self._actions.append
-        self._leasing = Leasing(roster, emit)
-        self._admission = Admission(self._sites, self._leasing, self._reject)
-        self._attempts = Attempts(self._sites, self._blame, self._leasing, emit)
-        self._outcomes = Outcomes(
-            self._units.values(),
-            self._attempts,
-            self._admission,
-            self._leasing,
-            emit,
-            policy.keep_builds,
+        self._runs = {
+            case.key: CaseRun(
+                case,
+                CaseInfo(case.key, case.label, case.kin, case.cards),
+                rank,
+                urgency.get(case.key, 0),
+            )
+            for rank, case in enumerate(cases)
+        }
+        self._run_of = {run.info: run for run in self._runs.values()}
+        self._woken = deque(self._runs.values())
+        """The cases for which something has changed that may let them go on."""
+        wake = self._woken.append
+        self._hosts = {host.name: HostState(host) for host in hosts}
+        self._judge = judge = Judge(hosts, self, policy.retries, policy.repeat)
+        self._dependencies = dependencies = Dependencies(self._runs)
+        self._leases = leases = Leases(self._hosts, emit)
+        self._placement = Placement(
+            self._hosts, dependencies.family_of, judge.fits, leases.ask_for_paths, wake
         )
+        self._stages = Stages(self._hosts, dependencies, leases, judge, emit)
+        self._outcomes = Outcomes(self._run_of, dependencies, leases, judge, emit, wake)
+        self._outcomes.keeps_builds = policy.keep_builds
+        self._demanded: set[CaseRun] = set()
+        """Those whose task the judge has demanded, and which have not got their cards yet."""
+        self._probing: dict[CardRef, int] = {}
+        self._is_stopping = False
 
     @property
     def is_done(self) -> bool:
-        is_over = self._attempts.stopping or not self._outcomes.undecided
-        return is_over and not self._attempts.running
+        is_over = self._is_stopping or not (self._outcomes.unfinished or self._leases.unanswered)
+        return is_over and not self._stages.running and not self._probing
 
     @property
     def is_starved(self) -> bool:
         """It has asked for a lease and holds no card."""
-        leasing = self._leasing
-        return bool(leasing.for_cards or leasing.for_paths) and not leasing.holders
+        return bool(self._leases.unanswered) and not self._leases.held
 
-    def start(self, earlier: Mapping[CaseKey, Earlier] = {}) -> list[Action]:
+    def start(self, earlier: Mapping[CaseKey, Progress] = {}) -> list[Action]:
         self._restore(earlier)
-        for unit in self._units.values():
-            if unit.status is None and (reason := self._why_not_at_all(unit)):
-                self._outcomes.settle(unit, Status.SKIP, reason)
-            elif unit.status is None and not self._admission.homes(unit):
-                self._reject(unit)
-        for unit in self._units.values():
-            self._admission.offer(unit)
+        for run in self._runs.values():
+            if run.outcome is None and (reason := self._why_not_at_all(run.case)):
+                self._outcomes.settle(run, Result(Status.SKIP, Reason.SKIPPED, reason))
         return self.dispatch()
 
     def handle(self, reply: Reply) -> list[Action]:
         match reply:
-            case StageFinished() if reply.host in self._sites:
-                unit = self._units[reply.key]
-                self._attempts.stage_finished(unit, reply)
-                if reply.stage is Stage.CLEANUP:
-                    self._outcomes.cleaned_up(unit)
-            case Granted() if reply.lease in self._leasing.for_cards:
-                self._attempts.take_cards(reply)
-            case Granted() if reply.lease in self._leasing.for_paths:
-                self._leasing.for_paths.pop(reply.lease).has_paths = True
-                self._admission.unblock()
-            case CardExcluded() if reply.host in self._sites:
-                self._blame.remove_card(CardRef(reply.host, reply.card))
-                self._shrink_pool(self._sites[reply.host])
-            case HostLost() if reply.host in self._sites:
-                self._review()  # The results that came before it stand.
-                self._outcomes.spread_news()
-                self._lose_host(self._sites[reply.host])
+            case StageFinished() if reply.host in self._hosts:
+                self._stage_finished(self._runs[reply.key], reply)
+            case Granted():
+                self._take_lease(reply)
+            case CardChecked() if (card := CardRef(reply.host, reply.card)) in self._probing:
+                self._leases.release(self._probing.pop(card))
+                self._judge.finish_probe(card, reply.status, reply.reason)
+            case CardExcluded() if reply.host in self._hosts:
+                self._judge.remove_cards(reply.host, [reply.card])
+                self._woken += self._placement.start_over()
+            case HostLost() if reply.host in self._hosts:
+                self._lose_host(reply.host)
             case RunStopped():
                 self._stop()
         return self._take_actions()
 
     def dispatch(self) -> list[Action]:
-        while not self._attempts.stopping:
-            demands = self._review()
-            if self._outcomes.spread_news() or self._stop_after_max_failures():
+        while not self._is_stopping:
+            self._line_up()
+            review = self._judge.review()
+            if self._take_review(review) or self._stop_at_max_failures() or self._begin_tasks():
                 continue
-            self._start_work(demands)
-            if not self._outcomes.spread_news() and not self._get_unstuck():
+            self._ask_for_cards(review)
+            is_idle = not (self._stages.running or self._probing or self._leases.unanswered)
+            if not (is_idle and (self._judge.escalate() or self._outcomes.clean_kept_builds())):
                 break
-        if self._attempts.stopping and not self._attempts.running:
+        if self._is_stopping and not self._stages.running:
             self._finish_early()
         return self._take_actions()
+
+    # What the judge asks.
+
+    def has_new_work(self, host: str) -> bool:
+        return bool(self._hosts[host].bound_for_cards) or self._placement.has_new_work
+
+    def hosts_for(self, case: CaseInfo) -> list[str]:
+        run = self._run_of[case]
+        here = run.task.host if run.task else run.host
+        return sorted(self._placement.homes(run), key=lambda host: host != here)
+
+    def is_blocked(self, case: CaseInfo, host: str) -> bool:
+        run = self._run_of[case]
+        is_cleaning = run.task is not None and run.task.purpose is None
+        is_free = self._dependencies.may_begin(run) and not self._hosts[host].is_locked_for(run)
+        return is_cleaning or not is_free
+
+    # From a reply to an outcome.
+
+    def _stage_finished(self, run: CaseRun, event: StageFinished) -> None:
+        result = self._stages.finish(run, event)
+        if result is None and self._is_stopping:
+            self._break_off(run)
+        elif result is None:
+            self._stages.advance(run)
+        else:
+            self._end_task(run, result)
+
+    def _end_task(self, run: CaseRun, result: Result) -> None:
+        purpose = run.doing.purpose
+        self._demanded.discard(run)
+        self._placement.withdraw(run)
+        if run.state is not State.WAITING:
+            self._stages.end(run, result)
+        if purpose is None or result.kind.cuts_short:
+            self._judge.abandon(run.info)
+        elif purpose is Purpose.CONTROL:
+            self._judge.finish_control(run.info, result)
+        else:
+            self._judge.finish(run.info, result)
+
+        if run.outcome is not None:
+            run.move_to(State.KEPT)
+            self._outcomes.clean_unless_needed(run)
+        elif self._judge.knows(run.info):
+            run.move_to(State.UNDECIDED)
+        else:
+            self._outcomes.assign(run, Task(Purpose.FIRST))
+
+    def _take_review(self, review: Review) -> bool:
+        """Returns whether anything changed on which the judge may have more to say."""
+        for event in review.events:
+            self._actions.append(event)
+            if isinstance(event, CardQuarantined):
+                self._actions.append(NoteQuarantine(event.host, event.card, event.evidence))
+                self._woken += self._placement.start_over()
+        demands = {self._run_of[case]: demand for case, demand in review.demands.items()}
+        # A stage is never cut off, so a task that is no longer wanted ends after its build.
+        unwanted = [
+            run
+            for run in sorted(self._demanded, key=lambda run: run.rank)
+            if run not in self._stages.running and not _is_task_of(demands.get(run), run.doing)
+        ]
+        for run in unwanted:
+            self._break_off(run)
+        decided = {self._run_of[case]: outcome for case, outcome in review.outcomes.items()}
+        decided = {run: outcome for run, outcome in decided.items() if run.task is None}
+        for run, outcome in decided.items():
+            self._outcomes.settle(run, outcome)
+            if run.host not in self._hosts:
+                self._outcomes.reopen(self._dependencies.family_of[run], self._hosts)
+        if review.events or unwanted or decided:
+            return True
+        for run, (purpose, host, _, checks, time_limit) in demands.items():
+            if run.task is None and self._dependencies.may_begin(run):
+                self._outcomes.assign(run, Task(purpose, host, checks, time_limit))
+                if run.case.cards:
+                    self._demanded.add(run)
+        return bool(self._woken)
+
+    # Starting work.
+
+    def _line_up(self) -> None:
+        """Queue each case for which something has changed, if it now waits for no other."""
+        while self._woken or self._evict_misfits():
+            run = self._woken.popleft()
+            self._placement.withdraw(run)
+            if run.state is State.READY:
+                self._stages.advance(run)
+            elif run.state is not State.WAITING:
+                continue
+            elif run.doing.purpose is Purpose.FIRST and not self._placement.homes(run):
+                self._reject(run)
+            elif run.outcome is not None or self._dependencies.may_begin(run):
+                self._placement.offer(run)
+
+    def _evict_misfits(self) -> bool:
+        """Built cases for which their host no longer has the cards start over, or fail."""
+        for host in self._hosts.values():
+            for queue in host.ready.values():
+                while queue and host.name not in self._placement.fitting(next(iter(queue))):
+                    self._break_off(queue.take())
+        return bool(self._woken)
+
+    def _begin_tasks(self) -> bool:
+        """One case for each host in turn, so that all get their share. Returns whether any."""
+        has_begun = False
+        hosts = deque(self._hosts.values())
+        while hosts:
+            self._stages.fill_lanes(host := hosts.popleft())
+            if run := self._placement.next_for(host):
+                self._stages.begin(run, host)
+                hosts.append(host)
+                has_begun = True
+        return has_begun or bool(self._woken)
+
+    def _ask_for_cards(self, review: Review) -> None:
+        checks: dict[str, dict[Holder, Choices]] = {name: {} for name in self._hosts}
+        for card in review.probes:
+            if card not in self._probing:
+                checks[card.host][card] = ((card.id,),)
+        for case, demand in review.demands.items():
+            run = self._run_of[case]
+            if run in self._demanded and self._stages.awaits_cards(run):
+                checks[demand.host][run] = demand.choices
+        for name, host in self._hosts.items():
+            self._leases.update(host, checks[name], partial(self._judge.choices, name))
+
+    def _take_lease(self, grant: Granted) -> None:
+        holder = self._leases.accept(grant)
+        if isinstance(holder, CaseRun):
+            self._demanded.discard(holder)
+            self._stages.take_cards(holder, grant)
+        elif holder is not None:
+            self._probing[holder] = grant.lease
+            self._actions.append(RunProbe(holder.host, holder.id, grant.lease))
+
+    def _why_not_at_all(self, case: Case) -> str | None:
+        if case.skip_reason is not None:
+            return case.skip_reason
+        infos = [host.info for host in self._hosts.values()]
+        able = [info for info in infos if not requirement_reason(case, info.missing_programs)]
+        if not able:
+            return requirement_reason(case, infos[0].missing_programs)
+        most = max(sum(not card.spare for card in info.cards) for info in able)
+        return Reason.NEEDS_CARDS.text(case.cards) if case.cards > max(most, 1) else None
+
+    def _reject(self, run: CaseRun) -> None:
+        case, infos = run.case, [host.info for host in self._hosts.values()]
+        is_able = not any(requirement_reason(case, info.missing_programs) for info in infos)
+        kind = Reason.NEEDS_CARDS if case.cards and is_able else Reason.NO_HOST
+        self._outcomes.settle(
+            run, Result(Status.FAIL, kind, str(case.cards), attempt=run.attempts or None)
+        )
+
+    # Losses, stops and resumes.
+
+    def _break_off(self, run: CaseRun, reason: Reason = Reason.INTERRUPTED) -> None:
+        self._end_task(run, self._stages.cut_short(run, reason))
+
+    def _lose_host(self, name: str) -> None:
+        host = self._hosts[name]
+        self._judge.remove_cards(name, host.free_slots)
+        self._leases.withdraw_all(name)
+        for card in [card for card in self._probing if card.host == name]:
+            self._leases.release(self._probing.pop(card))
+        for run in self._runs.values():
+            run.builds.pop(name, None)
+        for run in self._runs.values():
+            if run.task is not None and run.task.host == name:
+                self._break_off(run, Reason.HOST_LOST)
+        del self._hosts[name]
+        self._reopen_families()
+        self._woken += self._placement.start_over()
+        if not self._hosts:
+            self._stop("every host was lost")
+
+    def _reopen_families(self) -> None:
+        for family in dict.fromkeys(self._dependencies.family_of.values()):
+            self._outcomes.reopen(family, self._hosts)
+
+    def _restore(self, earlier: Mapping[CaseKey, Progress]) -> None:
+        following = []
+        for key, (attempts, host, outcome, failures) in earlier.items():
+            run = self._runs[key]
+            run.attempts, run.host = attempts, host
+            for failure in failures:
+                self._judge.restore(run.info, *failure)
+            if failures:
+                run.move_to(State.UNDECIDED)
+            if outcome and outcome.status is Status.PASS and host in self._hosts:
+                self._dependencies.family_of[run].host = host
+            if outcome:
+                following += self._outcomes.take_over(run, outcome)
+        for run, outcome in following:
+            self._outcomes.settle(run, outcome)
+        self._reopen_families()
+
+    def _stop_at_max_failures(self) -> bool:
+        limit = self._policy.max_failures
+        if limit is None or not self._outcomes.undecided:
+            return False
+        if self._outcomes.failures + self._judge.count_certain_failures() >= limit:
+            self._stop(f"--max-failures {limit} was reached")
+        return self._is_stopping
+
+    def _stop(self, reason: str | None = None) -> None:
+        if self._is_stopping:
+            return
+        self._is_stopping = self._outcomes.keeps_builds = True
+        if reason is not None:
+            self._actions.append(RunStopped(reason=reason))
+        for name in self._hosts:
+            self._leases.withdraw_all(name)
+            self._actions.append(AbortStages(name))
+
+    def _finish_early(self) -> None:
+        """What is decided by now counts. An open failure is left for a resume to decide."""
+        for run in self._runs.values():
+            if run.task is not None and run.state is not State.WAITING:
+                self._break_off(run)
+        for case, outcome in self._judge.review().outcomes.items():
+            self._outcomes.settle(self._run_of[case], outcome)
 
     def _take_actions(self) -> list[Action]:
         actions = self._actions.copy()
         self._actions.clear()
         return actions
 
-    def _review(self) -> dict[Subject, Demand]:
-        review = self._blame.review()
-        for card, evidence in review.quarantines:
-            self._actions.append(CardQuarantined(host=card.host, card=card.id, evidence=evidence))
-            self._actions.append(NoteQuarantine(card.host, card.id, evidence))
-            self._shrink_pool(self._sites[card.host])
-        self._settle(review.outcomes)
-        return review.demands
 
-    def _settle(self, outcomes: Sequence[tuple[Subject, Result]]) -> None:
-        for subject, result in outcomes:
-            unit = self._of_subject[subject]
-            self._attempts.break_off(unit)  # It may be built for an attempt that is now moot.
-            self._outcomes.settle(unit, result.status, result.reason, result.attempt)
-
-    def _start_work(self, demands: Mapping[Subject, Demand]) -> None:
-        for_cards: dict[str, dict[Unit, Demand]] = {name: {} for name in self._sites}
-        for subject, demand in demands.items():
-            unit = self._of_subject[subject]
-            if self._is_built_for(unit, demand):
-                for_cards[demand.host][unit] = demand
-        for site in self._sites.values():
-            if site.misfits:
-                self._evict_misfits(site)
-            self._attempts.fill_lanes(site)
-            self._leasing.update(site, for_cards[site.name])
-        # One case for each host in turn, so that all hosts get their share.
-        sites = list(self._sites.values())
-        while sites:
-            sites = [site for site in sites if self._admit_one(site, for_cards[site.name])]
-
-    def _admit_one(self, site: Site, demands: Mapping[Unit, Demand]) -> bool:
-        unit = self._admission.next_for(site)
-        if unit is None:
-            return False
-        unit.position, unit.purpose = 0, Purpose.FIRST
-        self._note_hosts(unit)
-        self._attempts.advance(unit)
-        self._attempts.fill_lanes(site)
-        if not unit.in_attempt:  # It begins with its cards.
-            self._leasing.update(site, demands)
-        return True
-
-    def _is_built_for(self, unit: Unit, demand: Demand) -> bool:
-        """Otherwise, start the stages that come before the cards."""
-        moves = demand.host != unit.host
-        if unit.in_attempt and not moves:
-            return True
-        self._attempts.break_off(unit)
-        unit.host, unit.purpose = demand.host, demand.purpose
-        self._note_hosts(unit)
-        unit.is_rebuilding = moves or unit.is_rebuilding or unit.rebuilds_for_a_retry
-        unit.position = 0 if unit.is_rebuilding else unit.retry_position
-        if unit.needs_lease:
-            return True
-        self._blame.paused.add(unit.subject)
-        self._attempts.advance(unit)
-        return False
-
-    def _get_unstuck(self) -> bool:
-        """Lift holds and let failures stand, once waiting can teach us nothing more."""
-        if self._leasing.for_cards or self._blame.is_waiting_for_results:
-            return False
-        is_blocked = any(site.singles or site.gangs for site in self._sites.values())
-        return (is_blocked or not self._attempts.running) and self._blame.relent()
-
-    def _why_not_at_all(self, unit: Unit) -> str | None:
-        if unit.case.skip_reason is not None:
-            return unit.case.skip_reason
-        sites = self._sites.values()
-        if all(site.lacks(unit) for site in sites):
-            return next(iter(sites)).lacks(unit)
-        ever = max(sum(not card.spare for card in s.info.cards) for s in sites if not s.lacks(unit))
-        return _needs_cards(unit) if unit.case.cards > max(ever, 1) else None
-
-    def _reject(self, unit: Unit) -> None:
-        lacking = unit.case.cards and all(not s.lacks(unit) for s in self._sites.values())
-        reason = _needs_cards(unit) if lacking else "no host is left that can run it"
-        self._outcomes.settle(unit, Status.FAIL, reason, unit.attempt or None)
-
-    def _note_hosts(self, unit: Unit) -> None:
-        assert unit.host is not None
-        others = self._sites.values() if unit.can_move else ()
-        fitting = (site.name for site in others if site.name != unit.host and site.fits(unit))
-        unit.subject.hosts = (unit.host, *fitting)
-
-    def _shrink_pool(self, site: Site) -> None:
-        site.pool_size = len(self._roster.pool(site.name))
-        self._leasing.withdraw_all(site)
-        for unit in [*site.singles.drain(), *site.gangs.drain()]:
-            self._leasing.enqueue(site, unit)
-
-    def _evict_misfits(self, site: Site) -> None:
-        """Built cases for which the host no longer has enough cards start over, or fail."""
-        for unit in site.misfits.drain():
-            self._attempts.break_off(unit)
-            self._admission.release_locks(unit)
-            unit.host = None
-            self._admission.offer(unit)
-
-    def _lose_host(self, site: Site) -> None:
-        self._leasing.withdraw_all(site)
-        stranded = [unit for unit in self._units.values() if unit.host == site.name]
-        families = {u.family: None for u in self._units.values() if u.family.host == site.name}
-        for unit in stranded:
-            self._attempts.lose(unit, HOST_LOST)
-        for standing in self._roster.usable(site.name):
-            self._blame.remove_card(standing.ref)
-        del self._sites[site.name]
-        self._admission.forget_host(site.name)
-        for family in families:
-            self._leasing.release_paths(family)
-            family.host = None
-        for unit in stranded:
-            unit.host, unit.at_gate, unit.holds_locks = None, False, False
-        for unit in stranded:
-            if unit.status is not None:
-                self._outcomes.cleaned_up(unit)
-            elif failure := self._blame.forget(unit.subject):
-                self._outcomes.settle(unit, failure.status, failure.reason, failure.attempt)
-        if not self._sites:
-            self._stop("every host was lost")
-            return
-        for family in families:
-            self._outcomes.reopen_prerequisites(family)
-        for unit in self._units.values():
-            self._admission.offer(unit)
-            if unit.host is not None:
-                self._note_hosts(unit)
-
-    def _restore(self, earlier: Mapping[CaseKey, Earlier]) -> None:
-        homeless: dict[Family, None] = {}
-        for key, (attempts, status, host) in earlier.items():
-            unit = self._units[key]
-            unit.attempt = attempts
-            if status is not None:
-                self._outcomes.restore(unit, status)
-            if status is Status.PASS and unit.dependents:
-                if host in self._sites:
-                    unit.family.host = host
-                else:
-                    homeless[unit.family] = None
-        self._outcomes.spread_news()
-        for family in homeless:
-            self._outcomes.reopen_prerequisites(family)
-
-    def _stop_after_max_failures(self) -> bool:
-        limit = self._policy.max_failures
-        if limit is None or self._outcomes.failures < limit or not self._outcomes.undecided:
-            return False
-        self._stop(f"--max-failures {limit} was reached")
-        return True
-
-    def _stop(self, reason: str | None = None) -> None:
-        if self._attempts.stopping:
-            return
-        self._attempts.stopping = True
-        if reason is not None:
-            self._actions.append(RunStopped(reason=reason))
-        for site in self._sites.values():
-            self._leasing.withdraw_all(site)
-            self._actions.append(AbortStages(site.name))
-
-    def _finish_early(self) -> None:
-        for unit in self._units.values():
-            self._attempts.break_off(unit)
-        self._blame.close()
-        self._review()
-
-
-def _needs_cards(unit: Unit) -> str:
-    return f"needs {unit.case.cards} cards"
+def _is_task_of(demand: Demand | None, task: Task) -> bool:
+    return demand is not None and (demand.host, demand.checks) == (task.host, task.checks)

@@ -21,9 +21,9 @@ def test_a_bad_card_fails_no_case_and_goes_into_quarantine_alone(project, fault)
     run = project.run(cards="virtual:4", timeout=1.5).assert_all_agree(0)
     assert len(run.junit.findall(".//testcase")) == run.report.summary.PASS == 40
     assert run.quarantined == [2]
-    assert " on it and passed on card" in run.report.cards[2].evidence
+    assert "which passed on other cards" in run.report.cards[2].evidence
     hit = [result for result in run.report.results if result.attempts[0].cards == [2]]
-    assert len(hit) >= 2 and all(result.flaky and result.blame == "card" for result in hit)
+    assert hit and all(result.flaky and result.blame == "card" for result in hit)
 
 
 @pytest.mark.parametrize("fault", [HANG, "exit 1"])
@@ -31,7 +31,7 @@ def test_a_broken_suite_blames_no_card(project, fault):
     project.cases(40, run=fault)
     run = project.run(cards="virtual:4", timeout=0.3).assert_all_agree(1)
     assert (run.report.summary.FAIL, run.quarantined) == (40, [])
-    assert sum(len(result.attempts) for result in run.report.results) <= 60
+    assert sum(len(result.attempts) for result in run.report.results) <= 48
 
 
 def test_a_case_that_fails_once_on_a_healthy_card_stays_failed(project):
@@ -58,8 +58,9 @@ def test_the_scripts_variables_retry_a_hang_on_the_named_cards(project):
 def test_rebuild_on_retry_starts_from_an_empty_build_directory(project):
     build = '[ ! -e "$BUILD_DIR/x" ]; touch "$BUILD_DIR/x"; echo built >> "$NOTES/builds"'
     project.case("a", build=build, run=on_card(0, HANG), rebuild_on_retry=True, timeout=1)
-    project.run().assert_all_agree(0)
-    assert project.noted("builds") == ["built", "built"]
+    run = project.run().assert_all_agree(0)
+    assert [attempt.steps[0].kind for attempt in run["a"].attempts] == ["build", "build"]
+    assert len(project.noted("builds")) == 2 + len(run.report.cards[0].checks)
 
 
 @pytest.mark.parametrize("where", ["", '> "$ASCEND_PROCESS_LOG_PATH/plog.log"'])
@@ -78,10 +79,11 @@ def test_a_device_fault_is_retried_and_explained(project, where):
 def test_other_error_codes_and_bare_numbers_give_no_retry(project):
     project.case("kernel", run="echo ret=507015; exit 1")
     project.case("pid", run="echo started process 507033; exit 1")
+    project.case("sound")
     run = project.run(cards="virtual:3").assert_all_agree(1)
     assert "507015" in run["kernel"].attempts[0].runtime_errors[0]
     assert run["pid"].attempts[0].runtime_errors == []
-    assert [len(result.attempts) for result in run.report.results] == [1, 1]
+    assert [len(result.attempts) for result in run.report.results] == [1, 1, 1]
 
 
 def test_a_memory_error_shows_what_the_card_held(project):

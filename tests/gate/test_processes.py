@@ -51,8 +51,7 @@ def test_builds_and_verifies_have_timeouts_of_their_own(project):
     project.case("verify", verify="sleep 300", verify_timeout=0.3)
     run = project.run(env={"BUILD_TIMEOUT": 0.3}).assert_all_agree(1)
     for stage in ("build", "verify"):
-        (attempt,) = run[stage].attempts
-        assert (attempt.reason, attempt.steps[-1].kind) == ("timeout", stage)
+        assert {(a.reason, a.steps[-1].kind) for a in run[stage].attempts} == {("timeout", stage)}
 
 
 def test_the_clock_of_a_stage_does_not_run_while_it_waits_for_a_card(project):

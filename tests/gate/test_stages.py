@@ -103,7 +103,7 @@ def test_a_runner_with_a_cmake_function_of_its_own_is_capped_too(project):
 def test_a_runner_is_cleaned_at_the_end_only_when_it_passed(project):
     logging_runner(project, "good")
     logging_runner(project, "bad", run="false")
-    project.run().assert_all_agree(1)
+    project.run(retries=0).assert_all_agree(1)
     order = [line.split() for line in project.noted("order")]
     stages = {case: [stage for name, stage in order if name == case] for case in ("good", "bad")}
     assert stages == {

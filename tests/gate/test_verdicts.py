@@ -75,7 +75,7 @@ def test_a_reused_run_directory_lends_nothing_and_keeps_what_is_not_ours(project
     first = project.run(out="out").assert_all_agree(0)
     project.write("out/mine.txt", "keep")
     project.case("a", run="false")
-    second = project.run(out="out").assert_all_agree(1)
+    second = project.run(out="out", retries=0).assert_all_agree(1)
     assert len(second["a"].attempts) == 1
     assert not list(first.directory.glob("retry_*"))
     assert project.read("out/mine.txt") == "keep"
@@ -125,6 +125,7 @@ def test_ids_that_look_alike_keep_their_own_results_and_logs(project):
 
 def test_exit_code_124_is_no_timeout(project):
     project.case("a", run="exit 124")
+    project.case("sound")
     result = project.run().assert_all_agree(1)["a"]
     assert (result.reason, result.rc, len(result.attempts)) == ("nonzero rc", 124, 1)
 

@@ -49,9 +49,9 @@ def test_k_m_lf_and_node_ids_select_exactly(suite, project):
     project.case("old/add", RAN)
 
     suite.run("--presmoke", "cases", "-k", "add and not old").expect(1, passed=1, failed=1)
-    assert ran(project) == ["add", "add_v2"]
+    assert set(ran(project)) == {"add", "add_v2"}
     suite.run("--presmoke", "cases", "--lf").expect(1, failed=1)
-    assert ran(project) == ["add_v2"]
+    assert set(ran(project)) == {"add_v2"}
     suite.run("--presmoke", "cases", "-m", "quick").expect(0, passed=1)
     assert ran(project) == ["add"]
     both_modes = "--presmoke-args=--modes npu,cpu"

@@ -137,8 +137,8 @@ def test_after_a_device_error_the_next_test_gets_a_fresh_worker(suite, project):
     "fault",
     [
         'raise RuntimeError("SetDevice failed, error code is 507033")',
-        'print("ret = 507899", flush=True); os.abort()',
-        'open(os.environ["ASCEND_PROCESS_LOG_PATH"] + "/plog", "w").write("EL0001"); assert False',
+        'print("ret = 507901", flush=True); os.abort()',
+        'open(os.environ["ASCEND_PROCESS_LOG_PATH"] + "/plog", "w").write("EL0001: "); 1/0',
     ],
     ids=["exception", "abort", "runtime log"],
 )
@@ -177,7 +177,7 @@ def test_a_collective_is_retried_on_other_cards(suite):
         @pytest.mark.parametrize("n", range(4))
         def test_all_reduce(n):
             if "1" in CARDS:
-                raise RuntimeError("ret=507056")
+                raise RuntimeError("ret=507054")
     """)
     suite.npu("-n", "auto", "--npu-cards-per-worker=2", cards=4).expect(0, passed=4)
 

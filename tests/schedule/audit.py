@@ -1,6 +1,6 @@
 """What must hold of every run, checked against its events alone."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from presmoke.model.case import Stage
 from presmoke.model.events import (
@@ -13,7 +13,7 @@ from presmoke.model.events import (
     StageFinished,
     StageStarted,
 )
-from presmoke.model.outcome import NOT_RUN, Ending, Status
+from presmoke.model.outcome import Ending, Purpose, Reason, Sign, Status
 
 
 class Audit:
@@ -22,12 +22,13 @@ class Audit:
         self.cases = {case.id: case for case in simulation.cases}
         self.hosts = {host.name: host for host in simulation.hosts}
         self.running = {}
-        self.in_progress = {}
-        """The host of each case that has begun and has no outcome."""
+        self.last_holder = {}
+        """Of each lock of each host."""
+        self.earlier_cards = {}
         self.outcomes = {}
         self.ever_ended = set()
-        self.good_stages = {case: {} for case in self.cases}
-        """The host on which each stage last ended well, since the stages before it did."""
+        self.good_stages = defaultdict(set)
+        """Of each case and host, the stages that ended well since those before them did."""
         self.passes = {}
         self.quarantined = set()
         self.stopped = False
@@ -41,10 +42,6 @@ class Audit:
                     self.stage_finished(event)
                 case AttemptFinished() if event.status is Status.PASS:
                     self.attempt_passed(event)
-                case AttemptFinished() if event.reason == NOT_RUN:
-                    self.in_progress.pop(
-                        event.case, None
-                    )  # It leaves the host, which lost its cards.
                 case CaseFinished():
                     self.case_finished(event)
                 case CaseReopened():
@@ -53,9 +50,6 @@ class Audit:
                     self.quarantined.add((event.host, event.card))
                 case HostLost():
                     self.running = {c: e for c, e in self.running.items() if e.host != event.host}
-                    self.in_progress = {
-                        c: h for c, h in self.in_progress.items() if h != event.host
-                    }
                 case RunStopped():
                     self.stopped = True
         self.at_the_end()
@@ -66,11 +60,19 @@ class Audit:
         assert not self.stopped, "a stage started after the run was stopped"
         assert event.case not in self.running, "two stages of one case at once"
         self.running[event.case] = event
+        self.check_locks(event, case)
+        assert not {(event.host, card) for card in event.cards} & self.quarantined or (
+            self.earlier_cards.get(event.case) == (event.attempt, event.cards)
+        ), "a card was given out in quarantine"
+        self.earlier_cards[event.case] = event.attempt, event.cards
         if event.stage is Stage.CLEANUP:
             members = [c.id for c in self.cases.values() if case.group and c.group == case.group]
             assert all(member in self.ever_ended for member in [case.id, *members])
             return
-        assert event.case not in self.outcomes, "a stage ran after the outcome"
+        if event.case in self.outcomes:
+            assert event.purpose is Purpose.CONTROL, "a stage ran after the outcome"
+            assert self.outcomes[event.case].status is Status.PASS and not case.group
+            assert not any(case.id in c.needs + c.after for c in self.cases.values())
         assert case.skip_reason is None
         assert not set(case.requires) & set(self.hosts[event.host].missing_programs)
 
@@ -82,36 +84,42 @@ class Audit:
         builds = [other for other in here if other.stage is Stage.BUILD and not other.cards]
         assert len(builds) <= slots.builds
 
-        self.in_progress[event.case] = event.host
-        for other, host in self.in_progress.items():
-            if other != event.case and host == event.host:
-                assert not set(case.locks) & set(self.cases[other].locks), "a lock is held twice"
         for need in case.needs:
             assert self.outcomes[need].status is Status.PASS
             assert self.passes[need, self.outcomes[need].attempt] == event.host
         if event.stage is Stage.RUN:
             assert self.ever_ended.issuperset(case.after)
+            built = self.good_stages[event.case, event.host]
+            assert Stage.BUILD not in case.commands or Stage.BUILD in built, "it ran unbuilt"
+
+    def check_locks(self, event, case):
+        """A build counts only while no other case has had one of its locks."""
+        for lock in case.locks:
+            holder = self.last_holder.get((event.host, lock), case.id)
+            if holder != case.id:
+                rival = self.running.get(holder)
+                assert not rival or rival.host != event.host, "a lock is held twice"
+                self.good_stages[holder, event.host].clear()
+            self.last_holder[event.host, lock] = case.id
 
     def stage_finished(self, event):
         del self.running[event.case]
+        good = self.good_stages[event.case, event.host]
+        good.difference_update(list(Stage)[list(Stage).index(event.stage) :])
         if event.stage is Stage.CLEANUP:
-            return
-        good = self.good_stages[event.case]
-        for stage in list(Stage)[list(Stage).index(event.stage) :]:
-            good.pop(stage, None)
-        if event.ending is Ending.EXITED and event.rc == 0:
-            good[event.stage] = event.host
+            good.clear()
+        elif event.ending is Ending.EXITED and event.rc == 0:
+            good.add(event.stage)
 
     def attempt_passed(self, event):
         wanted = set(self.cases[event.case].commands) - {Stage.CLEANUP}
-        assert self.good_stages[event.case] == dict.fromkeys(wanted, event.host), "a false pass"
+        assert self.good_stages[event.case, event.host] == wanted, "a false pass"
         self.passes[event.case, event.attempt] = event.host
 
     def case_finished(self, event):
         assert event.case not in self.outcomes, "two outcomes for one case"
         self.outcomes[event.case] = event
         self.ever_ended.add(event.case)
-        self.in_progress.pop(event.case, None)
         if event.status is Status.PASS:
             assert (event.case, event.attempt) in self.passes, "green without a pass"
         else:
@@ -135,6 +143,6 @@ class Audit:
     def check_forgiveness(self, result):
         """Only a timeout, or a failure on a card that went into quarantine, may be forgiven."""
         for attempt in result.attempts:
-            if attempt.status is Status.FAIL and attempt.reason == "nonzero rc":
+            if attempt.kind is Reason.NONZERO_RC and attempt.sign is not Sign.BUSY:
                 cards = {(attempt.host, card) for card in attempt.cards}
                 assert cards & self.quarantined, f"{result.case.id} was forgiven"

@@ -10,7 +10,7 @@ from presmoke.schedule.scheduler import Policy
 from tests.schedule.simulator import Simulation, make_case, make_host
 from tests.schedule.world import Fault, World
 
-CARD_FAULTS = [Fault.HANGS, Fault.FAILS, Fault.WRONG, Fault.SKIPS, Fault.WEDGES]
+CARD_FAULTS = [Fault.HANGS, Fault.FAILS, Fault.WRONG, Fault.SKIPS, Fault.WEDGES, Fault.BUSY]
 CASE_FAULTS = [Fault.HANGS, Fault.FAILS, Fault.WRONG, Fault.SKIPS, Fault.NO_BUILD]
 
 
@@ -38,6 +38,7 @@ def random_cases(rng):
             locks=sometimes(tuple(rng.sample("xyz", rng.randint(1, 2))), ()),
             group=group,
             group_lock="opp" if group == "g" else None,
+            is_runner=sometimes(True, False),
             rebuild_on_retry=sometimes(True, False),
             requires=("cc",) if rng.random() < density / 4 else (),
             skip_reason="skipped" if rng.random() < density / 8 else None,
@@ -59,6 +60,8 @@ def random_hosts(rng):
             npu_slots=rng.choice([1, 1, 1, 2]),
             retry_cards=named if rng.random() < 0.2 else None,
             missing_programs=("cc",) if rng.random() < 0.2 else (),
+            has_probe=rng.random() < 0.2,
+            only_blocks=rng.random() < 0.2,
         )
         hosts.append(host)
     return hosts
@@ -82,6 +85,7 @@ def random_simulation(seed, mishaps=True):
         max_failures=rng.choice([None] * 9 + [2]),
     )
     simulation = Simulation(cases, hosts, world, policy, latency=rng.choice([0, 0, 0.05]))
+    simulation.probe = world.probe
     simulation.lag = [0, 0.02, 0.5][seed % 3]
     for _ in range(rng.choice([0, 0, 1, 3]) if mishaps else 0):
         host, card = rng.choice(cards)

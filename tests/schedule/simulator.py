@@ -15,6 +15,7 @@ from presmoke.model.card import Card, HostInfo, Slots
 from presmoke.model.case import Case, CaseKey, Command, Stage
 from presmoke.model.environment import Environment
 from presmoke.model.events import (
+    CardChecked,
     Event,
     HostJoined,
     HostLost,
@@ -32,13 +33,14 @@ from presmoke.model.messages import (
     Reply,
     RequestCards,
     RequestPaths,
+    RunProbe,
     RunStage,
 )
-from presmoke.model.outcome import Ending
+from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
 from presmoke.model.plan import Plan, PlannedCase, RunOptions
 from presmoke.record.fold import fold
 from presmoke.record.run import RunRecord
-from presmoke.schedule.scheduler import Earlier, Policy, Scheduler
+from presmoke.schedule.scheduler import Policy, Progress, Scheduler
 
 THREE_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
 _NOTHING = Command((), "", "", 0)
@@ -51,6 +53,7 @@ class Effect(NamedTuple):
     rc: int = 0
     ending: Ending = Ending.EXITED
     stuck: bool = False
+    code_group: CodeGroup | None = None
 
 
 class Stalled(Exception):
@@ -108,6 +111,8 @@ class Simulation:
     behave: Callable[[RunStage], Effect]
     policy: Policy = field(default_factory=Policy)
     urgency: Mapping[CaseKey, float] = field(default_factory=dict)
+    probe: Callable[[RunProbe], Effect] | None = None
+    """For hosts that have one."""
     latency: float = 0.0
     """Of each message between the scheduler and a host."""
     lag: float = 0.0
@@ -119,6 +124,7 @@ class Simulation:
         self.thinking_s = 0.0
         """The real CPU time that the scheduler took."""
         self.events: list[Event] = []
+        """With the stages of controls, which a journal leaves out."""
         self.desks = {host.name: Desk(host) for host in self.hosts}
         self._agenda: list[tuple[float, int, Callable[[], None]]] = []
         self._inbox: list[Reply] = []
@@ -150,7 +156,7 @@ class Simulation:
             desk.free[card] -= 1
             self.at(self.now + seconds, give_back)
 
-    def run(self, earlier: Mapping[CaseKey, Earlier] = {}) -> "Simulation":
+    def run(self, earlier: Mapping[CaseKey, Progress] = {}) -> "Simulation":
         self._scheduler = Scheduler(self.cases, self.hosts, self.policy, self.urgency)
         self._decide(partial(self._scheduler.start, earlier))
         while not self._scheduler.is_done:
@@ -177,7 +183,8 @@ class Simulation:
             environment=Environment(),
         )
         joined = [HostJoined(host=host.name, pid=0, info=host) for host in self.hosts]
-        return fold(Path(), [*(before or [start]), *joined, *self.events, RunFinished()])
+        events = [event for event in self.events if not is_of_a_control(event)]
+        return fold(Path(), [*(before or [start]), *joined, *events, RunFinished()])
 
     def _read_inbox(self) -> None:
         replies, self._inbox = self._inbox, []
@@ -214,6 +221,12 @@ class Simulation:
                 aborted = order.host in self._aborted
                 effect = Effect(0, 143, Ending.INTERRUPTED) if aborted else self.behave(order)
                 self.at(self.now + effect.seconds, partial(self._end, order, effect))
+            case RunProbe():
+                assert desk.leases[order.lease] == (order.card,)
+                effect = self.probe(order)
+                status = Status.FAIL if effect.rc else Status.PASS
+                checked = CardChecked(host=order.host, card=order.card, kind="probe", status=status)
+                self.at(self.now + effect.seconds, partial(self._reply, order.host, checked))
             case RequestCards():
                 desk.requests[order.lease] = order, set()
                 self._grant(order.host)
@@ -232,10 +245,16 @@ class Simulation:
     def _end(self, order: RunStage, effect: Effect) -> None:
         if order in self._running:
             self._running.remove(order)
-            how = {"ending": effect.ending, "rc": effect.rc, "stuck": effect.stuck}
-            self._reply(
-                order.host, StageFinished(**_naming(order), **how, duration_s=effect.seconds)
+            event = StageFinished(
+                **_naming(order),
+                ending=effect.ending,
+                rc=effect.rc,
+                stuck=effect.stuck,
+                code_group=effect.code_group,
+                duration_s=effect.seconds,
+                is_control=order.purpose is Purpose.CONTROL,
             )
+            self._reply(order.host, event)
 
     def _grant(self, host: str) -> None:
         for grant in self.desks[host].grants() if host in self.desks else ():
@@ -243,6 +262,12 @@ class Simulation:
 
     def _reply(self, host: str, reply: Reply) -> None:
         self.at(self.now + self.latency, partial(self.tell, reply, host))
+
+
+def is_of_a_control(event: Event) -> bool:
+    if isinstance(event, StageStarted):
+        return event.purpose is Purpose.CONTROL
+    return isinstance(event, StageFinished) and event.is_control
 
 
 def _naming(order: RunStage) -> dict[str, Any]:

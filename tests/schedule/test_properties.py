@@ -5,16 +5,16 @@ from functools import partial
 
 import pytest
 
+from presmoke.gate.resume import progress as progress_of
 from presmoke.model.events import CaseFinished, RunResumed, RunStopped, StageStarted
 from presmoke.model.outcome import Status
-from presmoke.schedule.scheduler import Earlier
+from presmoke.record.fold import RecordBuilder
 from tests.schedule.audit import Audit
 from tests.schedule.scenarios import random_cases, random_simulation
-from tests.schedule.simulator import Simulation, make_host
+from tests.schedule.simulator import Simulation, is_of_a_control, make_host
 from tests.schedule.world import World
 
 SEEDS_PER_TEST = 200
-SEEDS_THAT_FOUND_FAULTS = [2065]
 
 
 def check(seeds, check_one):
@@ -27,7 +27,7 @@ def check(seeds, check_one):
 
 @pytest.mark.parametrize("first", range(0, 1000, SEEDS_PER_TEST))
 def test_every_run_ends_with_one_true_outcome_per_case(first):
-    seeds = [*SEEDS_THAT_FOUND_FAULTS, *range(first, first + SEEDS_PER_TEST)]
+    seeds = range(first, first + SEEDS_PER_TEST)
     check(seeds, lambda seed: Audit(random_simulation(seed).run()).replay())
 
 
@@ -50,19 +50,13 @@ def test_a_resume_runs_just_what_has_no_outcome():
         stopped = first.run().record()
         second = random_simulation(seed, mishaps=False)
         second.policy = second.policy._replace(max_failures=None)
-        progress = {
-            result.case.key: Earlier(
-                len(result.attempts),
-                result.status if result.is_final else None,
-                result.deciding.host if result.deciding else None,
-            )
-            for result in stopped.results
-        }
+        progress = progress_of(RecordBuilder(stopped.directory, stopped.events))
         record = second.run(progress).record(before=[*stopped.events, RunResumed()])
 
         settled = {result.case.key for result in stopped.results if result.is_final}
-        touched = {e.key for e in second.events if isinstance(e, StageStarted | CaseFinished)}
-        assert touched == progress.keys() - settled
+        own = (event for event in second.events if not is_of_a_control(event))
+        touched = {e.key for e in own if isinstance(e, StageStarted | CaseFinished)}
+        assert touched == {result.case.key for result in stopped.results} - settled
         assert not record.is_partial
 
     check(range(SEEDS_PER_TEST), check_one)

@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from benchmarks import blame
 from presmoke.model.card import CardRef
 from presmoke.model.case import Stage
-from presmoke.model.events import StageStarted
+from presmoke.model.events import CaseFinished, StageStarted
 from presmoke.schedule.scheduler import Policy
+from tests.schedule import blame_trials
 from tests.schedule.simulator import Effect, Simulation, make_case, make_host
 from tests.schedule.world import TIMEOUT_S, Fault, World
 
@@ -79,9 +79,9 @@ def test_a_failure_on_a_bad_card_waits_out_a_time_in_which_no_card_is_trusted():
     assert quarantined(record) == [1]
 
 
-def test_scenarios_of_one_sample_cannot_convict_a_card():
+def test_a_dead_card_does_not_swallow_a_matrix():
     record = simulate(suite(kin="sample"), 4, with_bad_card(0, Fault.FAILS)).record()
-    assert record.failures and quarantined(record) == []
+    assert (record.counts["PASS"], quarantined(record)) == (40, [1])
 
 
 def test_the_last_card_is_never_quarantined():
@@ -96,7 +96,7 @@ def test_a_process_that_survives_sigkill_puts_its_card_in_quarantine_at_once():
 
 
 @pytest.mark.parametrize("fault", CARD_FAULTS)
-def test_no_retries_means_no_trials_either(fault):
+def test_no_retries_means_no_controls_either(fault):
     record = simulate(suite(), 4, with_bad_card(0, fault), retries=0).record()
     assert (attempts(record), quarantined(record)) == (40, [])
 
@@ -134,9 +134,13 @@ def test_a_hanging_card_holds_up_only_its_own_case():
         return world(order) if order.cards == (1,) else Effect(1 if order.cards else 0)
 
     world = with_bad_card(0, Fault.HANGS)
-    assert simulate(suite(12), 4, behave).makespan == TIMEOUT_S + 1
+    events = simulate(suite(12), 4, behave).events
+    assert max(e.time for e in events if isinstance(e, CaseFinished)) == TIMEOUT_S + 1
 
 
-def test_the_benchmark_of_blame_sees_a_bad_card_among_flaky_cases():
-    errors = blame.trial(blame.Setting(cards=4, pair_share=0.3, fault=Fault.WRONG), seed=0)
-    assert not any(errors)
+@pytest.mark.parametrize("fault", CARD_FAULTS)
+def test_a_bad_card_is_told_from_broken_and_flaky_cases(fault):
+    for each in (s for s in blame_trials.SUITES if 4 <= s.cases <= 40 and not s.pairs):
+        for seed in range(5):
+            errors, _ = blame_trials.trial(each, fault, seed)
+            assert not any(errors), (each, seed)

@@ -6,8 +6,8 @@ from enum import Enum
 
 from presmoke.model.card import CardRef
 from presmoke.model.case import Stage
-from presmoke.model.messages import RunStage
-from presmoke.model.outcome import SKIP_EXIT_CODE, Ending
+from presmoke.model.messages import RunProbe, RunStage
+from presmoke.model.outcome import SKIP_EXIT_CODE, CodeGroup, Ending
 from tests.schedule.simulator import Effect
 
 TIMEOUT_S = 5.0
@@ -20,6 +20,7 @@ class Fault(Enum):
     WRONG = "computes wrong results"
     SKIPS = "skips"
     WEDGES = "leaves a process that cannot be killed"
+    BUSY = "says that it is occupied"
     NO_BUILD = "does not build"
 
 
@@ -32,6 +33,8 @@ class World:
     broken: dict[str, Fault] = field(default_factory=dict)
     flaky: dict[str, tuple[Fault, float]] = field(default_factory=dict)
     """Each with the chance that a run of it goes wrong, on whatever card."""
+    has_struck: set[int] = field(default_factory=set)
+    """The bad cards that have spoiled an attempt."""
     _wrong: set[str] = field(default_factory=set)
 
     def __call__(self, order: RunStage) -> Effect:
@@ -47,14 +50,22 @@ class World:
         fault = self._fault_of(order)
         (self._wrong.add if fault is Fault.WRONG else self._wrong.discard)(case)
         if fault in (Fault.HANGS, Fault.WEDGES):
-            return Effect(TIMEOUT_S, 124, Ending.TIMED_OUT, stuck=fault is Fault.WEDGES)
+            limit = min(TIMEOUT_S, order.time_limit or TIMEOUT_S)
+            return Effect(limit, 124, Ending.TIMED_OUT, stuck=fault is Fault.WEDGES)
+        if fault is Fault.BUSY:
+            return Effect(_AT_ONCE_S, 1, code_group=CodeGroup.BUSY)
         if fault in (Fault.FAILS, Fault.SKIPS, Fault.NO_BUILD):
             return Effect(_AT_ONCE_S, SKIP_EXIT_CODE if fault is Fault.SKIPS else 1)
         return Effect(seconds)
 
+    def probe(self, order: RunProbe) -> Effect:
+        fault = self.bad_cards.get(CardRef(order.host, order.card))
+        return Effect(0.2, rc=int(fault not in (None, Fault.SKIPS)))
+
     def _fault_of(self, order: RunStage) -> Fault | None:
         for card in order.cards:
             if fault := self.bad_cards.get(CardRef(order.host, card)):
+                self.has_struck.add(card)
                 return fault
         fault, chance = self.flaky.get(order.key.id, (None, 0.0))
         return fault if self.rng.random() < chance else self.broken.get(order.key.id)

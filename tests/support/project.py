@@ -12,6 +12,8 @@ from xml.etree import ElementTree
 
 import psutil
 
+from tests.support.tools import need
+
 PRESMOKE = [sys.executable, "-m", "presmoke"]
 MARKER = "PRESMOKE_TEST_PROJECT"
 PATIENCE_S = 120
@@ -110,6 +112,7 @@ class Project:
         return path
 
     def git(self, *arguments):
+        need("git")
         identity = ["-c", "user.name=presmoke tests", "-c", "user.email=tests@example.invalid"]
         command = ["git", *identity, *arguments]
         done = subprocess.run(command, cwd=self.root, env=self.env, capture_output=True, check=True)

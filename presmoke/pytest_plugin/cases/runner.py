@@ -28,7 +28,6 @@ from presmoke.pytest_plugin.options import (
 from presmoke.pytest_plugin.reports import Publisher, end_as_asked, not_run
 from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.record.directory import fresh_path
-from presmoke.record.evidence import assign_blame
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import summaries
 from presmoke.settings.load import add_flags
@@ -91,7 +90,6 @@ class Runner:
         if not isinstance(item, CaseItem):
             return None
         result, record = self._latest
-        assign_blame(result, record)
         cards = result.deciding.cards if result.deciding else ()
         story = result.evidence if len(result.attempts) > 1 else ""
         self._publisher.publish(reports_of(item, result, record), cards, story, result.flaky)
@@ -124,7 +122,8 @@ class Runner:
         assert gate.builder is not None
         match event:
             case CaseFinished():
-                self._report(gate.builder.results[event.key], gate.builder.record)
+                gate.builder.evidence.assign_blame(result := gate.builder.results[event.key])
+                self._report(result, gate.builder.record)
             case Waiting():
                 self._publisher.say(f"waiting for {event.resource}, held by {event.holder}")
         if self._session.shouldstop and not self._interruption:  # Such as --stepwise.

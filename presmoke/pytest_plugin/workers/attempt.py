@@ -8,9 +8,9 @@ import pytest
 
 from presmoke.ascend.codes import RUNTIME_CODES, has_device_fault
 from presmoke.model.card import name_cards
-from presmoke.model.outcome import INTERRUPTED, TIMEOUT, Status
+from presmoke.model.outcome import Status
 from presmoke.pytest_plugin.reports import Location, make_report
-from presmoke.schedule.result import Result, Sign
+from presmoke.pytest_plugin.workers.result import INTERRUPTED, TIMEOUT, Result, Sign
 
 CRASHED = "crashed"
 DEVICE_FAULT = "device fault"

@@ -6,8 +6,8 @@ from itertools import islice
 from presmoke.model.card import CardRef
 from presmoke.model.outcome import Purpose
 from presmoke.pytest_plugin.workers.outcomes import HOST, Outcomes
+from presmoke.pytest_plugin.workers.roster import Demand
 from presmoke.pytest_plugin.workers.worker import State, Worker
-from presmoke.schedule.roster import Demand
 
 
 class Dispatcher:

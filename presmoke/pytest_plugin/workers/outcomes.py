@@ -10,9 +10,9 @@ from presmoke.model.outcome import Purpose, Status
 from presmoke.pytest_plugin.reports import Publisher, not_run
 from presmoke.pytest_plugin.workers.attempt import Attempt
 from presmoke.pytest_plugin.workers.backlog import Backlog
-from presmoke.schedule.blame import Blame
-from presmoke.schedule.result import Result, Subject
-from presmoke.schedule.roster import Demand
+from presmoke.pytest_plugin.workers.blame import Blame
+from presmoke.pytest_plugin.workers.result import Result, Subject
+from presmoke.pytest_plugin.workers.roster import Demand
 
 HOST = "local"
 

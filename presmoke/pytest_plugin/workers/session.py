@@ -20,12 +20,12 @@ from presmoke.model.outcome import Status
 from presmoke.pytest_plugin.reports import Publisher, make_report
 from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.pytest_plugin.workers.attempt import Attempt
+from presmoke.pytest_plugin.workers.blame import Blame
 from presmoke.pytest_plugin.workers.dispatcher import Dispatcher
 from presmoke.pytest_plugin.workers.outcomes import HOST, Outcomes
+from presmoke.pytest_plugin.workers.roster import Roster
 from presmoke.pytest_plugin.workers.worker import State, Worker
 from presmoke.pytest_plugin.workers.worker_pool import WorkerPool
-from presmoke.schedule.blame import Blame
-from presmoke.schedule.roster import Roster
 from presmoke.settings.table import Settings
 
 LATECOMERS_S = 10.0

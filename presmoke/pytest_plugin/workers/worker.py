@@ -20,11 +20,12 @@ from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import GRACE_S, Outcome
 from presmoke.keeper.scan import find_codes
 from presmoke.model.card import name_cards
-from presmoke.model.outcome import INTERRUPTED, TIMEOUT, Status
+from presmoke.model.outcome import Status
 from presmoke.pytest_plugin.workers.attempt import CRASHED, Attempt, poisons
 from presmoke.pytest_plugin.workers.crash_output import Captures, last_words
 from presmoke.pytest_plugin.workers.process import WorkerProcess
 from presmoke.pytest_plugin.workers.remote import DUMP_SIGNAL
+from presmoke.pytest_plugin.workers.result import INTERRUPTED, TIMEOUT
 
 RUNTIME_LOGS = "runtime_logs"
 LAST_CALL_S = 10.0

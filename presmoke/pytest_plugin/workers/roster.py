@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from presmoke.model.card import Card, CardRef
 from presmoke.model.outcome import Purpose
-from presmoke.schedule.result import Subject
-from presmoke.schedule.standing import Standing
+from presmoke.pytest_plugin.workers.result import Subject
+from presmoke.pytest_plugin.workers.standing import Standing
 
 
 class Demand(NamedTuple):

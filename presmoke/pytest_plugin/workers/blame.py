@@ -10,10 +10,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from presmoke.model.card import CardRef
-from presmoke.model.outcome import TIMEOUT, Purpose, Status
-from presmoke.schedule.result import Result, Sign, Subject
-from presmoke.schedule.roster import Demand, Roster
-from presmoke.schedule.standing import Standing, Suspicion, describe_evidence
+from presmoke.model.outcome import Purpose, Status
+from presmoke.pytest_plugin.workers.result import TIMEOUT, Result, Sign, Subject
+from presmoke.pytest_plugin.workers.roster import Demand, Roster
+from presmoke.pytest_plugin.workers.standing import Standing, Suspicion, describe_evidence
 
 RETRIES_PER_CARD_BEFORE_A_PASS = 2
 

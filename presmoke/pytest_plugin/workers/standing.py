@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec import Struct, field
 
 from presmoke.model.card import Card, CardRef, listing, name_cards
-from presmoke.schedule.result import Sign, Subject
+from presmoke.pytest_plugin.workers.result import Sign, Subject
 
 DOCKET_SIZE = 2
 

@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from presmoke.model.outcome import Status
 
+INTERRUPTED, TIMEOUT = "interrupted", "timeout"
+
 
 class Sign(Enum):
     """What a result may say about the cards that the attempt held."""

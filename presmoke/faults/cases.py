@@ -1,0 +1,307 @@
+"""The rules for a case that has had an attempt: its outcome, another attempt, or to wait."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from presmoke.faults.card_pool import CardPool, CardSet
+from presmoke.faults.controls import Control
+from presmoke.faults.health import Attempt, common_suspects, spoils_cards
+from presmoke.faults.result import CaseInfo, Result
+from presmoke.model.outcome import Purpose, Reason, Sign, Status
+
+EXTRA_ATTEMPTS_PER_CARD = 2
+"""In the whole run, until some case passes."""
+OTHER_CARDS_FOR_A_SKIP = 2
+_RETRIED = (Sign.FAULT, Sign.BUSY, Sign.FULL)
+
+
+class Again(NamedTuple):
+    purpose: Purpose
+    host: str
+    sets: list[CardSet]
+
+
+class Wait:
+    """The answer for a case that has to see what its cards, or other cases, do next."""
+
+
+class Phase(Enum):
+    """How far a case goes to get its answer. It moves on when nothing else is left to do."""
+
+    WAIT = "for its cards to pass something"
+    ELSEWHERE = "rule 5"
+    STAND = "rule 6"
+
+
+class History(Struct, eq=False):
+    """The attempts of an undecided case."""
+
+    attempts: list[Attempt] = []
+    phase: Phase = Phase.WAIT
+    files_are_spoiled: bool = False
+    """It has failed as a control since its last attempt."""
+
+    @property
+    def valid(self) -> list[Attempt]:
+        return [attempt for attempt in self.attempts if not attempt.is_void]
+
+
+class FirstSkip(Struct, eq=False):
+    """The first case that gave a reason on a set of cards. Its test holds for the later ones."""
+
+    case: CaseInfo
+    holds: bool | None = None
+    """Whether other cards gave the same reason; None until that is known."""
+    waiting: list[Attempt] = []
+
+
+class CaseRules:
+    def __init__(
+        self,
+        pools: Mapping[str, CardPool],
+        hosts_for: Callable[[CaseInfo], Sequence[str]],
+        retries: int,
+        repeat: int,
+    ) -> None:
+        self._pools = pools
+        self._hosts_for = hosts_for
+        self._retries = retries
+        self._repeat = repeat
+        self.undecided: dict[CaseInfo, History] = {}
+        self.passes: dict[CaseInfo, Control] = {}
+        """The latest pass on cards of each case."""
+        self._changed: dict[CaseInfo, None] = {}
+        """The undecided cases but those that wait, and for which nothing has changed since."""
+        self._first_skips: dict[tuple[CardSet, str], FirstSkip] = {}
+        self._extra_attempts: set[tuple[CaseInfo, int]] = set()
+        self._has_passed = False
+
+    def note(self, attempt: Attempt) -> None:
+        case, result = attempt.case, attempt.result
+        history = self.undecided.setdefault(case, History())
+        history.attempts.append(attempt)
+        history.files_are_spoiled = False
+        self._changed[case] = None
+        if result.sign is Sign.SKIPPED:
+            first = self._first_skips.setdefault((attempt.cards, result.detail), FirstSkip(case))
+            attempt.is_expected = bool(first.holds)
+        for card in attempt.cards:
+            self.reconsider(card.note(attempt))
+        if result.status is Status.PASS and attempt.cards:
+            at_once, verifies = len(history.valid) == 1, result.sign is Sign.VERIFIED
+            self.passes[case] = Control(case, at_once, verifies, result.seconds)
+            for skip in (each for each in history.valid if each.result.sign is Sign.SKIPPED):
+                for card in set(skip.cards).difference(attempt.cards):
+                    card.accuser = case
+            if not self._has_passed:
+                self._has_passed = True
+                self.reconsider_all()
+
+    def note_control(self, case: CaseInfo, result: Result) -> None:
+        if history := self.undecided.get(case):
+            history.files_are_spoiled = result.status is not Status.PASS
+            self._changed[case] = None
+
+    def conclude(self, case: CaseInfo) -> Control | None:
+        """Forget the case. Returns it as a control, if it passed and nothing counts against it."""
+        failure = self.standing_failure(case)
+        history = self.undecided.pop(case, History())
+        self._changed.pop(case, None)
+        self._close_skip_tests(case, history)
+        if failure:
+            self.passes.pop(case, None)
+        return self.passes.get(case)
+
+    def reconsider(self, attempts: Iterable[Attempt]) -> None:
+        self._changed.update((a.case, None) for a in attempts if a.case in self.undecided)
+
+    def reconsider_all(self) -> None:
+        self._changed = dict.fromkeys(self.undecided)
+
+    def undecided_passes(self) -> list[Control]:
+        """Rule 5: a case that passed elsewhere may be a control, whatever relies on it."""
+        if not self._has_passed:
+            return []
+        return [self.passes[case] for case in self.undecided if case in self.passes]
+
+    def standing_failure(self, case: CaseInfo) -> Result | None:
+        history = self.undecided.get(case, History())
+        return next((a.result for a in history.valid if _is_plain_failure(a)), None)
+
+    def has_failed(self, case: CaseInfo) -> bool:
+        """Whether the case's last attempt failed, and no other is coming for now."""
+        waits = case in self.undecided and case not in self._changed
+        return waits and self.undecided[case].attempts[-1].result.status is Status.FAIL
+
+    def escalate(self) -> bool:
+        for phase, following in ((Phase.WAIT, Phase.ELSEWHERE), (Phase.ELSEWHERE, Phase.STAND)):
+            if histories := [each for each in self.undecided.values() if each.phase is phase]:
+                for history in histories:
+                    history.phase = following
+                self.reconsider_all()
+                return True
+        return False
+
+    def review(
+        self, running: Container[CaseInfo], has_controls: bool
+    ) -> Iterator[tuple[CaseInfo, Result | Again]]:
+        asked: set[CaseInfo] = set()
+        # The answer for one case can change that for another.
+        while cases := [c for c in self._changed if c not in running and c not in asked]:
+            for case in cases:
+                answer = self._decide(case, self.undecided[case], has_controls)
+                if isinstance(answer, Wait):
+                    del self._changed[case]
+                else:
+                    asked.add(case)
+                    yield case, answer
+
+    def _decide(
+        self, case: CaseInfo, history: History, has_controls: bool
+    ) -> Result | Again | Wait:
+        valid, last = history.valid, history.attempts[-1]
+        if self._repeat > 1:
+            return self._repeat_or_end(case, history.attempts)
+        if not self._retries or spoils_cards(history.attempts):
+            return last.result
+        failures = [attempt for attempt in valid if _is_plain_failure(attempt)]
+        for failure in failures:
+            if not self._may_become_void(failure, history):
+                return failure.result
+        if last.result.status is Status.PASS and not failures:
+            return self._accept_pass(case, history, has_controls)
+        if self._may_be_spoiling_cards(history):
+            return Wait()
+        if last.is_void and not failures:
+            return self._rerun(case, last)
+        if not failures and (again := self._retry(case, history)):
+            return again
+        if any(self._may_become_void(attempt, history) for attempt in valid):
+            return self._try_elsewhere(case, history) or Wait()
+        # A skip does not make up for a timeout.
+        return max(reversed(valid), key=lambda a: a.result.status is Status.FAIL).result
+
+    def _accept_pass(
+        self, case: CaseInfo, history: History, has_controls: bool
+    ) -> Result | Again | Wait:
+        last = history.attempts[-1]
+        if not case.may_be_control:
+            # Once it has its outcome it cannot check the card on which it went wrong.
+            if not has_controls and any(self._may_become_void(a, history) for a in history.valid):
+                return Wait()
+            if history.files_are_spoiled:
+                return self._rerun(case, last)
+        return last.result
+
+    def _retry(self, case: CaseInfo, history: History) -> Again | Wait | None:
+        """Rules 2 and 7. None if the case gets no retry."""
+        valid = history.valid
+        last, tried = valid[-1], [attempt.cards for attempt in valid]
+        if last.result.sign is Sign.SKIPPED:
+            return self._test_skip(case, history)
+        if last.result.sign not in _RETRIED or len(valid) > self._retries:
+            return None
+        again = self._elsewhere(case, tried, tried, anywhere=False)
+        if again is None and last.result.sign is Sign.BUSY:
+            again = self._elsewhere(case, tried, (), anywhere=True)
+        return self._within_budget(case, history, again)
+
+    def _test_skip(self, case: CaseInfo, history: History) -> Again | Wait | None:
+        skips = [attempt for attempt in history.valid if attempt.result.sign is Sign.SKIPPED]
+        reason = skips[0].result.detail
+        first = self._first_skips[skips[0].cards, reason]
+        if first.case is not case and first.holds is None and history.phase is not Phase.STAND:
+            first.waiting.append(skips[0])
+            return Wait()
+        again = None
+        if not first.holds and len(skips) <= OTHER_CARDS_FOR_A_SKIP:
+            tried = [attempt.cards for attempt in history.valid]
+            gave_it = [cards for cards, given in self._first_skips if given == reason]
+            again = self._elsewhere(case, tried, tried + gave_it, anywhere=True)
+        if again is None:
+            self._close_skip_tests(case, history)
+        return self._within_budget(case, history, again)
+
+    def _close_skip_tests(self, case: CaseInfo, history: History) -> None:
+        answers = {(a.result.sign, a.result.detail) for a in history.valid}
+        for attempt in history.attempts:
+            first = self._first_skips.get((attempt.cards, attempt.result.detail))
+            if first and first.case is case and first.holds is None:
+                first.holds = answers == {(Sign.SKIPPED, attempt.result.detail)}
+                self.reconsider(first.waiting)
+
+    def _try_elsewhere(self, case: CaseInfo, history: History) -> Again | Wait | None:
+        """Rule 5, for as long as one card could be the cause of all its attempts."""
+        valid = history.valid
+        if history.phase is Phase.WAIT or len(valid) > self._retries or not common_suspects(valid):
+            return None
+        tried = [attempt.cards for attempt in valid]
+        again = self._elsewhere(case, tried, tried, anywhere=True)
+        return self._within_budget(case, history, again)
+
+    def _within_budget(
+        self, case: CaseInfo, history: History, again: Again | None
+    ) -> Again | Wait | None:
+        if again is None or history.phase is Phase.STAND:
+            return None
+        extra, cards = self._extra_attempts, sum(len(pool.cards) for pool in self._pools.values())
+        if len(extra) < EXTRA_ATTEMPTS_PER_CARD * cards:
+            extra.add((case, len(history.attempts)))
+        return again if self._has_passed or (case, len(history.attempts)) in extra else Wait()
+
+    def _elsewhere(
+        self, case: CaseInfo, tried: list[CardSet], excluded: Sequence[CardSet], anywhere: bool
+    ) -> Again | None:
+        for host in self._hosts_for(case):
+            if sets := self._pools[host].for_retry(case.cards, tried, excluded, anywhere):
+                return Again(Purpose.RETRY, host, sets)
+        return None
+
+    def _rerun(self, case: CaseInfo, last: Attempt) -> Result | Again:
+        for host in self._hosts_for(case):
+            if sets := self._pools[host].for_first_attempts(case.cards):
+                return Again(Purpose.RERUN, host, sets)
+        return _needs_cards(case, last)
+
+    def _repeat_or_end(self, case: CaseInfo, attempts: list[Attempt]) -> Result | Again:
+        """--repeat spreads a fixed number of attempts over the cards, and forgives nothing."""
+        results = [attempt.result for attempt in attempts]
+        failed = [result for result in results if result.status is Status.FAIL]
+        passed = [result for result in results if result.status is Status.PASS]
+        worst = (failed or passed[-1:] or results)[0]
+        if len(attempts) >= self._repeat or attempts[-1].began < 0:
+            return worst
+        uses = Counter(card for attempt in attempts for card in attempt.cards)
+        for host in self._hosts_for(case):
+            if not case.cards:
+                return Again(Purpose.REPEAT, host, [])
+            if sets := self._pools[host].for_first_attempts(case.cards):
+                used = {cards: sum(uses[card] for card in cards) for cards in sets}
+                least = min(used.values())
+                return Again(Purpose.REPEAT, host, [c for c in sets if used[c] == least])
+        return worst if worst.status is Status.FAIL else _needs_cards(case, attempts[-1])
+
+    def _may_become_void(self, attempt: Attempt, history: History) -> bool:
+        if history.phase is Phase.STAND or not any(card.is_usable for card in attempt.open_on):
+            return False
+        return sum(len(pool.usable) for pool in self._pools.values()) > 1
+
+    def _may_be_spoiling_cards(self, history: History) -> bool:
+        """A third card is not risked until one of the first two has been seen to recover."""
+        hangs = [a for a in history.attempts if a.result.sign is Sign.FAULT]
+        pending = sum(self._may_become_void(attempt, history) for attempt in hangs)
+        lost = sum(attempt.was_first for attempt in hangs)
+        return history.phase is Phase.WAIT and pending > 0 and pending + lost >= 2
+
+
+def _is_plain_failure(attempt: Attempt) -> bool:
+    """One that only a quarantine can excuse."""
+    return attempt.result.status is Status.FAIL and attempt.result.sign not in _RETRIED
+
+
+def _needs_cards(case: CaseInfo, last: Attempt) -> Result:
+    return Result(Status.FAIL, Reason.NEEDS_CARDS, str(case.cards), attempt=last.result.attempt)

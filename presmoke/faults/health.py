@@ -1,0 +1,138 @@
+"""Which failures are open on which card, and whose fault a case's failures were."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from presmoke.faults.result import CaseInfo, Result
+from presmoke.model.card import Card
+from presmoke.model.outcome import Blame, Reason, Sign, Status
+
+_DOUBT = {Sign.FAULT: 2, Sign.FAILED: 1, Sign.WRONG: 1, Sign.SKIPPED: 1}
+
+
+class Attempt(Struct, eq=False):
+    """A finished attempt, and what has been learnt about its cards since."""
+
+    case: CaseInfo
+    result: Result
+    cards: tuple["CardHealth", ...]
+    began: int
+    """Orders attempts by when they got their cards, since a slow verify delays a result."""
+    is_expected: bool = False
+    """A skip for a reason that holds on other cards too. It is open, but raises no doubt."""
+    open_on: set["CardHealth"] = set()
+    is_void: bool = False
+    """It was open on a card that went into quarantine."""
+    was_first: bool = False
+    """It hung or faulted, and that card failed nothing before it."""
+
+    @property
+    def doubt(self) -> int:
+        return 0 if self.is_expected else _DOUBT[self.result.sign]
+
+
+class CardHealth:
+    """A card, and the attempts that went wrong on it since it last passed one (rule 1)."""
+
+    def __init__(self, host: str, card: Card) -> None:
+        self.host = host
+        self.card = card
+        self.is_usable = not card.excluded
+        self.in_quarantine = False
+        self.open: list[Attempt] = []
+        self.doubt = 0
+        """The sum over `open`."""
+        self.accuser: CaseInfo | None = None
+        """A case that skipped itself here and passed elsewhere. Only a control clears this."""
+        self.failed_controls: list[CaseInfo] = []
+        self._last_pass = self._last_verified = -1
+
+    @property
+    def is_clear(self) -> bool:
+        return not self.open and self.accuser is None
+
+    @property
+    def has_passed(self) -> bool:
+        return self._last_pass >= 0
+
+    def note(self, attempt: Attempt) -> list[Attempt]:
+        """Take in an attempt that held this card. Returns the attempts that it closes."""
+        if attempt.result.status is Status.PASS:
+            return self.note_pass(attempt.began, attempt.result.sign is Sign.VERIFIED)
+        if attempt.result.sign in _DOUBT and not attempt.is_void and self._stays_open(attempt):
+            attempt.open_on.add(self)
+            self.open.append(attempt)
+            self.doubt += attempt.doubt
+            if self.in_quarantine:
+                _make_void(attempt)
+        return []
+
+    def note_pass(self, began: int, is_verified: bool) -> list[Attempt]:
+        """Returns the attempts that this pass closes."""
+        self._last_pass = max(self._last_pass, began)
+        if is_verified:
+            self._last_verified = max(self._last_verified, began)
+        closed = [attempt for attempt in self.open if not self._stays_open(attempt)]
+        for attempt in closed:
+            attempt.open_on.remove(self)
+        self._drop_closed()
+        return closed
+
+    def quarantine(self) -> list[Attempt]:
+        """Returns the attempts that are now void."""
+        self.is_usable, self.in_quarantine = False, True
+        void = sorted(self.open, key=lambda attempt: attempt.began)
+        if void and void[0].result.sign is Sign.FAULT:
+            void[0].was_first = True
+        _make_void(*void)
+        return void
+
+    def _stays_open(self, attempt: Attempt) -> bool:
+        is_wrong = attempt.result.sign is Sign.WRONG
+        return attempt.began > (self._last_verified if is_wrong else self._last_pass)
+
+    def _drop_closed(self) -> None:
+        self.open = [attempt for attempt in self.open if self in attempt.open_on]
+        self.doubt = sum(attempt.doubt for attempt in self.open)
+        if self.is_clear:
+            self.failed_controls = []
+
+
+def _make_void(*attempts: Attempt) -> None:
+    cards = {card for attempt in attempts for card in attempt.open_on}
+    for attempt in attempts:
+        attempt.is_void, attempt.open_on = True, set()
+    for card in cards:
+        card._drop_closed()
+
+
+def spoils_cards(attempts: Sequence[Attempt]) -> bool:
+    """Whether twice a card never worked again after this case, and one of them had before."""
+    first = [attempt for attempt in attempts if attempt.was_first]
+    lost = (card for attempt in first for card in attempt.cards if card.in_quarantine)
+    return len(first) >= 2 and any(card.has_passed for card in lost)
+
+
+def common_suspects(attempts: Sequence[Attempt]) -> set[CardHealth]:
+    """The cards that could alone be the cause of all these attempts."""
+    return set.intersection(*(attempt.open_on for attempt in attempts))
+
+
+def blame(attempts: Sequence[Attempt], outcome: Result) -> Blame:
+    """Whose fault it was that some of a case's attempts went wrong. None without grounds."""
+    wrong = [attempt for attempt in attempts if attempt.result.status is not Status.PASS]
+    if spoils_cards(wrong):
+        return "case"
+    of_card = [a for a in wrong if a.is_void or a.result.sign is Sign.FULL]
+    neutral = [a for a in wrong if a.result.sign is Sign.BUSY or a.result.kind is Reason.BROKEN]
+    left = [attempt for attempt in wrong if attempt not in of_card and attempt not in neutral]
+    if outcome.status is Status.SKIP or outcome.kind in (Reason.NEEDS_CARDS, Reason.NO_HOST):
+        return None
+    if not left:
+        return "card" if of_card and outcome.status is Status.PASS else None
+    if not (suspects := common_suspects(left)):
+        return "case"
+    passed_elsewhere = len(wrong) < len(attempts)
+    always_fails = len(left) > 1 and not all(card.has_passed for card in suspects)
+    return "card" if passed_elsewhere and always_fails else None

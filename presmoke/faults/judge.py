@@ -1,0 +1,283 @@
+"""Answer what each case and each card needs next: an outcome, another attempt, or a check."""
+
+import itertools
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from presmoke.faults.card_pool import CardPool, CardSet
+from presmoke.faults.cases import Again, CaseRules
+from presmoke.faults.controls import Control, Controls
+from presmoke.faults.health import Attempt, CardHealth
+from presmoke.faults.probes import Probes
+from presmoke.faults.result import CaseInfo, Result
+from presmoke.model.card import Card, CardRef, HostInfo, listing
+from presmoke.model.events import CardQuarantined, Warned
+from presmoke.model.outcome import Purpose, Sign, Status
+
+FAILED_CONTROLS = 3
+Choices = tuple[tuple[int, ...], ...]
+
+
+class Runner(Protocol):
+    """What the judge asks of the scheduler that it serves."""
+
+    def has_new_work(self, host: str) -> bool:
+        """Whether a first attempt is on its way to the host's cards."""
+
+    def hosts_for(self, case: CaseInfo) -> Sequence[str]:
+        """Where the case could run again, best first."""
+
+    def is_blocked(self, case: CaseInfo, host: str) -> bool:
+        """Whether another case holds something there that this one needs."""
+
+
+class Demand(NamedTuple):
+    """An attempt that should be made on one of `choices`, of which there may be none for now."""
+
+    purpose: Purpose
+    host: str
+    choices: Choices
+    checks: int | None = None
+    """For a control, the card in doubt."""
+    time_limit: float | None = None
+
+
+class Review(Struct):
+    """Outcomes are given again until `conclude`, and demands until `begin`."""
+
+    outcomes: dict[CaseInfo, Result] = {}
+    demands: dict[CaseInfo, Demand] = {}
+    probes: list[CardRef] = []
+    events: list[CardQuarantined | Warned] = []
+
+
+class _Running(NamedTuple):
+    cards: CardSet
+    began: int
+    checks: CardHealth | None
+
+
+_NOT_BEGUN = _Running((), -1, None)
+
+
+class Judge:
+    """Tell it when attempts `begin` and `finish`, then `review` and do as it says."""
+
+    def __init__(
+        self, hosts: Sequence[HostInfo], runner: Runner, retries: int, repeat: int = 1
+    ) -> None:
+        self._runner = runner
+        self._may_quarantine = retries > 0
+        self._makes_controls = retries > 0 and repeat == 1
+        self._pools = {host.name: CardPool(host) for host in hosts}
+        self._probes = {
+            host.name: Probes(self._pools[host.name].usable)
+            for host in hosts
+            if host.has_probe and retries
+        }
+        self._cases = CaseRules(self._pools, runner.hosts_for, retries, repeat)
+        self._controls = Controls()
+        self._last_control: dict[CardHealth, Control] = {}
+        self._running: dict[CaseInfo, _Running] = {}
+        self._clock = itertools.count()
+        self._held: set[CardHealth] = set()
+        self._events: list[CardQuarantined | Warned] = []
+
+    def choices(self, host: str, count: int) -> Choices:
+        """The sets of cards that a first attempt may take now, best first."""
+        sets = self._pools[host].for_first_attempts(count)
+        # New work closes a lone failure at no cost, but a card with more is a last resort.
+        sets.sort(key=lambda cards: {0: 1, 1: 0}.get(max(card.doubt for card in cards), 2))
+        return self._not_held(sets)
+
+    def fits(self, host: str, count: int) -> bool:
+        """Whether the host still has a set of so many cards."""
+        return not count or bool(self._pools[host].for_first_attempts(count))
+
+    def knows(self, case: CaseInfo) -> bool:
+        """Whether the case is undecided, so that its next attempt is for the judge to demand."""
+        return case in self._cases.undecided
+
+    def keeps(self, case: CaseInfo) -> bool:
+        """Whether the case is a likely control, so that its build is worth keeping."""
+        return any(control.case is case for control in self._controls)
+
+    def begin(
+        self, case: CaseInfo, host: str, cards: Iterable[int], checks: int | None = None
+    ) -> None:
+        """The attempt has got its cards, or begins to run without any."""
+        pool = self._pools[host].cards
+        checked = None if checks is None else pool[checks]
+        taken = tuple(pool[card] for card in sorted(cards))
+        self._running[case] = _Running(taken, next(self._clock), checked)
+
+    def abandon(self, case: CaseInfo) -> None:
+        """The attempt ended without a result."""
+        self._running.pop(case, None)
+
+    def finish(self, case: CaseInfo, result: Result) -> None:
+        """An attempt that failed before it got its cards need not have begun."""
+        cards, began, _ = self._running.pop(case, _NOT_BEGUN)
+        self._cases.note(Attempt(case, result, cards, began))
+        self._quarantine_if_stuck(case, result, cards)
+
+    def finish_control(self, case: CaseInfo, result: Result) -> None:
+        """Rule 4. A control that failed before it got its cards need not have begun."""
+        _, began, card = self._running.pop(case, _NOT_BEGUN)
+        self._cases.note_control(case, result)
+        if card is not None:
+            self._last_control.pop(card, None)
+        if card is None or result.sign in (Sign.NONE, Sign.BUSY, Sign.FULL):
+            # It says nothing of the card, and another try of it would say no more.
+            self._controls.remove(case)
+            self._cases.passes.pop(case, None)
+        elif result.status is Status.PASS:
+            card.accuser = None
+            self._cases.reconsider(card.note_pass(began, result.sign is Sign.VERIFIED))
+        else:
+            card.failed_controls.append(case)
+            self._quarantine_if_stuck(case, result, [card])
+            if len(card.failed_controls) == FAILED_CONTROLS:
+                names = list(dict.fromkeys(control.label for control in card.failed_controls))
+                times = f" {FAILED_CONTROLS} times" if len(names) < FAILED_CONTROLS else ""
+                self._quarantine(
+                    card, f"it failed {listing(names)}{times}, which passed on other cards"
+                )
+
+    def finish_probe(self, ref: CardRef, status: Status, output: str) -> None:
+        self._probes[ref.host].note(self._pools[ref.host].cards[ref.id], status, output)
+
+    def restore(self, case: CaseInfo, result: Result, host: str, cards: Sequence[int]) -> None:
+        """Take over a failure that a stopped run left undecided."""
+        pool = self._pools[host].cards if host in self._pools else {}
+        absent = CardHealth(host, Card(id=-1, excluded="not in this run"))
+        taken = tuple(pool.get(card, absent) for card in cards)
+        self._cases.note(Attempt(case, result, taken, next(self._clock)))
+
+    def remove_cards(self, host: str, cards: Iterable[int]) -> None:
+        """They were disabled, or their host was lost. That excuses no failure."""
+        for card in cards:
+            self._pools[host].cards[card].is_usable = False
+        self._cases.reconsider_all()
+
+    def conclude(self, case: CaseInfo) -> list[CaseInfo]:
+        """The case has its outcome. Returns the cases that `keeps` no longer holds for."""
+        control = self._cases.conclude(case)
+        if control and case.may_be_control and self._makes_controls:
+            return self._controls.add(control)
+        return []
+
+    def standing_failure(self, case: CaseInfo) -> Result | None:
+        """What counts if the case can have no further attempt."""
+        return self._cases.standing_failure(case)
+
+    def count_certain_failures(self) -> int:
+        """How many undecided cases have failed, even if one card is to blame."""
+        cards = [card for pool in self._pools.values() for card in pool.usable]
+        if any(card.is_clear or card.has_passed for card in cards):
+            return 0
+        failed = [{a.case for a in card.open if self._cases.has_failed(a.case)} for card in cards]
+        return len(set().union(*failed)) - max(map(len, failed), default=0)
+
+    def escalate(self) -> bool:
+        """Call it when nothing runs or can start. Returns whether `review` has more to say."""
+        return self._cases.escalate()
+
+    def review(self) -> Review:
+        review = Review()
+        self._apply_probes()
+        further: dict[CaseInfo, Again] = {}
+        for case, answer in self._cases.review(self._running, has_controls=any(self._controls)):
+            if isinstance(answer, Result):
+                review.outcomes[case] = answer
+            else:
+                further[case] = answer
+        self._held = set()
+        for pool in (pool for pool in self._pools.values() if pool.usable):
+            self._check_cards(pool, review, further)
+        for case, (purpose, host, sets) in further.items():
+            review.demands[case] = Demand(purpose, host, self._not_held(sets))
+        review.events, self._events = self._events, []
+        return review
+
+    def _check_cards(self, pool: CardPool, review: Review, further: Collection[CaseInfo]) -> None:
+        """Rule 3: hold the cards that are in doubt, and ask for their probes and controls."""
+        in_doubt = [card for card in pool.usable if self._is_in_doubt(card)]
+        if probes := self._probes.get(pool.name):
+            probes.note_doubts(in_doubt)
+            self._held.update(filter(probes.holds, pool.usable))
+            due = probes.due(bool(further) or self._runner.has_new_work(pool.name))
+            review.probes += [CardRef(pool.name, card.card.id) for card in due]
+        self._held.update(each.checks for each in self._running.values() if each.checks)
+        for card in (card for card in in_doubt if card not in self._held):
+            taken = {*self._running, *further, *review.outcomes, *review.demands}
+            if control := self._choose_control(card, taken):
+                sets = pool.for_control(card, control.case.cards)
+                choices = tuple(tuple(each.card.id for each in cards) for cards in sets)
+                review.demands[control.case] = Demand(
+                    Purpose.CONTROL, pool.name, choices, card.card.id, control.time_limit
+                )
+            if control or self._may_yield_a_control(set()):
+                self._held.add(card)
+
+    def _is_in_doubt(self, card: CardHealth) -> bool:
+        if card.is_clear or not self._makes_controls:
+            return False
+        is_urgent = card.doubt >= 2 or card.accuser is not None
+        has_chances = len(card.failed_controls) < FAILED_CONTROLS
+        return has_chances and (is_urgent or not self._runner.has_new_work(card.host))
+
+    def _choose_control(self, card: CardHealth, taken: set[CaseInfo]) -> Control | None:
+        def sets_for(case: CaseInfo) -> list[CardSet]:
+            if case in taken or card.host not in self._runner.hosts_for(case):
+                return []
+            is_blocked = self._runner.is_blocked(case, card.host)
+            return [] if is_blocked else self._pools[card.host].for_control(card, case.cards)
+
+        passes = self._cases.passes
+        candidates = [*self._controls, *([passes[card.accuser]] if card.accuser in passes else [])]
+        candidates = [control for control in candidates if control.case.may_be_control]
+        candidates += self._cases.undecided_passes()
+        # A control that is already being built is not exchanged for a better one.
+        chosen = self._last_control.pop(card, None)
+        if not (chosen in candidates and chosen and sets_for(chosen.case)):
+            chosen = self._controls.best(card, candidates, sets_for, self._may_yield_a_control)
+        if chosen:
+            self._last_control[card] = chosen
+        return chosen
+
+    def _may_yield_a_control(self, but_samples: set[object]) -> bool:
+        """Whether cards with nothing open are at work on a case that would do."""
+        return any(
+            case.may_be_control and case.sample not in but_samples
+            for case, (cards, _, checks) in self._running.items()
+            if cards and checks is None and all(card.is_clear for card in cards)
+        )
+
+    def _apply_probes(self) -> None:
+        for probes in self._probes.values():
+            for card, output in probes.take_convicted().items():
+                self._quarantine(card, f"it failed the probe twice: {output}")
+            if (broken := probes.turn_off_if_broken()) is not None:
+                message = f"the probe failed on every card, and is turned off: {broken}"
+                self._events.append(Warned(message=message))
+
+    def _quarantine_if_stuck(
+        self, case: CaseInfo, result: Result, cards: Iterable[CardHealth]
+    ) -> None:
+        for card in cards if result.stuck else ():
+            self._quarantine(card, f"a process of {case.label} survived SIGKILL")
+
+    def _quarantine(self, card: CardHealth, evidence: str) -> None:
+        others = sum(len(pool.usable) for pool in self._pools.values()) - 1
+        if self._may_quarantine and card.is_usable and others:
+            card.quarantine()
+            self._cases.reconsider_all()
+            event = CardQuarantined(host=card.host, card=card.card.id, evidence=evidence)
+            self._events.append(event)
+
+    def _not_held(self, sets: Iterable[CardSet]) -> Choices:
+        free = (cards for cards in sets if self._held.isdisjoint(cards))
+        return tuple(tuple(card.card.id for card in cards) for cards in free)

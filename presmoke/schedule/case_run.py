@@ -1,0 +1,115 @@
+"""A case's progress through the run."""
+
+from collections import deque
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from presmoke.faults.result import CaseInfo, Result
+from presmoke.model.case import Case, Stage
+from presmoke.model.events import StageFinished
+from presmoke.model.outcome import Purpose
+
+
+class State(Enum):
+    WAITING = auto()
+    """For its prerequisites, its locks and a build slot."""
+    BUILDING = auto()
+    READY = auto()
+    """For its `after` cases and its cards."""
+    RUNNING = auto()
+    VERIFYING = auto()
+    UNDECIDED = auto()
+    """For the judge's answer to an attempt. It holds no card, slot or lock."""
+    KEPT = auto()
+    """It has its outcome, and its build stays for its group or for a control."""
+    CLEANING = auto()
+    DONE = auto()
+
+
+# An attempt ends in UNDECIDED, a control in KEPT, and one that is broken off may start over.
+_AFTER_AN_ATTEMPT = {State.UNDECIDED, State.KEPT, State.WAITING}
+MOVES = {
+    State.WAITING: {State.BUILDING, State.READY, State.CLEANING, *_AFTER_AN_ATTEMPT},
+    # Straight to RUNNING where the build holds cards already.
+    State.BUILDING: {State.READY, State.RUNNING, *_AFTER_AN_ATTEMPT},
+    State.READY: {State.BUILDING, State.RUNNING, State.VERIFYING, *_AFTER_AN_ATTEMPT},
+    # READY again where only the verify stage takes cards.
+    State.RUNNING: {State.READY, State.VERIFYING, *_AFTER_AN_ATTEMPT},
+    State.VERIFYING: _AFTER_AN_ATTEMPT,
+    State.UNDECIDED: {State.WAITING, State.KEPT},
+    State.KEPT: {State.WAITING, State.DONE},
+    State.CLEANING: {State.KEPT},
+    # For a control, or for a prerequisite whose host is gone.
+    State.DONE: {State.WAITING},
+}
+STATE_OF_STAGE = {
+    Stage.CLEAN: State.BUILDING,
+    Stage.BUILD: State.BUILDING,
+    Stage.RUN: State.RUNNING,
+    Stage.VERIFY: State.VERIFYING,
+    Stage.CLEANUP: State.CLEANING,
+}
+
+
+class Task(Struct):
+    """What a case is doing or waits to do: an attempt, a control or its final clean."""
+
+    purpose: Purpose | None
+    """None for the final clean."""
+    host: str | None = None
+    """None while any host would do."""
+    checks: int | None = None
+    time_limit: float | None = None
+    """These two are for a control."""
+    stages: deque[Stage] = deque()
+    """Those that have yet to finish. They are set when a host takes the task."""
+    is_fresh: bool = False
+    number: int | None = None
+    """Set when its first stage starts."""
+    cards: tuple[int, ...] = ()
+    lease: int | None = None
+
+
+class CaseRun:
+    """`task` is None in the states UNDECIDED, KEPT and DONE, and only in those."""
+
+    def __init__(self, case: Case, info: CaseInfo, rank: int, urgency: float) -> None:
+        self.case = case
+        self.info = info
+        self.rank = rank
+        """Its place in the build order."""
+        self.urgency = urgency
+        self.state = State.WAITING
+        self.task: Task | None = Task(Purpose.FIRST)
+        self.outcome: Result | None = None
+        self.attempts = 0
+        self.host: str | None = None
+        """Of its latest attempt, controls aside."""
+        self.builds: dict[str, bool] = {}
+        """The hosts that have its files, and whether another attempt can start from them."""
+        self.finished: dict[Stage, StageFinished] = {}
+
+    def move_to(self, state: State, task: Task | None = None) -> None:
+        """A move to WAITING brings the task for which the case waits."""
+        assert state in MOVES[self.state], f"{self.case.label}: {self.state} to {state}"
+        assert (task is not None) == (state is State.WAITING)
+        self.state = state
+        if state in (State.WAITING, State.UNDECIDED, State.KEPT, State.DONE):
+            self.task = task
+
+    @property
+    def doing(self) -> Task:
+        assert self.task is not None
+        return self.task
+
+    def stages_on(self, host: str | None) -> list[Stage]:
+        """What its task has to run on that host."""
+        case, purpose = self.case, self.doing.purpose
+        if purpose is None:
+            return [Stage.CLEANUP]
+        stages: list[Stage] = [stage for stage in case.commands if stage is not Stage.CLEANUP]
+        asks_for_it = case.rebuild_on_retry and purpose is not Purpose.REPEAT
+        if not self.builds.get(host or "") or asks_for_it or Stage.BUILD in case.card_stages:
+            return stages
+        return [stage for stage in stages if STATE_OF_STAGE[stage] is not State.BUILDING]
