@@ -1,6 +1,8 @@
 """Analyse one job: read its ranks, write Huawei's output files, and judge the result."""
 
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -14,12 +16,12 @@ from presmoke.profiling.cluster import Cluster, load_cluster, name_absent_ranks
 from presmoke.profiling.cluster_database import host_tables, write_cluster_database
 from presmoke.profiling.discover import Found
 from presmoke.profiling.groups import Group, Groups, find_groups, pipeline_stages
-from presmoke.profiling.matrix import Matrix, merge_matrix
+from presmoke.profiling.matrix import merge_matrix
 from presmoke.profiling.notes import Notes, printable
 from presmoke.profiling.parallel import collect_parallel
 from presmoke.profiling.records import Mode
-from presmoke.profiling.spool import Spool
 from presmoke.profiling.step_trace import step_rows
+from presmoke.profiling.workers import running
 
 FORMAT = 1
 
@@ -52,31 +54,32 @@ class Job(Struct, frozen=True):
     notes: Notes
 
 
-def analyse_job(job: Job, mode: Mode, out: Path) -> Analysis:
-    """`out` is an empty directory."""
-    with tempfile.TemporaryDirectory(prefix="spool-", dir=out) as spool:
-        return _analyse(job, load_cluster(job.found, mode, Spool(Path(spool)), job.notes), out)
-
-
-def _analyse(job: Job, cluster: Cluster, out: Path) -> Analysis:
+def analyse_job(job: Job, mode: Mode, out: Path, meanwhile: Callable[[], object]) -> Analysis:
+    """`out` is an empty directory. `meanwhile` is called while its large files are written."""
     found, notes = job.found, job.notes
-    name_absent_ranks(cluster, {*found.ranks, *(d.info.rank_id for d in found.devices)}, notes)
-    groups = find_groups(cluster.ranks, cluster.declared)
-    matrix = merge_matrix(cluster.ranks, groups, notes)
-    stages = pipeline_stages(groups)
-    if cluster.ranks:
-        _write_cluster(out / "cluster_analysis_output", job, cluster, groups, matrix, stages)
+    with tempfile.TemporaryDirectory(prefix="spool-", dir=out) as scratch:
+        cluster = load_cluster(found, mode, Path(scratch), notes)
+        name_absent_ranks(cluster, {*found.ranks, *(d.info.rank_id for d in found.devices)}, notes)
+        groups = find_groups(cluster.ranks, cluster.declared)
+        stages = pipeline_stages(groups)
+        write = partial(
+            _write_cluster, out / "cluster_analysis_output", found, cluster, groups, stages
+        )
+        with running([write], len(cluster.ranks)) as written:
+            times = findings.rank_times(cluster.ranks)
+            noticed = list(findings.slow_ranks(cluster, times))
+            kernels = sorted(cluster.kernels.kernels, key=lambda kernel: -kernel.total_us)
+            slow_cards = list(findings.slow_cards(kernels))
+            meanwhile()
+            links, more_notes = next(written)
+    notes.update(more_notes)
     advice, tuning = _parallel_advice(job, out)
-    kernels = sorted(cluster.kernels.kernels, key=lambda kernel: -kernel.total_us)
 
-    times, links = findings.rank_times(cluster.ranks), findings.link_speeds(matrix)
-    noticed = list(findings.slow_ranks(cluster, times))
     if cluster.taken_on_host:
         notes.remarks.append("Timings were taken on the host, not on an NPU: links are not judged.")
         kernels = [replace(kernel, method="host") for kernel in kernels]
     else:
-        noticed += [*findings.slow_links(links), *findings.low_overlap(times, stages)]
-        noticed += findings.slow_cards(kernels)
+        noticed += [*findings.slow_links(links), *findings.low_overlap(times, stages), *slow_cards]
     if not cluster.has_communication and not advice and not notes.gaps:
         notes.remarks.append(
             "The profile has no communication data: the job used one card, was profiled at "
@@ -100,22 +103,23 @@ def _analyse(job: Job, cluster: Cluster, out: Path) -> Analysis:
 
 
 def _write_cluster(
-    out: Path,
-    job: Job,
-    cluster: Cluster,
-    groups: Groups,
-    matrix: Matrix,
-    stages: list[tuple[int, ...]],
-) -> None:
+    out: Path, found: Found, cluster: Cluster, groups: Groups, stages: list[tuple[int, ...]]
+) -> tuple[tuple[LinkSpeed, ...], Notes]:
+    """Returns the speeds of the links, which is all that the findings need of the matrix."""
+    notes = Notes()
+    if not cluster.ranks:
+        return (), notes
     out.mkdir()
     steps = step_rows(cluster, stages)
     cluster_text.write_groups(out / "communication_group.json", groups)
     cluster_text.write_times(out / "cluster_communication.json", cluster.ranks, groups)
-    cluster_text.write_matrix(out / "cluster_communication_matrix.json", matrix, groups)
     cluster_text.write_steps(out / "cluster_step_trace_time.csv", steps)
+    matrix = merge_matrix(cluster.ranks, groups, notes)
+    cluster_text.write_matrix(out / "cluster_communication_matrix.json", matrix, groups)
     if any(profile.from_database for profile in cluster.ranks):
-        hosts = host_tables(job.found.ranks, job.notes)
+        hosts = host_tables(found.ranks, notes)
         write_cluster_database(out / "cluster_analysis.db", cluster, groups, matrix, steps, hosts)
+    return findings.link_speeds(matrix), notes
 
 
 def _parallel_advice(job: Job, out: Path) -> tuple[Advice | None, list[Finding]]:

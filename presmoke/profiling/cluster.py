@@ -27,8 +27,8 @@ from presmoke.profiling.records import (
     StepTime,
     add_records,
 )
-from presmoke.profiling.spool import Spool
-from presmoke.profiling.workers import map_in_workers
+from presmoke.profiling.spool import Spool, spooling
+from presmoke.profiling.workers import running
 
 _TIMES_FILE = "communication.json"
 _MATRIX_FILE = "communication_matrix.json"
@@ -59,20 +59,20 @@ class _Part(Struct):
     is_damaged: bool = False
 
 
-def load_cluster(found: Found, mode: Mode, spool: Spool, notes: Notes) -> Cluster:
+def load_cluster(found: Found, mode: Mode, scratch: Path, notes: Notes) -> Cluster:
     cluster, undamaged = Cluster(), {}
-    ranks = list(found.ranks.items())
-    parts = map_in_workers(partial(_load_part, mode, spool), ranks)
-    for part, (rank, directory) in zip(parts, ranks, strict=True):
-        with notes.gap_on_error(f"rank {rank}"):
-            _add_metadata(cluster, directory)
-        notes.update(part.notes)
-        cluster.kernels.update(part.kernels)
-        cluster.communication_ops.update(part.communication_ops)
-        if part.profile:
-            cluster.ranks.append(part.profile)
-        if not part.is_damaged:
-            undamaged[rank] = directory
+    tasks = [partial(_load_part, *entry, mode, scratch) for entry in found.ranks.items()]
+    with running(tasks, len(tasks)) as parts:
+        for part, (rank, directory) in zip(parts, found.ranks.items(), strict=True):
+            with notes.gap_on_error(f"rank {rank}"):
+                _add_metadata(cluster, directory)
+            notes.update(part.notes)
+            cluster.kernels.update(part.kernels)
+            cluster.communication_ops.update(part.communication_ops)
+            if part.profile:
+                cluster.ranks.append(part.profile)
+            if not part.is_damaged:
+                undamaged[rank] = directory
     _name_absent_data(cluster, undamaged, notes)
     cluster.kernels.read(found.other_tables, None, notes)
     return cluster
@@ -90,9 +90,8 @@ def name_absent_ranks(cluster: Cluster, present: set[int], notes: Notes) -> None
         notes.warnings.append(f"{name_ranks(skipped)}: not in the profile, though higher ranks are")
 
 
-def _load_part(mode: Mode, spool: Spool, entry: tuple[int, RankDirectory]) -> _Part:
-    (rank, directory), part = entry, _Part()
-    read = None
+def _load_part(rank: int, directory: RankDirectory, mode: Mode, scratch: Path) -> _Part:
+    part, read = _Part(), None
     with part.notes.gap_on_error(f"rank {rank}"):
         directory.check_exported()
         read = _read_rank(rank, directory, mode, part.notes)
@@ -101,13 +100,10 @@ def _load_part(mode: Mode, spool: Spool, entry: tuple[int, RankDirectory]) -> _P
         return part
     from_db, times, matrix, steps = read
     # Outside any `gap_on_error`: a full disk is no gap in the profile.
-    part.profile = RankProfile(
-        rank,
-        from_db,
-        None if times is None else _store_ops(times, spool),
-        None if matrix is None else {key: store_links(ops, spool) for key, ops in matrix.items()},
-        steps,
-    )
+    with spooling(scratch) as spool:
+        ops = None if times is None else _store_ops(times, spool)
+        links = None if matrix is None else {s: store_links(matrix[s], spool) for s in matrix}
+    part.profile = RankProfile(rank, from_db, ops, links, steps)
     if directory.has_rank_id:
         with part.notes.gap_on_error(f"rank {rank}"):
             part.kernels.read(directory.kernel_tables, rank, part.notes)

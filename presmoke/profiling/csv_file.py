@@ -3,12 +3,13 @@
 import codecs
 import csv
 import math
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
 from presmoke.profiling.formats import reading
 
@@ -16,27 +17,33 @@ Column = Sequence[str]
 """The headers that a column may have."""
 
 BLOCK_CHARACTERS = 2**20
+LARGEST_NUMBER = 1e30
 _HEADER_WITHIN_LINES = 10
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_FREE_TEXT = ("name", "optype", "shapes")
-"""Only headers that end so, and `Type`, have values that may hold the delimiter."""
+_FREE_TEXT = ("name", "type", "shapes")
+"""Only headers that end so have values that may hold the delimiter."""
 _MISSING = ("N/A", "NA", "NULL")
 
 
-class Block(NamedTuple):
-    """The values in `columns` have yet to go through `clean` or `number`."""
+class Group(NamedTuple):
+    """The rows that share their `key`, with the number and the line of each."""
 
-    line_numbers: Sequence[int]
+    key: tuple[str, ...]
+    numbers: Sequence[float]
     lines: Sequence[str]
-    columns: list[Sequence[str]]
 
 
 class CsvFile:
-    """Its header is the first line that has the `required` column."""
+    """Its header is the first line that has the `required` column.
+
+    An absent column reads as empty. Texts have yet to go through `clean` or `number`.
+    """
 
     def __init__(self, file: TextIO, required: Column) -> None:
         self._file = file
-        self._lines_read, self._delimiter, self.header = _find_header(file, required)
+        header_line, self._delimiter, self.header = _find_header(file, required)
+        self._block: list[str] = []
+        self._first_line = header_line + 1
 
     def index(self, column: Column) -> int | None:
         names = map(_plain, column)
@@ -45,54 +52,72 @@ class CsvFile:
     def split(self, lines: Iterable[str]) -> Iterator[list[str]]:
         return csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
 
-    def blocks(self, columns: Sequence[Column]) -> Iterator[Block]:
-        """An absent column reads as empty."""
+    def rows(self, columns: Sequence[Column]) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line number and its values."""
         indexes = [self.index(column) for column in columns]
-        present = sorted({index for index in indexes if index is not None})
+        while self._read_block():
+            yield from self._parse(indexes)
+
+    def groups(self, key: Sequence[Column], value: Column) -> Iterator[list[Group]]:
+        """Each block's rows by their `key`, with their `value` as a number."""
+        indexes = [self.index(column) for column in (value, *key)]
+        while self._read_block():
+            try:
+                groups = self._group_quickly(indexes)
+            except (ValueError, IndexError):
+                by_key = defaultdict(list)
+                for line, (text, *texts) in self._parse(indexes):
+                    row = number(text, line), self._block[line - self._first_line]
+                    by_key[tuple(texts)].append(row)
+                groups = [Group(texts, *zip(*rows, strict=True)) for texts, rows in by_key.items()]
+            yield groups
+
+    def line_number(self, line: str) -> int:
+        """Of a line in the current block."""
+        return self._first_line + self._block.index(line)
+
+    def _read_block(self) -> bool:
+        self._first_line += len(self._block)
+        self._block = self._file.readlines(BLOCK_CHARACTERS)
+        return bool(self._block)
+
+    def _parse(self, indexes: list[int | None]) -> Iterator[tuple[int, list[str]]]:
         # msprof leaves out some trailing counters. A row is torn if it ends in what we read.
-        needed = min(len(self.header), present[-1] + 2)
-        pattern = self._row_pattern(present, needed)
-        while text := self._file.read(BLOCK_CHARACTERS) + self._file.readline():
-            text, first = text.removesuffix("\n"), self._lines_read + 1
-            is_padded = f"{self._delimiter} " in text[:9999]
-            matches = [] if is_padded else pattern.findall(f"\n{text}\n")
-            lines, *values = tuple(zip(*matches, strict=True)) or [()]
-            numbers: Sequence[int] = range(first, first + len(lines))
-            matched = "".join(lines)
-            if len(matched) + len(lines) == len(text) + 1 and "\n" not in matched:
-                self._lines_read += len(lines)
-            else:
-                rows = list(self._parse(text.split("\n"), present, needed))
-                numbers, lines, *values = tuple(zip(*rows, strict=True)) or [(), ()]
-            if lines:
-                at, empty = dict(zip(present, values, strict=True)), ("",) * len(lines)
-                yield Block(numbers, lines, [empty if i is None else at[i] for i in indexes])
-
-    def _row_pattern(self, indexes: list[int], needed: int) -> re.Pattern[str]:
-        """Splits rows as the profiler writes them, seven times as fast as `csv`.
-
-        It stops before the counters, which are most of a row. A block with a blank or torn row
-        does not match whole, and goes to `_parse`.
-        """
-        delimiter, fields = self._delimiter, []
-        for index, name in enumerate(self.header[: indexes[-1] + 1]):
-            field = f"[^{delimiter}]{{0,999}}"
-            if name == "type" or name.endswith(_FREE_TEXT):
-                field = f'"""[^"]{{0,9999}}"""|"[^"]{{0,999}}"|(?!"){field}'
-            fields.append(f"({field})" if index in indexes else f"(?:{field})")
-        end = delimiter if needed > len(fields) else rf"(?=[{delimiter}\n])"
-        return re.compile(rf"\n(?![{delimiter}\s])({delimiter.join(fields)}{end}.*)")
-
-    def _parse(self, lines: list[str], indexes: list[int], needed: int) -> Iterator[list[Any]]:
-        """Each row's line number, its line and its values."""
-        for line in lines:
-            self._lines_read += 1
+        needed = min(len(self.header), max(index or 0 for index in indexes) + 2)
+        for line_number, line in enumerate(self._block, self._first_line):
             (row,) = self.split([line])
             if any(map(str.strip, row)):
                 if len(row) < needed:
                     fields = f"{len(row)} of {len(self.header)} fields"
-                    raise ValueError(f"line {self._lines_read} has {fields}")
-                yield [self._lines_read, line, *(row[index] for index in indexes)]
+                    raise ValueError(f"line {line_number} has {fields}")
+                yield line_number, ["" if index is None else row[index] for index in indexes]
+
+    def _group_quickly(self, indexes: list[int | None]) -> list[Group]:
+        """Several times as fast as `csv`, since the counters at the end of a row stay unsplit.
+
+        Raises ValueError or IndexError unless all rows are as the profiler writes them: whole,
+        and without quotes before the last column that we read.
+        """
+        delimiter, closing = self._delimiter, f'"{self._delimiter}'
+        value, last = indexes[0] or 0, max(index or 0 for index in indexes)
+        free_text = [i for i, name in enumerate(self.header[:last]) if name.endswith(_FREE_TEXT)]
+        texts = sorted({*free_text, *(index for index in indexes[1:] if index is not None)})
+        # With a single index, itemgetter would not give a tuple.
+        texts_of, by_texts = itemgetter(texts[0], *texts), defaultdict(list)
+        for line in self._block:
+            fields = line.split(delimiter, last)
+            rest = fields[last]
+            fields[last] = rest[: rest.index(closing if rest[0] == '"' else delimiter)]
+            by_texts[texts_of(fields)].append((float(fields[value]), line))
+        groups = []
+        positions = [-1 if index is None else 1 + texts.index(index) for index in indexes[1:]]
+        for found, rows in by_texts.items():
+            numbers, lines = zip(*rows, strict=True)
+            unquoted = found[1:-1] if texts[-1] == last and found[-1][:1] == '"' else found
+            if '"' in "".join(unquoted) or not sum(map(abs, numbers)) <= LARGEST_NUMBER:
+                raise ValueError
+            groups.append(Group(tuple(map((*found, "").__getitem__, positions)), numbers, lines))
+        return groups
 
 
 @contextmanager
@@ -115,7 +140,7 @@ def number(value: str, line_number: int) -> float:
         parsed = float(clean(value) or 0)
     except ValueError:
         parsed = math.nan
-    if not abs(parsed) <= 1e30:
+    if not abs(parsed) <= LARGEST_NUMBER:
         raise ValueError(f'line {line_number}: "{clean(value)}" is not a number such as 12.5')
     return parsed
 

@@ -67,8 +67,7 @@ def read_steps(path: Path) -> list[StepTime]:
     with open_csv(path, ("Computing",)) as file:
         return [
             StepTime(clean(step) or None, *(number(value, line) for value in values))
-            for block in file.blocks([(name,) for name in STEP_COLUMNS])
-            for line, step, *values in zip(block.line_numbers, *block.columns, strict=True)
+            for line, (step, *values) in file.rows([(name,) for name in STEP_COLUMNS])
         ]
 
 

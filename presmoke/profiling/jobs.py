@@ -14,7 +14,7 @@ from presmoke.profiling.discover import discover
 from presmoke.profiling.formats import read_json
 from presmoke.profiling.notes import Notes, printable
 from presmoke.profiling.output import PAGE, SUMMARY, new_output_directory, publishing, withdraw
-from presmoke.profiling.page import render_page
+from presmoke.profiling.page import page_templates, render_page
 from presmoke.profiling.records import Mode
 
 
@@ -72,7 +72,7 @@ def _analyse_into(out: Path, source: Path, jobs: Sequence[Job], mode: Mode) -> A
     earlier = _earlier_cases(out)
     with publishing(out) as draft:
         if len(jobs) == 1:
-            analysis = analyse_job(jobs[0], mode, draft)
+            analysis = analyse_job(jobs[0], mode, draft, meanwhile=page_templates)
         elif jobs:
             cases = [_analyse_into(out / job.name, job.root, [job], mode) for job in jobs]
             analysis = _combine(printable(source.resolve().name), cases)

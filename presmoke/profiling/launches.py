@@ -1,16 +1,15 @@
 """Read the kernel launches of one process, from CSV files, a database or `msprof op`."""
 
-import math
 import re
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from presmoke.model.profile import Method
-from presmoke.profiling.csv_file import Block, CsvFile, clean, number, open_csv
+from presmoke.profiling.csv_file import CsvFile, clean, number, open_csv
 from presmoke.profiling.formats import Database, open_database
 from presmoke.profiling.notes import printable
 from presmoke.profiling.records import Number
@@ -18,8 +17,9 @@ from presmoke.profiling.records import Number
 BOUND_ABOVE = 0.8
 """A pipe that is busy for more of a launch's time bounds it, for msprof-analyze and `msprof op`."""
 
-Row = tuple[str, str, str, str, str]
+Row = tuple[str, ...]
 """A launch's device, name, input shapes, operator type and core, as stored."""
+T = TypeVar("T")
 
 # The headers of op_summary come first, and those of kernel_details.csv second.
 _DURATION = ("Task Duration(us)", "Duration(us)")
@@ -62,37 +62,31 @@ class Launches:
 
     def add(
         self,
-        rows: Iterable[Row],
-        durations: Sequence[float],
-        bounds_at: Callable[[list[int]], Iterable[str | None]],
+        groups: Iterable[tuple[Row, Sequence[float], Sequence[T]]],
+        bounds_of: Callable[[list[T]], Iterable[str | None]],
     ) -> None:
-        """Counters are most of a table, so only those of each kernel's median launch are read."""
-        indexes_of = defaultdict(list)
-        for index, row in enumerate(rows):
-            indexes_of[row].append(index)
-        sampled, medians, duration_at = [], [], durations.__getitem__
-        for row, indexes in indexes_of.items():
+        """Each group has its launches' durations, and for each what `bounds_of` finds it by.
+
+        Counters are most of a table, so only those of a group's median launch are read.
+        """
+        sampled, medians = [], []
+        for row, times, launches in groups:
             key, operator, has_details = _identify(row)
+            ordered = sorted(times)
+            timed = times if ordered[0] > 0 else [time for time in times if time > 0]
+            self.left_out += len(times) - len(timed) if operator else len(times)
             if not operator:
-                self.left_out += len(indexes)
                 continue
-            times = list(map(duration_at, indexes))
             self.calls[operator] += len(times)
-            self.total_us[operator] += sum(times)
-            if key is None:
-                continue
-            if has_details:
-                self.method = "level1"
-            indexes.sort(key=duration_at)
-            if not durations[indexes[0]]:
-                self.left_out += times.count(0)
-                if not (times := [time for time in times if time]):
-                    continue
-            series = self.kernels[key]
-            series.durations.fromlist(times)
-            sampled.append(series)
-            medians.append(indexes[(len(indexes) - 1) // 2])
-        for series, bound in zip(sampled, bounds_at(medians), strict=True):
+            self.total_us[operator] += sum(timed)
+            if key and timed:
+                if has_details:
+                    self.method = "level1"
+                series = self.kernels[key]
+                series.durations.extend(timed)
+                sampled.append(series)
+                medians.append(launches[times.index(ordered[(len(ordered) - 1) // 2])])
+        for series, bound in zip(sampled, bounds_of(medians), strict=True):
             series.bounds.append(bound)
 
     @property
@@ -119,28 +113,17 @@ def read_csv_export(paths: Sequence[Path]) -> Launches:
     launches = Launches()
     for path in paths:
         with open_csv(path, _DURATION) as file:
-            pipes = _pipe_columns(file)
-            for block in file.blocks((_DURATION, *_ROW, _CORE)):
-                if not launches.calls:
-                    launches.first_start_us = _first_start(file, block)
-                rows = zip(*block.columns[1:], strict=True)
-                launches.add(rows, _durations(block), partial(_csv_bounds, file, pipes, block))
+            bounds_of = partial(_csv_bounds, file, _pipe_columns(file))
+            for groups in file.groups((*_ROW, _CORE), _DURATION):
+                if groups and not launches.calls:
+                    launches.first_start_us = _start_of(file, groups[0].lines[0])
+                launches.add(groups, bounds_of)
     return launches
 
 
-def _durations(block: Block) -> list[float]:
-    try:
-        durations = list(map(float, block.columns[0]))
-    except ValueError:
-        durations = [math.nan]
-    if min(durations) >= 0 and sum(durations) <= 1e30:
-        return durations
-    return [max(0.0, time) for time in map(number, block.columns[0], block.line_numbers)]
-
-
-def _first_start(file: CsvFile, block: Block) -> float:
-    index, (row,) = file.index(_START), file.split(block.lines[:1])
-    return 0.0 if index is None or index >= len(row) else number(row[index], block.line_numbers[0])
+def _start_of(file: CsvFile, line: str) -> float:
+    index, (row,) = file.index(_START), file.split([line])
+    return 0.0 if index is None or index >= len(row) else number(row[index], file.line_number(line))
 
 
 @lru_cache(maxsize=1024)
@@ -159,50 +142,46 @@ def _bound(ratios: Iterable[tuple[float, str]]) -> str | None:
 
 
 def _csv_bounds(
-    file: CsvFile, pipes: list[tuple[int, str]], block: Block, indexes: list[int]
-) -> Iterable[str | None]:
-    for index, row in zip(indexes, file.split(block.lines[i] for i in indexes), strict=True):
+    file: CsvFile, pipes: list[tuple[int, str]], lines: list[str]
+) -> Iterator[str | None]:
+    for line, row in zip(lines, file.split(lines), strict=True):
         try:
-            yield _bound([(float(row[column]), pipe) for column, pipe in pipes])
+            ratios = [(float(row[column]), pipe) for column, pipe in pipes]
         except (ValueError, IndexError):  # Some counters are N/A, or left out.
-            line = block.line_numbers[index]
-            yield _bound((number(row[at], line), pipe) for at, pipe in pipes if at < len(row))
+            cells = [(row[at], pipe) for at, pipe in pipes if at < len(row) and clean(row[at])]
+            ratios = [(number(cell, file.line_number(line)), pipe) for cell, pipe in cells]
+        yield _bound(ratios)
 
 
 def read_op_profile(paths: Sequence[Path]) -> Launches:
     """The `OpBasicInfo` files of `msprof op`, each with its `PipeUtilization` beside it."""
     launches = Launches()
-    slowed = set()
+    columns = (_DURATION, *_ROW[:2], ("Current Freq",), ("Rated Freq",))
     for path in paths:
         pipes = path.with_name(path.name.replace("OpBasicInfo", "PipeUtilization", 1))
         bound = _bound(_mean_ratios(pipes)) if pipes.exists() else None
         with open_csv(path, _DURATION) as file:
-            for block in file.blocks((_DURATION, *_ROW[:2], ("Current Freq",), ("Rated Freq",))):
-                _, devices, names, *clocks = block.columns
-                rows = [(d, name, "", "", "") for d, name in zip(devices, names, strict=True)]
-                launches.add(rows, _durations(block), partial(_for_each, bound))
-                for line, current, rated in zip(block.line_numbers, *clocks, strict=True):
-                    if 0 < number(current, line) < number(rated, line):
-                        slowed.add(f"{clean(current)} of {clean(rated)} MHz")
+            for line, (duration, device, name, clock, rated) in file.rows(columns):
+                launches.add(
+                    [((device, name, "", "", ""), [number(duration, line)], [bound])], list
+                )
+                if 0 < number(clock, line) < number(rated, line):
+                    slowed = f"the clock was slowed to {clean(clock)} of {clean(rated)} MHz"
+                    launches.warnings.append(slowed)
     launches.method = "msprof op"
-    launches.warnings += [f"the clock was slowed to {clock}" for clock in sorted(slowed)]
     return launches
-
-
-def _for_each(bound: str | None, indexes: list[int]) -> list[str | None]:
-    return [bound] * len(indexes)
 
 
 def _mean_ratios(path: Path) -> list[tuple[float, str]]:
     """Over the cores that have a value."""
-    values: dict[tuple[int, str], list[float]] = defaultdict(list)
+    values = defaultdict(list)
     with open_csv(path, ("block_id",)) as file:
         pipes = _pipe_columns(file)
-        for block in file.blocks([("block_id",), *([file.header[i]] for i, _ in pipes)]):
-            for pipe, column in zip(pipes, block.columns[1:], strict=True):
-                cells = zip(column, block.line_numbers, strict=True)
-                values[pipe] += [number(cell, line) for cell, line in cells if clean(cell)]
-    return [(sum(some) / len(some), pipe) for (_, pipe), some in values.items() if some]
+        for line, cells in file.rows([["block_id"], *([file.header[i]] for i, _ in pipes)]):
+            for pipe, cell in zip(pipes, cells[1:], strict=True):
+                if clean(cell):
+                    values[pipe].append(number(cell, line))
+    return [(sum(some) / len(some), pipe) for (_, pipe), some in values.items()]
 
 
 def read_database(paths: Sequence[Path]) -> Launches:
@@ -227,11 +206,14 @@ def read_database(paths: Sequence[Path]) -> Launches:
             tuple[int, int, int, str, str, str, str, str],
         )
         launches.first_start_us = min((task[1] for task in tasks), default=0) / 1000
-        launches.add(
-            (task[3:] for task in tasks),
-            [max(0, task[2] - task[1]) / 1000 for task in tasks],
-            lambda indexes: _database_bounds(database, [tasks[index][0] for index in indexes]),
+        by_row = defaultdict(list)
+        for task in tasks:
+            by_row[task[3:]].append(task)
+        groups = (
+            (row, [(task[2] - task[1]) / 1000 for task in some], [task[0] for task in some])
+            for row, some in by_row.items()
         )
+        launches.add(groups, partial(_database_bounds, database))
     return launches
 
 

@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
+from functools import cache
+from typing import TYPE_CHECKING
 
-import jinja2
 from msgspec import Struct
 
 from presmoke.bundle import bundled
@@ -11,6 +12,9 @@ from presmoke.model.profile import LinkSpeed
 from presmoke.profiling.analysis import Analysis
 from presmoke.profiling.console import duration, headline, top_kernels
 from presmoke.profiling.notes import count, rank_ranges
+
+if TYPE_CHECKING:
+    import jinja2
 
 MAX_CELLS_A_SIDE = 64
 MAX_ROWS = 64
@@ -57,7 +61,11 @@ def heat_map(analysis: Analysis) -> HeatMap | None:
     return HeatMap(ranks[::per_cell], per_cell, fastest, cells)
 
 
-def render_page(analysis: Analysis) -> str:
+@cache
+def page_templates() -> "jinja2.Environment":
+    """Jinja takes as long to load and compile them as ten ranks take to read."""
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(bundled("templates") / "profile"),
         autoescape=True,
@@ -68,14 +76,24 @@ def render_page(analysis: Analysis) -> str:
     environment.filters.update(
         counted=count, duration=duration, headline=headline, ranges=rank_ranges
     )
+    for name in environment.list_templates(["html", "css"]):
+        environment.get_template(name)
+    return environment
+
+
+def render_page(analysis: Analysis) -> str:
     flagged = {f.ranks[0] for f in analysis.findings if f.kind in ("slow_rank", "low_overlap")}
     shown = sorted(analysis.rank_times, key=lambda each: each.rank not in flagged)[:MAX_ROWS]
-    return environment.get_template("findings.html").render(
-        analysis=analysis,
-        heat=heat_map(analysis),
-        kernels=top_kernels(analysis, MAX_ROWS),
-        shades=SHADES,
-        flagged=flagged,
-        rank_times=sorted(shown, key=lambda each: each.rank),
-        groups=sorted(analysis.groups, key=lambda g: (-len(g.ranks), g.ranks))[:MAX_ROWS],
+    return (
+        page_templates()
+        .get_template("findings.html")
+        .render(
+            analysis=analysis,
+            heat=heat_map(analysis),
+            kernels=top_kernels(analysis, MAX_ROWS),
+            shades=SHADES,
+            flagged=flagged,
+            rank_times=sorted(shown, key=lambda each: each.rank),
+            groups=sorted(analysis.groups, key=lambda g: (-len(g.ranks), g.ranks))[:MAX_ROWS],
+        )
     )

@@ -2,8 +2,10 @@
 
 import os
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import BinaryIO, Generic, TypeVar
 
 from msgspec import Struct
 
@@ -25,13 +27,17 @@ class Spooled(Struct, Generic[T], frozen=True, gc=False):
 
 
 class Spool:
-    """A private directory, in which each process appends to a file of its own."""
-
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
 
     def store(self, value: T) -> Spooled[T]:
         """Tuples, lists and dicts are several times faster than instances of classes."""
-        path = f"{self._directory}/{os.getpid()}"
-        with open(path, "ab") as file:
-            return Spooled(path, file.tell(), file.write(pickle.dumps(value, protocol=5)))
+        file = self._file
+        return Spooled(file.name, file.tell(), file.write(pickle.dumps(value, protocol=5)))
+
+
+@contextmanager
+def spooling(directory: Path) -> Iterator[Spool]:
+    """Each process appends to its own file in this private directory. Load after the block."""
+    with open(f"{directory}/{os.getpid()}", "ab", buffering=2**18) as file:
+        yield Spool(file)

@@ -138,27 +138,35 @@ def test_a_card_that_is_slower_than_its_peers_is_a_finding(tmp_path, read):
 @pytest.mark.parametrize("seed", range(40))
 def test_any_way_of_saving_a_table_gives_the_same_values(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
-    monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", rng.choice([1, 90, 2**20]))
+    monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", rng.choice([1, 1, 90, 2**20]))
     header = ["Task ID", "Model Name", "Name", "Duration(us)", "Input Shapes", "x"]
     rng.shuffle(header)
     texts = ["add", "f<a,b>", '"1,2;3"', "N/A", "", "a b", "核"]
     free = ("Model Name", "Name", "Input Shapes")
-    rows = [[rng.choice(texts) if name in free else "1.5" for name in header] for _ in range(9)]
+    rows = [
+        [rng.choice(texts) if name in free else f"{rng.randrange(99)}.5" for name in header]
+        for _ in range(9)
+    ]
     path, quoting = tmp_path / "t.csv", rng.choice([csv.QUOTE_MINIMAL] * 3 + [csv.QUOTE_ALL])
     with path.open("w", encoding=rng.choice(["utf-8", "utf-8-sig", "utf-16"]), newline="") as file:
         ending, delimiter = rng.choice(["\n", "\r\n"]), rng.choice(",,;\t")
         writer = csv.writer(file, delimiter=delimiter, quoting=quoting, lineterminator=ending)
         for row in (header, *rows):
             writer.writerows([row] + [[]] * (rng.random() < 0.05))
-    wanted = ["Duration(us)", "Name", "Input Shapes"]
-    with csv_file.open_csv(path, wanted[:1]) as file:
-        blocks = list(file.blocks([[name] for name in wanted]))
-    found = [list(map(csv_file.clean, row)) for b in blocks for row in zip(*b.columns, strict=True)]
-    assert found == [[csv_file.clean(row[header.index(name)]) for name in wanted] for row in rows]
+    with csv_file.open_csv(path, ["Name"]) as file:
+        blocks = list(file.groups([["Name"], ["Input Shapes"]], ["Duration(us)"]))
+    found = [
+        [*map(csv_file.clean, group.key), str(number)]
+        for groups in blocks
+        for group in groups
+        for number in group.numbers
+    ]
+    wanted = [header.index(name) for name in ("Name", "Input Shapes", "Duration(us)")]
+    assert sorted(found) == sorted([csv_file.clean(row[i]) for i in wanted] for row in rows)
 
 
 def test_a_job_large_enough_for_workers_gives_what_one_process_does(tmp_path, monkeypatch):
-    job = generate(tmp_path / "job", 2 * workers.ITEMS_PER_WORKER, 1, 8, launches=20)
+    job = generate(tmp_path / "job", 2 * workers.RANKS_PER_WORKER, 1, 8, launches=20)
     write(generated_file(job, 9, "kernel_details.csv"), "")
     together = analyze(job)
     monkeypatch.setattr(workers, "MAX_WORKERS", 1)
