@@ -64,8 +64,9 @@ class KernelChart(Struct, frozen=True):
         return bool(self.slower or self.comparison.note or self.comparison.vanished)
 
 
-def kernel_charts(record: RunRecord) -> dict[Attempt, KernelChart]:
-    references: Mapping[CaseKey, KernelReference] = {}
+def kernel_charts(
+    record: RunRecord, references: Mapping[CaseKey, KernelReference] = {}
+) -> dict[Attempt, KernelChart]:
     return {
         attempt: _chart(
             EarlierTimings(record.start.commit, timings_of(record, attempt)),
