@@ -31,7 +31,7 @@ class Step(Struct, frozen=True):
 
 
 class Trend(Struct, frozen=True):
-    """`points` are those of an SVG polyline. It ends with this run, and its axis starts at 0."""
+    """`points` are those of an SVG path. It ends with this run, and its axis starts at 0."""
 
     points: str
     runs: int

@@ -36,7 +36,7 @@ def test_kernels_are_drawn_against_the_baseline_and_a_step_names_its_commit(tmp_
     baseline = run_of(tmp_path, "f6", mm=100, add=900, cast=3)
     page = picture(run_of(tmp_path, "g7", mm=150, add=901), history, baseline)
 
-    _, slower, steady = page.split("<tr>")
+    *_, slower, steady = page.split("<tr>")
     assert "mm&lt;half&gt;" in slower and "1.50× slower" in slower and "mte2" in slower
     assert re.findall("at <code>(.*?)<", page) == ["c3"] and "over 5 runs" in slower
     assert "1.00×<" in steady and "vanished: cast&lt;half&gt; [64,64]" in page

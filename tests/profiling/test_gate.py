@@ -134,6 +134,7 @@ def test_under_msprof_a_case_is_judged_by_its_own_status_and_output(profiled):
     assert "[STEP] rc=3 " in run.read(run["three"].log_file)
     assert "complete" in run.read(f"{run['good'].profiles[0]}/msprof.log")
     assert operators(run, "one") == {"Add", "MatMul"}
+    assert '<table class="kernels">' in run.read("report.html")
 
 
 def test_only_run_stages_that_hold_a_card_are_wrapped(profiled):
