@@ -1,10 +1,10 @@
 """The values of `page/kernels.html.j2`: a case's kernels against the baseline and the history."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
-from presmoke.model.case import CaseKey
+from presmoke.model.events import KernelsReferenced
 from presmoke.model.profile import EarlierTimings, Kernel, KernelReference, KernelTimings
 from presmoke.profiling.slowdowns import (
     Change,
@@ -64,9 +64,8 @@ class KernelChart(Struct, frozen=True):
         return bool(self.slower or self.comparison.note or self.comparison.vanished)
 
 
-def kernel_charts(
-    record: RunRecord, references: Mapping[CaseKey, KernelReference] = {}
-) -> dict[Attempt, KernelChart]:
+def kernel_charts(record: RunRecord) -> dict[Attempt, KernelChart]:
+    references = {e.key: e.reference for e in record.events if isinstance(e, KernelsReferenced)}
     return {
         attempt: _chart(
             EarlierTimings(record.start.commit, timings_of(record, attempt)),

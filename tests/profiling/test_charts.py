@@ -2,9 +2,11 @@
 
 import re
 
+from presmoke.model.events import KernelsReferenced
 from presmoke.model.profile import Kernel, ProfileSummary
 from presmoke.record.fold import load_run
 from presmoke.record.history import History
+from presmoke.record.journal import encode_json
 from presmoke.record.kernel_references import kernel_references
 from presmoke.record.kernel_timings import timings_of
 from presmoke.report.kernel_charts import kernel_charts
@@ -24,7 +26,11 @@ def run_of(directory, commit, method="level1", **medians):
 def picture(record, history, baseline):
     (result,) = baseline.results
     baselines = {result.case.key: timings_of(baseline, result.deciding)}
-    (chart,) = kernel_charts(record, kernel_references(record.events, history, baselines)).values()
+    for key, reference in kernel_references(record.events, history, baselines).items():
+        event = KernelsReferenced(case=key.id, mode=key.mode, reference=reference)
+        with (record.directory / "events.jsonl").open("ab") as journal:
+            journal.write(encode_json(event) + b"\n")
+    (chart,) = kernel_charts(load_run(record.directory)).values()
     return Templates(None, print).render("page/kernels.html.j2", chart=chart)
 
 
