@@ -14,7 +14,7 @@ _WRAPPER = re.compile(
     r"|Failed (?:building|to build)"
     r"|CalledProcessError|returned non-zero exit|failed with exit (?:code|status)|ChildFailedError"
     r"|failed \(exitcode|\bERR\d{5}\b|Process(?:Raised|Exited)Exception|EngineDeadError"
-    r"|ExceptionGroup: |Caught \w+ in |Error (?:building|compiling) "
+    r"|^===+ .* ===+$|ExceptionGroup: |Caught \w+ in |Error (?:building|compiling) "
     r"|(?i:\bsee\b.{0,30}\babove|compilation (?:failed|terminated))"
 )
 _WRONG_RESULT = re.compile(

@@ -48,6 +48,8 @@ def causes(tmp_path, outputs, rc=1):
         ("[ERROR] no stream\n", 139, "ended by SIGSEGV, after: [ERROR] no stream"),
         ("bad tile\nmake: *** [Makefile:2: gen] Error 3\n", 2, "bad tile"),
         ("a.sh: line 1: lspci: command not found\n" + "ok\n" * 9 + "error: no", 1, "error: no"),
+        ("=== FAILURES ===\n/t.py:5: KeyError: 1\n=== 1 failed ===\n", 1, "/t.py:5: KeyError: 1"),
+        ("FAILED t.py::test_a - KeyE...\n=== 1 failed ===\n", 1, "FAILED t.py::test_a"),
         ("launching\n", 139, "ended by SIGSEGV"),
         ("launching\n", 124, "timeout"),
         ("[ERROR] link down\nwaiting\n", 124, "timeout, after: [ERROR] link down"),

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from presmoke.model import events
+from presmoke.record.fold import RecordBuilder
 from presmoke.report import github
+from presmoke.report.console import Console
 from presmoke.report.console.summary import summary
 from tests.reports.helpers import check_against_schema
 from tests.reports.journals import START, Story, eventful
@@ -83,6 +85,18 @@ def test_a_card_is_shown_with_its_checks_and_its_victims(record):
     row = "| probe passed<br>control ops/add failed: timeout | ops/ring |"
     assert row in read(record, "FINAL_REPORT.md")
     assert "card 1 is to blame for failures of ops/ring" in console(record)
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+def test_the_console_tells_of_each_check_when_verbose(record, capsys, verbose):
+    builder, live = RecordBuilder(record.directory, record.events[:2]), Console(verbose=verbose)
+    live.begin(builder)
+    for event in record.events[2:]:
+        builder.apply(event)
+        live.show(event)
+    live.close()
+    line = "CHECK [   0.00s] card 1: control ops/add failed: timeout\n"
+    assert (line in capsys.readouterr().out) == verbose
 
 
 def test_shards_that_ran_hours_apart_are_as_busy_as_their_cost_says(tmp_path):

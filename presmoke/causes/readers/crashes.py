@@ -7,7 +7,7 @@ from presmoke.causes.log import Line, Log
 from presmoke.causes.readers.ascend import shared_fault
 from presmoke.causes.wording import locate
 
-_ASSERTION = re.compile(r"(?P<file>[^\s:]+):(?P<rest>\d+: .*Assertion [`'].*' failed)")
+_ASSERTION = re.compile(r"(?<!\S)(?P<file>[^\s:]+):(?P<rest>\d+: .*Assertion [`'].*' failed)")
 _TERMINATE = re.compile(r"terminate called after throwing an instance of '(.*)'")
 _ABORT = re.compile(
     r"^(?:free|malloc|realloc|munmap_chunk)\(\): |^double free or|\*\*\* .* detected \*\*\*"

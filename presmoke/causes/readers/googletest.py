@@ -9,7 +9,7 @@ from presmoke.causes.log import Line, Log
 MAX_OUTPUT_LINES = 200
 """Between the start of a test and its failure."""
 
-_FAILURE = re.compile(r"(?:\S+:\d+|unknown file): Failure$")
+_FAILURE = re.compile(r"(?::\d+|unknown file): Failure$")
 _START = "[ RUN      ] "
 
 

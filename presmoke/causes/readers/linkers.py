@@ -11,11 +11,11 @@ _SYMBOL = re.compile(
 _LIBRARY = re.compile(r"\bld[\w.]*: (?:error: )?((?:cannot find|unable to find library) (\S+).*)")
 _OTHER = re.compile(
     r"multiple definition of [`'‘].*?['’]|relocation \S+ against .*|\bld\.\w+: (?:fatal )?error: .*"
-    r"|\S+: (?:file format not recognized|error adding symbols: .*)"
+    r"|(?<!\S)\S+: (?:file format not recognized|error adding symbols: .*)"
 )
 _LOADER = re.compile(
     r"(?:error while loading shared libraries|symbol lookup error): .*"
-    r"|\S+: version `\w+_[\d.]+' not found"
+    r"|(?<!\S)\S+: version `\w+_[\d.]+' not found"
 )
 
 

@@ -8,7 +8,7 @@ from presmoke.causes.wording import is_vague, rank_of, scope_of
 
 _ERROR = re.compile(
     r"(?i:\b(?:error|fatal|panic)\b(?:\[\w+\])?\]?\s*:|\berror at\b|panicked at|错误[:：])"
-    r"|\b(?:ERROR|FATAL)\b|^[\w.]*(?:Error|Exception)(?::|$)"
+    r"|\b(?:ERROR|FATAL)\b|(?<!\S)[\w.]*(?:Error|Exception)(?::|$)"
 )
 _MENTION = re.compile(
     r"(?i)\b(?:errors?|fail(?:ed|ures?|s)?|mismatch\w*|abort(?:ed)?|cannot|denied|no such file)\b"
@@ -18,7 +18,7 @@ _MEASURE = re.compile(
     r"(?i)(?<=\w[ _])error\s*[:=]?\s*(?:-?\d+[.e]|nan|inf)|error (?:thresh|rat|tol)"
 )
 _HARMLESS = re.compile(
-    r"(?i)^-- |^\+ |^\d* *\||\b(?:\w*warning|note)(?: #[\w-]+)?:|\[(?:info|debug|warn\w*)\]"
+    r"(?i)^-- |^\+ |^\d+ *\||\b(?:\w*warning|note)(?: #[\w-]+)?:|\[(?:info|debug|warn\w*)\]"
     r"|^(?:info|debug|warn\w*)\b|\b(?:0|no) (?:errors?|fail\w*|mismatch)| -W(?:no-)?error"
     r"|\b(?:errors?|fail\w*|mismatch\w*)\s*[:=]\s*0(?:\.0*)?(?![\w.])|^\[ *\d+[%/]\d*\] (?:Bu|Li)"
     r"|\.\.\. ok$|^\[ +(?:RUN|OK) +\]"

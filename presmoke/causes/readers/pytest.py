@@ -10,7 +10,7 @@ from presmoke.causes.wording import locate, rank_of
 
 MAX_REPORT_LINES = 1000
 
-_TITLE = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*|_\w.*) _+$")
+_TITLE = re.compile(r"_+ (?!_ )(?:ERROR (?:at \w+ of|collecting) )?(.+) _+$")
 _LOCATION = re.compile(r"(\S+\.py):(\d+):(?: in \S+| \w+)?$")
 _EXCEPTION = re.compile(r"E +[\w.]*(?:Error|Exception)\b")
 _SUMMARY = re.compile(r"(?:FAILED|ERROR) \S+\.py(?:::| - |$)")
@@ -55,10 +55,9 @@ def _origin(nearby: list[str]) -> tuple[str, Scope]:
 def read_summary(line: Line, log: Log) -> Error | None:
     if not _SUMMARY.match(line.text):
         return None
-    name = line.text.partition(" - ")[0]  # The rest is cut to the terminal's width.
-    is_cut = line.text.endswith("...")
-    rank = Rank.WRAPPER if is_cut else rank_of(line.text, Rank.MENTION)
-    return Error(line, line.text, rank, Scope.CASE, name if is_cut else "")
+    name = line.text.partition(" - ")[0]  # The rest may be cut to the terminal's width.
+    text = name if line.text.endswith("...") else line.text
+    return Error(line, text, rank_of(line.text, Rank.MENTION), Scope.CASE)
 
 
 READERS = (

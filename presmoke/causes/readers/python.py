@@ -90,6 +90,8 @@ def _traceback(header: Line, log: Log) -> _Traceback | None:
             frames[-1][1].append(text.strip())
         elif frames and _EXCEPTION.match(text):
             break
+        elif text.startswith("Traceback"):
+            return None
     else:
         return None
     own = [each for each in frames if not _LIBRARY.search(each[0]["file"])]
