@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from presmoke.model.events import CardChecked
 from presmoke.model.outcome import Status
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
@@ -177,7 +178,17 @@ class _Data:
             "evidence": one_line(card.evidence),
             "quarantined": card.quarantined_at and self._since_start(card.quarantined_at),
             "busy": summaries.card_use(self._record, [card]).utilization,
+            "checks": [self._check(check) for check in card.checks],
             "samples": {name: each for name, each in series.items() if each["points"]},
+        }
+
+    def _check(self, check: CardChecked) -> _Json:
+        return {
+            "kind": check.kind,
+            "status": check.status,
+            "text": one_line(summaries.describe_check(check)),
+            "start": max(0, self._since_start(check.time - check.duration_s)),
+            "seconds": round(check.duration_s, 3),
         }
 
     def _series(

@@ -26,6 +26,13 @@ function bar({ entry, attempt, step }, row, pixels) {
   return node;
 }
 
+function checkBar({ kind, status, text, start, seconds }, width) {
+  const name = (width * seconds) / run.seconds > NAMED_FROM_PX && kind;
+  const node = element("span", { class: `check ${status}`, title: `${text}\n${duration(seconds)}` }, name);
+  node.style.cssText = `left:${percent(start)};width:${percent(seconds)}`;
+  return node;
+}
+
 // Several stages share a card when --npu-slots is above 1.
 function track(spans, width) {
   const freeAt = [0];
@@ -66,6 +73,7 @@ function sampleLane(series, name = "") {
 function cardLanes(card, width) {
   const spans = spansByPlace.get(cardName(card.host, card.id)) ?? [];
   const node = track(spans, width);
+  node.append(...card.checks.map((check) => checkBar(check, width)));
   if (card.quarantined !== null) {
     const mark = node.appendChild(element("div", { class: "quarantine", title: `In quarantine: ${card.evidence}` }));
     mark.style.left = percent(card.quarantined);

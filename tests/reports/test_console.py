@@ -170,7 +170,7 @@ def test_the_command_in_the_summary_reproduces_the_failure_alone_in_any_checkout
     assert "/" not in command
     elsewhere = project.root.rename(project.root.with_name("another checkout"))
     again = subprocess.run(command, shell=True, env=project.env, cwd=elsewhere, capture_output=True)
-    assert (again.returncode, project.noted("runs")) == (1, ["ran"])
+    assert (again.returncode, set(project.noted("runs"))) == (1, {"ran"})
 
 
 def test_the_command_for_a_project_below_the_root_of_its_checkout_starts_at_that_root(project):

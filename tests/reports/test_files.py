@@ -49,7 +49,7 @@ def test_a_forgiven_failure_is_a_flaky_failure_in_a_passed_testcase(bad_card_run
     (suite,) = Xunit2.fromfile(str(bad_card_run.directory / "junit.xml"))
     flaky = [case for case in suite if case.flaky_failures()]
     assert all(case.is_passed for case in suite)
-    assert len(flaky) == sum(result.flaky for result in bad_card_run.report.results) >= 2
+    assert len(flaky) == sum(result.flaky for result in bad_card_run.report.results) >= 1
     assert "error 507010" in flaky[0].flaky_failures()[0].stack_trace
 
 

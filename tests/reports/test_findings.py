@@ -11,6 +11,7 @@ from presmoke.report.console import Console
 from presmoke.report.console.summary import summary
 from tests.reports.helpers import check_against_schema
 from tests.reports.journals import START, Story, eventful
+from tests.support.npu_smi import install_npu_smi
 
 
 @pytest.fixture(scope="module")
@@ -109,3 +110,15 @@ def test_shards_that_ran_hours_apart_are_as_busy_as_their_cost_says(tmp_path):
     report = json.loads((tmp_path / "report.json").read_text())
     idle, total = (report["cost"][part]["card_hours"] for part in ("idle", "total"))
     assert report["npu_stats"]["utilization"] == pytest.approx(1 - idle / total) == 0.5
+
+
+def test_a_merge_of_a_real_and_a_virtual_shard_says_virtual(project):
+    install_npu_smi(project, [0])
+    project.cases(2)
+    real, virtual = project.run(shard="1/2", cards="0"), project.run(shard="2/2")
+    merged = project.root / "merged"
+    done = project.command("merge", real.directory, virtual.directory, out=merged)
+    assert done.code == 0 and not real.report.virtual
+    assert json.loads((merged / "report.json").read_text())["virtual"]
+    for text in (done.stdout, *((merged / n).read_text() for n in ("report.html", "junit.xml"))):
+        assert "The cards were virtual" in text

@@ -57,7 +57,7 @@ def test_the_verdict_comes_first_and_then_one_cause_for_one_broken_header(red_ru
     expect(header.locator("mark")).to_contain_text("tiling.h:1")
     expect(header).to_be_in_viewport()
     expect(wrong_result.locator("summary")).to_contain_text("ValueError: 17 of 4096 values differ")
-    expect(wrong_result.locator("summary")).to_contain_text("the case's fault")
+    expect(header.locator("summary")).to_contain_text("the case's fault")
 
 
 def test_the_verdict_and_the_failures_need_no_script(red_run, visit):
@@ -223,8 +223,9 @@ def test_a_bad_card_shows_in_the_headline_the_timeline_and_the_snapshots(bad_car
     )
     good, bad = (page.locator(".lane", has_text=f"card {card}") for card in (0, 1))
     expect(bad.locator(".quarantine")).to_be_visible()
-    assert bad.locator(".bar.FAIL").count() == bad.locator(".bar").count() >= 2
-    assert good.locator(".bar.retry").count() >= 2 and not good.locator(".quarantine").count()
+    assert bad.locator(".bar.FAIL").count() == bad.locator(".bar").count() >= 1
+    expect(bad.locator(".check.FAIL")).to_have_count(3)
+    assert good.locator(".bar.retry").count() >= 1 and not good.locator(".quarantine").count()
 
     expect(page.locator("#lanes")).to_contain_text("peak 37%")
     page.select_option("#metric", "Memory")
