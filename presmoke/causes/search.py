@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 
 from presmoke.causes.error import Error, Errors, Rank, Reader, Scope
 from presmoke.causes.log import Log
 from presmoke.causes.readers import READERS
 from presmoke.causes.wording import rank_of
 
-BLOCK_BYTES = 2**14
+BLOCK_BYTES, LAST_BLOCK_BYTES = 2**14, 2**12
 OVERLAP_BYTES = 100
 """More than a marker takes."""
 MAX_ERRORS = 100
@@ -19,8 +19,8 @@ MAX_LINES = 300
 """That one reader is given. Past either limit, it only gets the log's last marked lines."""
 LAST_LINES = 30
 
-# `-Werror`, `max error: 0.001` and `failed: 0` may stand in every line.
-_NOT_HARMLESS = rb"(?<!werror)(?![a-z]*[ :=]+(?:0\b|\d+\.\d))"
+# `-Werror`, `max error: 0.001` and `failed: 0` may stand in every line. The commonest comes first.
+_NOT_HARMLESS = rb"(?!: 0\.)(?<!werror)(?![a-z]*[ :=]+(?:0\b|\d+\.\d))"
 _WORDS = {
     word: re.compile(re.escape(word) + _NOT_HARMLESS) for reader in READERS for word in reader.words
 }
@@ -42,8 +42,8 @@ def find_errors(log: Log) -> Errors:
 
 def _blocks(log: Log) -> Iterator[tuple[int, bytes, set[bytes]]]:
     """Each with the readers' words that it holds. They are counted off from the end."""
-    for end in reversed(range(log.end, log.start, -BLOCK_BYTES)):
-        start = max(log.start, end - BLOCK_BYTES)
+    ends = [log.end, *range(log.end - LAST_BLOCK_BYTES, log.start, -BLOCK_BYTES), log.start]
+    for start, end in pairwise(reversed(ends)):
         block = log.read(start, end + OVERLAP_BYTES)
         lower = block.lower()
         # This is where the time goes, and CPython's fastest search is the one backwards.

@@ -70,7 +70,7 @@ READERS = (
             r"\*\*\* [sb]",
             "Check failed",
         ),
-        words=(b"fail",),
+        words=(b"error", b"fail"),
     ),
     Reader(read_signal, (*_SIGNALS, "SIG[A-Z]"), words=(b"segmentation fault",)),
 )
