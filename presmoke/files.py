@@ -4,7 +4,7 @@ import codecs
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -48,6 +48,14 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+def hide_from_git(directory: Path) -> None:
+    """Make a directory of ours that `git status` does not show. The checkout may be read-only."""
+    with suppress(OSError):
+        directory.mkdir(parents=True, exist_ok=True)
+        with (directory / ".gitignore").open("x") as file:
+            file.write("*\n")
 
 
 def remove_tree(path: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from presmoke.cli.runs import local_run, publish
 from presmoke.errors import PresmokeError
-from presmoke.record.directory import start_journal
+from presmoke.record.directory import start_journal, withdraw_verdict
 from presmoke.record.fold import fold, load_run
 from presmoke.record.merge import merge_runs
 from presmoke.report.console import Console
@@ -22,15 +22,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    out = Path(os.path.abspath(args.out))
+    if any(out.resolve().is_relative_to(os.path.realpath(run)) for run in args.runs):
+        raise PresmokeError(f"--out {out} lies in a run that is to be merged")
+    try:
+        return _merge(args, out)
+    except (PresmokeError, OSError, KeyboardInterrupt):
+        withdraw_verdict(out)
+        raise
+
+
+def _merge(args: argparse.Namespace, out: Path) -> int:
     console = Console()
     templates = Templates(
         load_settings(vars(args), os.environ, args.home).template_dir, console.warn
     )
-    out = Path(os.path.abspath(args.out))
     with tempfile.TemporaryDirectory(prefix="presmoke-") as downloads:
         runs = [load_run(local_run(given, Path(downloads))) for given in args.runs]
-        if any(out.resolve().is_relative_to(run.directory.resolve()) for run in runs):
-            raise PresmokeError(f"--out {out} lies in a run that is to be merged")
         journal, aside = start_journal(out)
         with journal:
             if aside:

@@ -3,7 +3,11 @@
 import argparse
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 
+from presmoke.errors import PresmokeError
+from presmoke.gate.ci_job import ending_with_the_job
 from presmoke.gate.interrupts import Interrupted, Interrupts
 from presmoke.keeper.client import Keepers
 from presmoke.settings.load import add_flags, load_settings
@@ -19,6 +23,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     interrupts = Interrupts()
     interrupts.install()
+    try:
+        with ending_with_the_job(os.environ):
+            return _run_gate(args, interrupts)
+    except (PresmokeError, OSError):
+        withdraw_earlier_verdict(args)
+        raise
+
+
+def withdraw_earlier_verdict(args: argparse.Namespace) -> None:
+    """For a run that did not start. The settings may be what is wrong, so `--out` is read alone."""
+    from presmoke.record.directory import withdraw_verdict
+
+    out = args.out or os.environ.get("OUT_ROOT", "").strip()
+    if not out:
+        with suppress(PresmokeError, OSError):
+            root = {"project_root": args.project_root}
+            out = load_settings(root, os.environ, args.home).out
+    if out and not args.resume:
+        withdraw_verdict(Path(out))
+
+
+def _run_gate(args: argparse.Namespace, interrupts: Interrupts) -> int:
     settings = load_settings(vars(args), os.environ, args.home)
     # The keepers start on another core while this process does its heavy imports.
     with Keepers() as keepers:
@@ -33,6 +59,7 @@ def execute(args: argparse.Namespace) -> int:
             exit_code = gate.run().exit_code
         except Interrupted as interruption:
             console.warn(f"{interruption} before anything ran")
+            withdraw_earlier_verdict(args)
             exit_code = 128 + interruption.number
     console.last_line(passed=exit_code == 0)
     return exit_code

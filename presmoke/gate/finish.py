@@ -1,4 +1,4 @@
-"""What follows the last stage: the reports, the history, and copies elsewhere."""
+"""Write the reports, update the history and upload the run."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,16 +1,20 @@
 """Load an earlier run for `--resume` and `--rerun-failed`."""
 
+import copy
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from presmoke.errors import PresmokeError
 from presmoke.faults.result import Result
 from presmoke.files import write_atomically
 from presmoke.model.card import HostInfo
 from presmoke.model.case import MODES, CaseKey
+from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.outcome import Reason, Status
 from presmoke.record.evidence import Evidence
 from presmoke.record.fold import RecordBuilder, load_run
@@ -20,47 +24,63 @@ from presmoke.settings.table import LAST_RUN, Settings
 from presmoke.suite.case_list import read_case_list
 from presmoke.suite.select import Selected, select
 
-OWN_DIR = ".presmoke"
 _LAST_RUN_FILE = "last_run"
+MAX_CHANGES_NAMED = 5
 
 
 def remember_as_last(settings: Settings, run_dir: Path) -> None:
-    own = settings.project_root / OWN_DIR
     with suppress(OSError):
-        own.mkdir(exist_ok=True)
-        if not (own / ".gitignore").exists():
-            (own / ".gitignore").write_text("*\n")
-        write_atomically(own / _LAST_RUN_FILE, os.fsencode(run_dir))
+        write_atomically(settings.own_dir / _LAST_RUN_FILE, os.fsencode(run_dir))
 
 
 def select_cases(settings: Settings) -> Selected:
-    only = None
+    only, is_split = None, False
     if settings.rerun_failed is not None:
-        only = _to_run_again(settings, settings.rerun_failed)
+        earlier = _run_to_repeat(settings)
+        only = _to_run_again(settings, earlier)
+        is_split = _is_this_shard(earlier, settings)
     if settings.cases_from is not None:
         listed = read_case_list(settings.cases_from)
         if modes := tuple(mode for mode in MODES if any(key.mode == mode for key in listed)):
             settings.default_to(modes=modes)
         only = {key: (only or {}).get(key, "") for key in listed if only is None or key in only}
+    if is_split:
+        settings = copy.copy(settings)
+        vars(settings)["shard"] = None
     return select(settings, only)
 
 
-def _to_run_again(settings: Settings, given: str) -> dict[CaseKey, str]:
-    """Each with the reason. The earlier run's arch and modes become the defaults."""
-    # By now the last run is the one that is being resumed, so only its plan still knows.
-    resumed = settings.resume if given == LAST_RUN else None
-    earlier = load_run(resumed or _run_to_repeat(settings, given))
-    plan = earlier.start.plan
+def _run_to_repeat(settings: Settings) -> RunRecord:
+    if settings.rerun_failed != LAST_RUN:
+        return load_run(Path(os.path.abspath(str(settings.rerun_failed))))
+    if settings.resume:
+        # By now the last run is the one that is being resumed, so only its plan still knows.
+        return load_run(settings.resume)
+    try:
+        last = (settings.own_dir / _LAST_RUN_FILE).read_bytes()
+    except OSError:
+        raise PresmokeError("--rerun-failed: this project has no last run; name one") from None
+    return load_run(Path(os.fsdecode(last)))
+
+
+def _to_run_again(settings: Settings, earlier: RunRecord) -> dict[CaseKey, str]:
+    """Each with the reason. What made the earlier run strict becomes the default."""
+    plan, options = earlier.start.plan, earlier.start.options
     settings.default_to(arch=plan.arch, modes=plan.modes)
-    if resumed:
+    settings.default_to(werror=options.werror, fail_on_flaky=options.fail_on_flaky)
+    if earlier.directory == settings.resume:
         return {case.key: "" for case in plan.cases}
+    if lack := _missing_cases(earlier):
+        raise PresmokeError(f"cannot rerun the failures of {earlier.directory}: {lack}")
+    driverless = {host.name for host in earlier.hosts_without_a_driver}
     failed = {
         result.case.key: f"{result.reason or 'flaky'} in {earlier.directory.name}"
         for result in earlier.results
         if result.status is Status.FAIL
         or not result.is_final
         or result.kind is Reason.PREREQUISITE_FAILED
-        or (result.flaky and earlier.start.options.fail_on_flaky)
+        or (result.flaky and options.fail_on_flaky)
+        or any(attempt.cards and attempt.host in driverless for attempt in result.attempts)
     }
     if not failed and not settings.allow_empty:
         raise PresmokeError(
@@ -70,39 +90,67 @@ def _to_run_again(settings: Settings, given: str) -> dict[CaseKey, str]:
     return failed
 
 
-def _run_to_repeat(settings: Settings, given: str) -> Path:
-    if given != LAST_RUN:
-        return Path(os.path.abspath(given))
-    try:
-        return Path(os.fsdecode((settings.project_root / OWN_DIR / _LAST_RUN_FILE).read_bytes()))
-    except OSError:
-        raise PresmokeError("--rerun-failed: this project has no last run; name one") from None
+def _missing_cases(earlier: RunRecord) -> str | None:
+    reasons = [stop.reason for stop in earlier.stops if stop.lacks_cases]
+    return f"{reasons[0]}. Run that shard, and merge again" if reasons else None
 
 
-def check_resumable(
-    earlier: RunRecord, settings: Settings, selected: Selected, commit: str | None
+def _is_this_shard(earlier: RunRecord, settings: Settings) -> bool:
+    """The failures of a shard must not be split again: no other job would run its share of them."""
+    theirs, ours = earlier.start.shard, settings.shard
+    if theirs and ours and theirs != ours and theirs.count > 1:
+        raise PresmokeError(
+            f"--rerun-failed: {earlier.directory} is shard {theirs}, and this is shard {ours}. "
+            "Name this shard's run, or the merged one"
+        )
+    return ours is not None and theirs == ours
+
+
+def check_fingerprint(
+    resumed: RunRecord | None, settings: Settings, selected: Selected, now: Fingerprint
+) -> Selected:
+    """Refuse a resume whose outcomes would not add up. A rerun keeps none, and only warns."""
+    warning = None
+    if resumed:
+        _check_resumable(resumed, settings, selected, now)
+        if resumed.fingerprint.files is None:
+            warning = "an earlier release began this run, so edits since then cannot be noticed"
+    elif settings.rerun_failed is not None and now.files is not None:
+        earlier = _run_to_repeat(settings)
+        if changes := _summary(now.changes_since(earlier.fingerprint)):
+            warning = f"the passes of {earlier.directory.name} may no longer hold: {changes}"
+    return replace(selected, warnings=(*selected.warnings, warning)) if warning else selected
+
+
+def _check_resumable(
+    earlier: RunRecord, settings: Settings, selected: Selected, now: Fingerprint
 ) -> None:
-    """Outcomes from another arch, selection or commit would not add up to one verdict."""
     start = earlier.start
     if start.options.dry_run or settings.dry_run or settings.suggestions_only:
         raise PresmokeError("--resume does not go with a dry run")
+    if problem := _missing_cases(earlier) or _summary(now.changes_since(earlier.fingerprint)):
+        raise _refusal(earlier, problem)
+    if settings.fail_on_flaky and not start.options.fail_on_flaky:
+        raise _refusal(earlier, "its --fail-on-flaky was off, and is now on")
     compared = {
-        "arch": (start.plan.arch, settings.arch),
-        "commit": (start.commit, commit),
         "selection of modes": (",".join(start.plan.modes), ",".join(settings.modes)),
         "selection of a shard": (start.shard, settings.shard),
-        "--stages": (start.options.stages, settings.stages),
-        "--repeat": (start.options.repeat, settings.repeat),
     }
-    for name, (then, now) in compared.items():
-        if then != now:
-            raise _refusal(earlier, f"its {name} was {then or 'none'}, and is now {now or 'none'}")
+    for name, (old, new) in compared.items():
+        if old != new:
+            raise _refusal(earlier, f"its {name} was {old or 'none'}, and is now {new or 'none'}")
     before, after = {case.key for case in start.plan.cases}, {case.key for case in selected.cases}
     if before != after:
         changes = [_some("without", before - after), _some("with", after - before)]
         flags = shlex.join(start.options.selection) or "no filter"
         detail = f"it is now {' and '.join(filter(None, changes))}. That run had {flags}"
         raise _refusal(earlier, f"the selection differs: {detail}")
+
+
+def _summary(changes: Iterable[str]) -> str:
+    listed = list(changes)
+    more = len(listed) - MAX_CHANGES_NAMED
+    return "; ".join(listed[:MAX_CHANGES_NAMED]) + (f"; and {more} more" if more > 0 else "")
 
 
 def progress(builder: RecordBuilder) -> dict[CaseKey, Progress]:

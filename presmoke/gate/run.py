@@ -7,24 +7,36 @@ from contextlib import ExitStack, closing, suppress
 
 from msgspec import Struct
 
-from presmoke import git
-from presmoke.files import write_atomically
+from presmoke.files import hide_from_git, write_atomically
 from presmoke.gate import ordering, resume
 from presmoke.gate.event_loop import EventLoop
+from presmoke.gate.fingerprint import take_fingerprint
 from presmoke.gate.finish import check_destinations, keep_history, send_copies, write_up
 from presmoke.gate.interrupts import Interrupts
+from presmoke.gate.old_runs import limit_old_runs
 from presmoke.gate.recorder import Recorder
 from presmoke.gate.run_header import run_started
+from presmoke.gate.run_times import RunTimes
 from presmoke.host.fleet import Fleet, ThisMachine
 from presmoke.host.host import Briefing
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case
-from presmoke.model.events import CaseFinished, HostJoined, RunResumed, VendorsCleaning, Warned
+from presmoke.model.events import (
+    CaseFinished,
+    HostJoined,
+    KernelsReferenced,
+    RunResumed,
+    VendorsCleaning,
+    Warned,
+)
+from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.outcome import Status
 from presmoke.record.directory import fresh_path, start_journal
 from presmoke.record.fold import load_run
+from presmoke.record.history import History
 from presmoke.record.journal import Journal
+from presmoke.record.kernel_references import kernel_references
 from presmoke.record.run import RunRecord
 from presmoke.report.console import Console
 from presmoke.report.status import STATUS_FILE, opening_status
@@ -57,24 +69,30 @@ class Gate(Struct):
                 check_destinations(settings, self.environ)
                 templates = Templates(settings.template_dir, self.console.warn)
                 selected = resume.select_cases(settings)
-                commit = git.current_commit(settings.project_root)
                 resumed = load_run(settings.resume) if settings.resume else None
-                if resumed:
-                    resume.check_resumable(resumed, settings, selected, commit)
+                times = RunTimes(settings.own_dir)
+                fingerprint = take_fingerprint(settings, selected.cases, times, resumed)
+                selected = resume.check_fingerprint(resumed, settings, selected, fingerprint)
                 fleet, hosts = self._open_hosts(selected, exits)
                 if resumed:
                     resume.check_same_kind_of_cards(resumed, hosts)
                 order = self._order(selected, hosts)
 
-            recorder = self._open_journal(selected, order, commit, hosts, exits)
+            recorder = self._open_journal(selected, order, fingerprint, hosts, exits)
             with closing(self.console):
                 if fleet is None:
                     _skip_everything(order.cases, recorder)
                 else:
-                    asyncio.run(self._run_cases(selected, order, fleet, hosts, recorder, templates))
+                    work = self._run_cases(selected, order, fleet, hosts, recorder, templates)
+                    with times.running(recorder.builder.record.directory):
+                        asyncio.run(work)
+            history = History(settings.history_path)
+            for key, reference in kernel_references(recorder.journal.events, history, {}).items():
+                recorder.note(KernelsReferenced(case=key.id, mode=key.mode, reference=reference))
             record = write_up(recorder, templates)
         if fleet is not None:
             keep_history(record, settings, self.console)
+            limit_old_runs(settings, record.directory, self.console.warn)
         self.console.summarise(record, templates)
         send_copies(record, settings, self.environ, self.console, self.interrupts)
         return record
@@ -84,6 +102,9 @@ class Gate(Struct):
     ) -> tuple[Fleet | None, list[HostInfo]]:
         if self.settings.dry_run or self.settings.suggestions_only:
             return None, []
+        hide_from_git(self.settings.own_dir)
+        if self.settings.lock_dir is None:
+            hide_from_git(self.settings.run_lock_path.parent)
         fleet: Fleet
         if self.settings.hosts or self.settings.scheduler:
             from presmoke.cluster.fleet import Cluster
@@ -109,7 +130,7 @@ class Gate(Struct):
         self,
         selected: Selected,
         order: ordering.Ordering,
-        commit: str | None,
+        fingerprint: Fingerprint,
         hosts: Sequence[HostInfo],
         exits: ExitStack,
     ) -> Recorder:
@@ -122,7 +143,7 @@ class Gate(Struct):
             for event in (*recorder.builder.loose_ends(), RunResumed()):
                 recorder.note_quietly(event)
         else:
-            start = run_started(settings, selected, order, commit, self.program, self.environ)
+            start = run_started(settings, selected, order, fingerprint, self.program, self.environ)
             run_dir = settings.out or fresh_path(settings.project_root, settings.arch)
             journal, aside = start_journal(run_dir)
             exits.enter_context(journal).append(start)

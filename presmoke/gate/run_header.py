@@ -10,6 +10,7 @@ from presmoke.cloud.detect import describe_environment
 from presmoke.gate.ordering import Ordering
 from presmoke.model.case import Case, Timing
 from presmoke.model.events import RunStarted
+from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.plan import Plan, PlannedCase, RunOptions
 from presmoke.settings.table import OPTIONS, Settings
 from presmoke.suite.select import Selected
@@ -22,7 +23,7 @@ def run_started(
     settings: Settings,
     selected: Selected,
     ordering: Ordering,
-    commit: str | None,
+    fingerprint: Fingerprint,
     program: Sequence[str],
     environ: Mapping[str, str],
 ) -> RunStarted:
@@ -63,11 +64,12 @@ def run_started(
         run_id=os.urandom(6).hex(),
         version=__version__,
         project_root=str(settings.project_root),
-        commit=commit,
+        commit=fingerprint.commit,
         plan=plan,
         shard=settings.shard,
         options=options,
         environment=environment,
+        fingerprint=fingerprint,
     )
 
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.case import CaseKey, Stage
 from presmoke.model.environment import Environment
+from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.outcome import CodeGroup, Ending, InnerTests, Purpose, Reason, Sign, Status
 from presmoke.model.plan import Plan, RunOptions, Shard
 from presmoke.model.profile import KernelReference, ProfileSummary
@@ -29,6 +30,8 @@ class RunStarted(Event, frozen=True, kw_only=True, tag="run_started"):
     shard: Shard | None = None
     options: RunOptions
     environment: Environment
+    fingerprint: Fingerprint | None = None
+    """None in the journals of earlier releases."""
 
 
 class RunResumed(Event, frozen=True, kw_only=True, tag="run_resumed"):
@@ -40,6 +43,8 @@ class RunStopped(Event, frozen=True, kw_only=True, tag="run_stopped"):
 
     reason: str
     signal: int | None = None
+    lacks_cases: bool = False
+    """A merge lacks a shard, so its plan does not name all that it should have run."""
 
 
 class RunFinished(Event, frozen=True, kw_only=True, tag="run_finished"):

@@ -11,6 +11,9 @@ from presmoke.model.card import HostInfo
 from presmoke.model.case import Stage
 from presmoke.model.plan import PlannedCase
 
+REPORTS_DIR = "presmoke_reports"
+"""In the project. It holds the run directories that no --out names."""
+
 JOURNAL = "events.jsonl"
 STATE_DIR = ".state"
 BUILD_DIR = ".build"
@@ -71,6 +74,9 @@ class AttemptFiles(Struct, frozen=True):
 
     def logs(self) -> list[str]:
         return [self.log, *map(self.stage_log, LOGGED_STAGES)]
+
+    def everything(self) -> list[str]:
+        return [*self._movable(only_logs=False), self.analysis]
 
     def move_to(self, target: "AttemptFiles", run_dir: Path, only_logs: bool = False) -> None:
         """Move what exists."""

@@ -1,32 +1,35 @@
-"""Make and tidy a run directory, without touching anything in it that is not ours."""
+"""Make, clear and tidy a run directory. Only what its journal accounts for is ever deleted."""
 
 import os
 import re
+import shutil
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from presmoke.errors import PresmokeError
-from presmoke.files import remove_tree
+from presmoke.files import hide_from_git, remove_tree
+from presmoke.model.case import MODES
+from presmoke.model.events import RunFinished, RunStopped
 from presmoke.model.layout import (
     ARTIFACTS_DIR,
     BUILD_DIR,
     JOURNAL,
+    PROBES_DIR,
     RUNNING_DIR,
-    STATE_DIR,
     AttemptFiles,
 )
+from presmoke.model.layout import REPORTS_DIR as REPORTS_DIR
+from presmoke.record import own_files
+from presmoke.record.fold import load_run
 from presmoke.record.journal import Journal
 from presmoke.record.run import RunRecord
 
-REPORTS_DIR = "presmoke_reports"
-_OUR_NAMES = {
-    *("status.txt", "FINAL_REPORT.md", "ALL_CASE_TIMINGS.tsv", "FAILURES.tsv", "junit.xml"),
-    *("effective_rc.txt", "report.json", "report.html", "trace.json", "metrics.prom"),
-    *(STATE_DIR, BUILD_DIR, RUNNING_DIR),
-}
-_ATTEMPTS_DIR = re.compile(r"(full|retry_.+)_card[0-9]+(_.+)?", re.DOTALL)
+# The suffix is a host, an attempt or a shard.
+_ATTEMPTS_DIR = re.compile(r"(full|check|retry_.+)_card[0-9]+(?P<suffix>_.+)?", re.DOTALL)
+_SHARED_DIRS = {ARTIFACTS_DIR: [f"*__{mode}" for mode in MODES], PROBES_DIR: ["*_card*_*.log"]}
 
 
 def fresh_path(project_root: Path, arch: str) -> Path:
@@ -37,28 +40,51 @@ def fresh_path(project_root: Path, arch: str) -> Path:
 
 
 def start_journal(run_dir: Path) -> tuple[Journal, Path | None]:
-    """Clear the directory of an earlier run's results.
+    """Clear the directory of an earlier run's files.
 
-    Files that have our names but are not known to be ours are moved to the returned directory.
+    Any others that have names which the new run may need are moved to the returned directory.
     """
+    aside = run_dir / f".replaced-{time.strftime('%Y%m%d_%H%M%S')}-{os.getpid()}"
     try:
+        if run_dir.parent.name == REPORTS_DIR and not os.path.lexists(run_dir):
+            hide_from_git(run_dir)
         run_dir.mkdir(parents=True, exist_ok=True)
-        was_a_run = _starts_with(run_dir / JOURNAL, b'{"event":"run_started"')
-        aside = run_dir / f".replaced-{time.strftime('%Y%m%d_%H%M%S')}-{os.getpid()}"
-        if not was_a_run and os.path.lexists(run_dir / JOURNAL):
-            _move(run_dir / JOURNAL, aside)
-        journal = Journal(run_dir)
+        journal, earlier = _open_earlier_run(run_dir) or (None, None)
+        if earlier:
+            _remove(run_dir, own_files.of_run(earlier))
+        elif os.path.lexists(run_dir / JOURNAL):
+            _move(run_dir, JOURNAL, aside)
+        journal = journal or Journal(run_dir)
         journal.start_over()
-        for entry in list(run_dir.iterdir()):
-            if entry.name in _OUR_NAMES or _ATTEMPTS_DIR.fullmatch(entry.name):
-                remove_tree(entry) if was_a_run else _move(entry, aside)
-        # Many CI jobs keep files of their own in a directory of this name.
-        for mode in ("npu", "cpu", "sim"):
-            for entry in list((run_dir / ARTIFACTS_DIR).glob(f"*__{mode}")):
-                remove_tree(entry) if was_a_run else _move(entry, aside / ARTIFACTS_DIR)
+        for name in list(_in_the_way(run_dir)):
+            _move(run_dir, name, aside)
     except OSError as error:
         raise PresmokeError(f"cannot use {run_dir} as the run directory: {error}") from None
     return journal, aside if aside.exists() else None
+
+
+def withdraw_verdict(run_dir: Path) -> None:
+    """A run that was to replace the one in `run_dir` did not start, so that must not read as green.
+
+    Its journal and logs stay, for `--rerun-failed` and `--resume`. A run that is going is spared.
+    """
+    with suppress(OSError, PresmokeError):
+        if opened := _open_earlier_run(run_dir):
+            with opened[0] as journal:
+                _remove(run_dir, own_files.reports_of(opened[1]))
+                if opened[1].exit_code == 0:
+                    journal.take_over()
+                    journal.append(RunStopped(reason="a later run in this directory did not start"))
+                    journal.append(RunFinished())
+
+
+def delete_run(run_dir: Path) -> None:
+    """Raises PresmokeError for a run that is going. What the user added to the directory stays."""
+    if opened := _open_earlier_run(run_dir):
+        with opened[0]:
+            _remove(run_dir, [*own_files.of_run(opened[1]), JOURNAL])
+        if os.listdir(run_dir) in ([], [".gitignore"]):
+            remove_tree(run_dir)
 
 
 def tidy(record: RunRecord) -> None:
@@ -79,13 +105,50 @@ def tidy(record: RunRecord) -> None:
             (run_dir / name).rmdir()
 
 
-def _starts_with(path: Path, start: bytes) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return start.startswith(file.read(len(start)))
+def _open_earlier_run(run_dir: Path) -> tuple[Journal, RunRecord] | None:
+    """Its locked journal and its record. None unless the directory has a journal that reads."""
+    if (run_dir / JOURNAL).is_symlink() or not (run_dir / JOURNAL).is_file():
+        return None
+    journal = Journal(run_dir)
+    try:
+        return journal, load_run(run_dir)
+    except PresmokeError:
+        journal.close()
+        return None
 
 
-def _move(entry: Path, directory: Path) -> None:
-    directory.mkdir(parents=True, exist_ok=True)
-    entry.rename(directory / entry.name)
+def _remove(run_dir: Path, names: Iterable[str]) -> None:
+    """Also the directories that this empties. Nothing is removed through a symbolic link."""
+    top = run_dir.resolve()
+    is_plain: dict[str, bool] = {}
+    for name in names:
+        parent = os.path.dirname(name)
+        if parent not in is_plain:
+            is_plain[parent] = Path(os.path.realpath(top / parent)) == top / parent
+        if is_plain[parent] and os.path.lexists(f"{top}/{name}"):
+            remove_tree(top / name)
+    parents = {Path(parent) for parent, plain in is_plain.items() if plain}
+    for directory in sorted(parents.union(*(p.parents for p in parents)) - {Path()}, reverse=True):
+        with suppress(OSError):
+            (top / directory).rmdir()
+
+
+def _in_the_way(run_dir: Path) -> Iterator[str]:
+    for entry in run_dir.iterdir():
+        match = _ATTEMPTS_DIR.fullmatch(entry.name)
+        if entry.name in own_files.FIXED_NAMES or (
+            match and (entry.is_dir() or not match["suffix"])
+        ):
+            yield entry.name
+    # Many CI jobs keep files of their own in directories of these names.
+    for directory, patterns in _SHARED_DIRS.items():
+        if (run_dir / directory).is_dir():
+            found = (path for glob in patterns for path in (run_dir / directory).glob(glob))
+            yield from (f"{directory}/{path.name}" for path in found)
+        elif os.path.lexists(run_dir / directory):
+            yield directory
+
+
+def _move(run_dir: Path, name: str, aside: Path) -> None:
+    (aside / name).parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(run_dir / name, aside / name)

@@ -51,7 +51,8 @@ class RecordBuilder:
         start = events[0]
         assert isinstance(start, RunStarted)
         self.results = {case.key: CaseResult(case) for case in start.plan.cases}
-        self.record = RunRecord(run_dir, start, [start], list(self.results.values()))
+        fingerprint = start.fingerprint or upgrade.fingerprint_of(start)
+        self.record = RunRecord(run_dir, start, [start], list(self.results.values()), fingerprint)
         self.directories = Directories()
         self.evidence = Evidence(self.record)
         for event in events[1:]:
@@ -93,7 +94,7 @@ class RecordBuilder:
             case Warned() if event.message not in record.warnings:
                 record.warnings.append(event.message)
             case RunStopped():
-                record.stops.append(event)
+                record.stops.append(upgrade.stop_of(event))
             case RunFinished():
                 record.has_finished = True
             case RunResumed():

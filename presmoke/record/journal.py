@@ -17,10 +17,14 @@ from presmoke.model.events import (
     EVENT_TYPES,
     JOURNAL_FORMAT,
     AttemptFinished,
+    CardChecked,
     Event,
     RunStarted,
 )
 from presmoke.model.layout import JOURNAL
+
+LATEST_TIME = 1e11
+"""Dates end in the year 9999."""
 
 
 class Journal:
@@ -51,6 +55,9 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         os.close(self._descriptor)
 
     def start_over(self) -> None:
@@ -122,7 +129,8 @@ def _decode_lines(data: bytes, path: Path) -> tuple[list[Event], int]:
         try:
             event = decode_event(line) if line.strip() else None
         except (ValueError, msgspec.MsgspecError) as error:
-            if number < len(lines) or isinstance(error, _NewerFormat):
+            is_torn = type(error) in (msgspec.DecodeError, UnicodeDecodeError)
+            if number < len(lines) or not is_torn:
                 raise PresmokeError(f"{path}: line {number}: {error}") from None
             sound = data.rfind(line)
         else:
@@ -130,10 +138,6 @@ def _decode_lines(data: bytes, path: Path) -> tuple[list[Event], int]:
     if not events or not isinstance(events[0], RunStarted):
         raise PresmokeError(f"{path}: does not begin with a run_started event")
     return events, sound
-
-
-class _NewerFormat(ValueError):
-    pass
 
 
 def decode_event(line: bytes) -> Event | None:
@@ -148,18 +152,23 @@ def decode_event(line: bytes) -> Event | None:
         if "event" in fields and fields["event"] not in known:
             return None
         raise
+    if not 0 < event.time < LATEST_TIME:
+        raise ValueError(f"its time, {event.time:g}, is not one in seconds since the epoch")
     if isinstance(event, RunStarted):
         _check_format(event.format)
         for case in event.plan.cases:
             _check_name(case.file_name)
     elif isinstance(event, AttemptFinished):
         _check_name(event.directory)
+    elif isinstance(event, CardChecked) and event.log_file:
+        for name in event.log_file.split("/"):
+            _check_name(name)
     return event
 
 
 def _check_format(version: object) -> None:
     if version != JOURNAL_FORMAT:
-        raise _NewerFormat(f"format {version} needs a newer presmoke")
+        raise ValueError(f"format {version} needs a newer presmoke")
 
 
 def _check_name(name: str) -> None:

@@ -1,9 +1,8 @@
 """One run directory from the runs of `--shard`."""
 
+import os
 import shutil
-import time
 import uuid
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from presmoke.model.card import listing
 from presmoke.model.events import (
     AttemptFinished,
+    CardChecked,
     Event,
     RunFinished,
     RunResumed,
@@ -20,6 +20,7 @@ from presmoke.model.events import (
 )
 from presmoke.model.layout import ARTIFACTS_DIR, AttemptFiles
 from presmoke.model.plan import Shard
+from presmoke.record import own_files
 from presmoke.record.journal import Journal
 from presmoke.record.run import RunRecord
 
@@ -28,86 +29,152 @@ _WHOLE = Shard(1, 1)
 
 def merge_runs(runs: Sequence[RunRecord], journal: Journal) -> None:
     """Copy the shards' files beside `journal`, and write their events into it."""
-    accepted, problems = _sort_out(runs)
-    first = accepted[0].start
-    plan = replace(first.plan, cases=tuple(c for run in accepted for c in run.start.plan.cases))
-    options = replace(first.options, fail_on_flaky=any(r.start.options.fail_on_flaky for r in runs))
-    began = min(run.start.time for run in accepted)
-    run_id = uuid.uuid4().hex[:12]
-    journal.append(
-        replace(first, time=began, run_id=run_id, plan=plan, shard=None, options=options)
-    )
-
+    accepted, stops = _sort_out(runs)
+    start = _merged_start(accepted)
+    journal.append(start)
     events: list[Event] = []
     taken: set[str] = set()
-    for run in accepted:
-        events += _copy_shard(run, journal.path.parent, taken)
+    for run, began in zip(accepted, _beginnings(accepted, start.time), strict=True):
+        names = _Names(_shard(run).index, taken)
+        _copy_files(run, journal.path.parent, names)
+        events += _events_of(run, began, names)
     events.sort(key=lambda event: event.time)
-    ended = events[-1].time if events else time.time()
-    for event in (*events, *(RunStopped(time=ended, reason=problem) for problem in problems)):
+    ended = events[-1].time if events else start.time
+    for event in (*events, *(replace(stop, time=ended) for stop in stops), RunFinished(time=ended)):
         journal.append(event)
-    journal.append(RunFinished(time=ended))
 
 
-def _sort_out(runs: Sequence[RunRecord]) -> tuple[list[RunRecord], list[str]]:
+def _shard(run: RunRecord) -> Shard:
+    return run.start.shard or _WHOLE
+
+
+def _sort_out(runs: Sequence[RunRecord]) -> tuple[list[RunRecord], list[RunStopped]]:
     """The runs that are distinct shards of one plan, and why the whole cannot be green."""
-    usual = Counter(tuple(_identity(run).values()) for run in runs).most_common(1)[0][0]
-    reference = next(_identity(run) for run in runs if tuple(_identity(run).values()) == usual)
+    usual = min(runs, key=lambda run: sum(bool(_differences(run, other)) for other in runs))
     shards: dict[Shard, RunRecord] = {}
-    problems = []
+    stops = []
     for run in runs:
-        shard = run.start.shard or _WHOLE
-        others = [name for name, value in _identity(run).items() if value != reference[name]]
+        shard = _shard(run)
+        others = next(filter(None, (_differences(run, r) for r in (usual, *shards.values()))), None)
         if others:
-            problems.append(f"{run.directory} is from another plan, by its {listing(others)}")
+            reason = f"{run.directory} is from another plan, by its {listing(others)}"
+            stops.append(RunStopped(reason=reason))
         elif shards.setdefault(shard, run) is not run:
             both = f"{shards[shard].directory} and {run.directory}"
-            problems.append(f"shard {shard} is repeated: {both}")
+            stops.append(RunStopped(reason=f"shard {shard} is repeated: {both}"))
         else:
-            problems += (f"shard {shard}: {stop.reason}" for stop in run.stops)
-            problems += [] if run.has_finished else [f"shard {shard} was killed, or is still going"]
-    count = next(iter(shards)).count
+            stops += (
+                replace(s, reason=f"shard {shard}: {s.reason}", signal=None) for s in run.stops
+            )
+            if not run.has_finished:
+                stops.append(RunStopped(reason=f"shard {shard} was killed, or is still going"))
+            elif run.hosts_without_a_driver:  # Another shard's host of that name would hide it.
+                stops += (RunStopped(reason=problem) for problem in run.problems)
+    count = _shard(usual).count
     expected = [Shard(index, count) for index in range(1, count + 1)]
-    problems += (f"shard {shard} is missing" for shard in expected if shard not in shards)
-    return [shards[shard] for shard in expected if shard in shards], problems
+    missing = (shard for shard in expected if shard not in shards)
+    stops += (RunStopped(reason=f"shard {shard} is missing", lacks_cases=True) for shard in missing)
+    return [shards[shard] for shard in expected if shard in shards], stops
 
 
-def _identity(run: RunRecord) -> dict[str, object]:
-    start = run.start
-    return {
-        "arch": start.plan.arch,
-        "selection": start.plan.digest,
-        "commit": start.commit,
-        "number of shards": (start.shard or _WHOLE).count,
-        "--stages": start.options.stages,
-        "--dry-run": start.options.dry_run,
-    }
+def _differences(run: RunRecord, other: RunRecord) -> list[str]:
+    names = run.fingerprint.differences_from(other.fingerprint)
+    if run.start.plan.digest != other.start.plan.digest:
+        names.append("selection or split")
+    if _shard(run).count != _shard(other).count:
+        names.append("number of shards")
+    return names
 
 
-def _copy_shard(run: RunRecord, target: Path, taken: set[str]) -> Iterator[Event]:
-    """Yields the shard's events, with the directories that its attempts now have."""
-    directories = {a.files.directory for result in run.results for a in result.attempts}
-    index = (run.start.shard or _WHOLE).index
-    renamed = {name: f"{name}_shard{index}" if name in taken else name for name in directories}
-    taken.update(renamed.values())
-    for old, new in {**renamed, ARTIFACTS_DIR: ARTIFACTS_DIR}.items():
-        if (run.directory / old).is_dir():
-            shutil.copytree(run.directory / old, target / new, symlinks=True, dirs_exist_ok=True)
-    for result in run.results if not run.has_finished else ():
+def _merged_start(runs: Sequence[RunRecord]) -> RunStarted:
+    first = runs[0].start
+    definitions = {key: value for run in runs for key, value in run.fingerprint.cases.items()}
+    return replace(
+        first,
+        time=min(run.start.time for run in runs),
+        run_id=uuid.uuid4().hex[:12],
+        plan=replace(first.plan, cases=tuple(c for run in runs for c in run.start.plan.cases)),
+        shard=None,
+        options=replace(
+            first.options, fail_on_flaky=any(run.start.options.fail_on_flaky for run in runs)
+        ),
+        fingerprint=replace(runs[0].fingerprint, cases=definitions),
+    )
+
+
+def _beginnings(runs: Sequence[RunRecord], began: float) -> list[float]:
+    """When each shard begins in the merged run.
+
+    The clocks of two machines need not agree, so shards begin together. Only those of one host
+    keep their order, without the pauses between them.
+    """
+    found: dict[RunRecord, float] = {}
+    for run in sorted(runs, key=lambda run: run.start.time):
+        before = (other for other in found if other.hosts.keys() & run.hosts.keys())
+        offsets = (found[r] + min(r.elapsed_s, run.start.time - r.start.time) for r in before)
+        found[run] = max(offsets, default=began)
+    return [found[run] for run in runs]
+
+
+class _Names:
+    """Gives a shard's directories and probe logs names that no earlier shard has taken."""
+
+    def __init__(self, index: int, taken: set[str]) -> None:
+        self._index, self._taken = index, taken
+        self._given: dict[str, str] = {}
+
+    def of_directory(self, name: str) -> str:
+        return self._take(name, f"{name}_shard{self._index}")
+
+    def of_check_file(self, check: CardChecked, path: str) -> str:
+        if check.case is None:
+            stem, suffix = os.path.splitext(path)
+            return path and self._take(path, f"{stem}_shard{self._index}{suffix}")
+        directory, slash, rest = path.partition("/")
+        return path and self.of_directory(directory) + slash + rest
+
+    def _take(self, name: str, otherwise: str) -> str:
+        if name not in self._given:
+            self._given[name] = otherwise if name in self._taken else name
+            self._taken.add(self._given[name])
+        return self._given[name]
+
+
+def _copy_files(run: RunRecord, target: Path, names: _Names) -> None:
+    """Those of its attempts and checks. The reports are written anew."""
+    for result in run.results:
+        artifacts = f"{ARTIFACTS_DIR}/{result.case.file_name}"
+        _copy(run.directory, artifacts, target / artifacts)
         for attempt in result.attempts:
-            home = target / renamed[attempt.files.directory]
-            _copy_unfiled_logs(run, attempt.number, attempt.files, home)
+            name = attempt.files.name
+            copies = AttemptFiles(names.of_directory(attempt.files.directory), name).everything()
+            unfiled = [] if run.has_finished else [AttemptFiles.while_running(name, attempt.number)]
+            for files in (attempt.files, *unfiled):
+                for old, new in zip(files.everything(), copies, strict=True):
+                    _copy(run.directory, old, target / new)
+    for check in (check for card in run.cards.values() for check in card.checks):
+        for path in own_files.of_check(check):
+            _copy(run.directory, path, target / names.of_check_file(check, path))
+
+
+def _copy(run_dir: Path, name: str, copy: Path) -> None:
+    source = f"{run_dir}/{name}"
+    if os.path.isdir(source):
+        shutil.copytree(source, copy, symlinks=True, dirs_exist_ok=True)
+    elif os.path.isfile(source):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source, copy)
+
+
+def _events_of(run: RunRecord, began: float, names: _Names) -> Iterator[Event]:
+    """In their order, on the merged run's clock, and with the files' new names."""
+    now, last = began, run.start.time
     for event in run.events:
+        now += 0.0 if isinstance(event, RunResumed) else max(0.0, event.time - last)
+        last = event.time
         if isinstance(event, AttemptFinished):
-            yield replace(event, directory=renamed[event.directory])
-        elif not isinstance(event, RunStarted | RunResumed | RunStopped | RunFinished):
-            yield event
-
-
-def _copy_unfiled_logs(run: RunRecord, number: int, files: AttemptFiles, target: Path) -> None:
-    unfiled = AttemptFiles.while_running(files.name, number)
-    for log in unfiled.logs():
-        if (run.directory / log).is_file():
-            copy = target / Path(log).relative_to(unfiled.directory)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(run.directory / log, copy)
+            event = replace(event, directory=names.of_directory(event.directory))
+        elif isinstance(event, CardChecked):
+            event = replace(event, log_file=names.of_check_file(event, event.log_file))
+        if not isinstance(event, RunStarted | RunResumed | RunStopped | RunFinished):
+            yield replace(event, time=round(now, 6))

@@ -19,6 +19,7 @@ from presmoke.model.events import (
     SnapshotTaken,
     StageFinished,
 )
+from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.outcome import Blame, InnerTests, Purpose, Reason, Sign, Status
 from presmoke.model.plan import PlannedCase
@@ -137,6 +138,7 @@ class RunRecord(Struct, eq=False, dict=True):
     start: RunStarted
     events: list[Event]
     results: list[CaseResult]
+    fingerprint: Fingerprint
     hosts: dict[str, HostInfo] = {}
     cards: dict[tuple[str, int], CardRecord] = {}
     snapshots: list[SnapshotTaken] = []
@@ -173,20 +175,22 @@ class RunRecord(Struct, eq=False, dict=True):
             problems.append(
                 f"the run is partial: {missing} of {len(self.results)} cases did not end"
             )
-        problems += self._skips_without_a_driver()
+        for host in self.hosts_without_a_driver:
+            said = host.npu_smi_error
+            problems.append(f"every case that took a card skipped itself, and npu-smi: {said}")
         if self.start.options.fail_on_flaky and self.flaky:
             problems.append(f"--fail-on-flaky, and {len(self.flaky)} passed only on a later try")
         return problems
 
-    def _skips_without_a_driver(self) -> list[str]:
+    @property
+    def hosts_without_a_driver(self) -> list[HostInfo]:
         """Where npu-smi cannot reach the cards, cases that find none skip themselves."""
-        problems = []
+        hosts = []
         for name, host in self.hosts.items():
             attempts = (a for r in self.results for a in r.attempts if a.host == name and a.cards)
             if host.npu_smi_error and {a.status for a in attempts} == {Status.SKIP}:
-                said = host.npu_smi_error
-                problems.append(f"every case that took a card skipped itself, and npu-smi: {said}")
-        return problems
+                hosts.append(host)
+        return hosts
 
     @property
     def is_partial(self) -> bool:

@@ -1,7 +1,13 @@
 """Fill in what the journals of earlier releases leave out."""
 
+import re
+
+from msgspec.structs import replace
+
 from presmoke.ascend.codes import has_device_fault
 from presmoke.model.case import Stage
+from presmoke.model.events import RunStarted, RunStopped
+from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.outcome import Ending, Reason, Sign, Status
 from presmoke.record.run import Attempt
 
@@ -21,6 +27,31 @@ _REASONS = {
     Status.SKIP: (Reason.PREREQUISITE_FAILED, Reason.PREREQUISITE_SKIPPED, Reason.SKIPPED),
     Status.PASS: (),
 }
+
+
+def fingerprint_of(start: RunStarted) -> Fingerprint:
+    """As much of it as the first event tells."""
+    options = start.options
+    return Fingerprint(
+        commit=start.commit,
+        settings={
+            "arch": start.plan.arch,
+            "--stages": options.stages,
+            "--repeat": str(options.repeat),
+            "--werror": "on" if options.werror else "off",
+            "--dry-run": "on" if options.dry_run else "off",
+        },
+        limits={
+            "--timeout": options.timeout,
+            "--cpu-run-timeout": options.cpu_run_timeout,
+            "--retries": options.retries,
+        },
+    )
+
+
+def stop_of(event: RunStopped) -> RunStopped:
+    says_so = re.search(r"shard \d+/\d+ is missing$", event.reason)
+    return replace(event, lacks_cases=True) if says_so else event
 
 
 def reason_from_text(status: Status, text: str) -> Reason:

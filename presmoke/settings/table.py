@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from presmoke.model.layout import REPORTS_DIR
 from presmoke.model.plan import Shard
 from presmoke.settings import values as v
 from presmoke.settings.option import Option
@@ -172,6 +173,8 @@ class Output:
     out = Option[Path | None](v.path, None,
         "The run directory; by default a new one in the project's presmoke_reports.",
         env="OUT_ROOT", metavar="DIR", aliases="--results")
+    keep_runs = Option[int | None](v.at_least(1), None,
+        "Delete all but the latest N runs in presmoke_reports.", metavar="N")
     dry_run = Option(v.switch, False, "Write the reports and run nothing.")
     suggestions_only = Option(v.switch, False, "Write only the suggestions.")
     keep_artifacts = Option(v.switch, False, "Keep the builds of the cases that passed.")
@@ -279,8 +282,16 @@ class Settings(Project, Selection, Cards, Limits, Parallelism, Output, Cloud, Ho
         return len(self.retry_cards) if self.retry_cards else 2
 
     @property
+    def own_dir(self) -> Path:
+        return self.project_root / ".presmoke"
+
+    @property
+    def reports_dir(self) -> Path:
+        return self.project_root / REPORTS_DIR
+
+    @property
     def history_path(self) -> Path:
-        return self.history or self.project_root / ".presmoke" / "history.db"
+        return self.history or self.own_dir / "history.db"
 
     @property
     def run_lock_path(self) -> Path:

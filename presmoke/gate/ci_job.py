@@ -1,0 +1,58 @@
+"""Notice that a CI job was cancelled by killing its shell, which sends presmoke no signal."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+POLL_INTERVAL_S = 0.25
+
+
+@contextmanager
+def ending_with_the_job(environ: Mapping[str, str]) -> Iterator[None]:
+    """With CI set, this process gets SIGHUP once the job's shell is gone. nohup ignores that.
+
+    It polls: PR_SET_PDEATHSIG sees only the parent, and also fires when one of its threads ends.
+    """
+    if environ.get("CI", "").lower() in ("", "0", "false"):
+        yield
+        return
+    links, is_over = _links_to_the_shell(), threading.Event()
+
+    def watch() -> None:
+        while not is_over.wait(POLL_INTERVAL_S):
+            if any(_parent_of(child) != parent for child, parent in links):
+                os.kill(os.getpid(), signal.SIGHUP)
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+
+
+def _links_to_the_shell() -> list[tuple[int, int]]:
+    """Child and parent, from this process up through the wrappers that the job started."""
+    links = [(os.getpid(), os.getppid())]
+    while (parent := _parent_of(links[-1][1])) and _is_of_the_job(parent):
+        links.append((links[-1][1], parent))
+    return links
+
+
+def _parent_of(pid: int) -> int | None:
+    if pid == os.getpid():
+        return os.getppid()
+    try:
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    except (OSError, IndexError):
+        return None
+
+
+def _is_of_the_job(pid: int) -> bool:
+    with suppress(OSError):
+        has_ci = b"\0CI=" in b"\0" + Path(f"/proc/{pid}/environ").read_bytes()
+        return has_ci and os.getsid(pid) == os.getsid(0)
+    return False

@@ -1,0 +1,85 @@
+"""All that bears on the outcomes of a run. Outcomes add up only where it is the same."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+WRITTEN_BY_A_RUN = "output"
+"""In place of the digest of a file that last changed while a run was going."""
+
+
+class Files(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the commit does not say about a checkout: digests, by path from the project root."""
+
+    tracked: dict[str, str] = {}
+    """Those that differ from the commit."""
+    of_cases: dict[str, str] = {}
+    """Untracked files among the cases' own."""
+    others: dict[str, str] = {}
+    """The other untracked files."""
+
+    @property
+    def untracked(self) -> dict[str, str]:
+        return {**self.others, **self.of_cases}
+
+
+class Fingerprint(Struct, frozen=True, kw_only=True):
+    commit: str | None
+    settings: dict[str, str]
+    """Those that change what a pass means, by their name in messages."""
+    limits: dict[str, float]
+    """By flag. What passed under a lower limit also passes under a higher one."""
+    cases: dict[str, str] = {}
+    """The digest of each definition, by the case's label."""
+    files: Files | None = None
+    """None for a dry run, and for a run of a release that did not look."""
+
+    def changes_since(self, then: "Fingerprint") -> Iterator[str]:
+        """Why outcomes that this checkout gave earlier may not hold now."""
+        for name, old, new in _differing(then._named(), self._named()):
+            yield f"its {name} was {old}, and is now {new}"
+        for flag, limit in self.limits.items():
+            if limit < then.limits.get(flag, 0):
+                yield f"its {flag} was {then.limits[flag]:g}, and is now {limit:g}"
+        if self.files and then.files:
+            yield from (f"{path} has changed" for path in _edited(then.files, self.files))
+        for label, _, _ in _differing(then.cases, self.cases):
+            yield f"the definition of {label} has changed"
+
+    def differences_from(self, other: "Fingerprint") -> list[str]:
+        """What sets two shards apart. Each machine may have its own limits and stray files."""
+        names = [name for name, _, _ in _differing(self._named(), other._named())]
+        if self.files and other.files and (paths := _unlike(self.files, other.files)):
+            more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+            names.append(f"uncommitted changes ({paths[0]}{more})")
+        return names
+
+    def _named(self) -> dict[str, str]:
+        return {**self.settings, "commit": self.commit or "none"}
+
+
+def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
+    """Of the keys that both have."""
+    return (
+        (key, value, other[key]) for key, value in one.items() if other.get(key, value) != value
+    )
+
+
+def _edited(then: Files, now: Files) -> list[str]:
+    before, after = {**then.untracked, **then.tracked}, {**now.untracked, **now.tracked}
+    paths = {*then.tracked, *now.tracked, *then.of_cases, *now.of_cases}
+    paths.update(path for path in then.others.keys() & after if before[path] != WRITTEN_BY_A_RUN)
+    return sorted(
+        path
+        for path in paths
+        if after.get(path) not in (before.get(path), WRITTEN_BY_A_RUN)
+        and (path in after or before[path] != WRITTEN_BY_A_RUN)
+    )
+
+
+def _unlike(one: Files, other: Files) -> list[str]:
+    ours, theirs = {**one.untracked, **one.tracked}, {**other.untracked, **other.tracked}
+    paths = {*one.tracked, *other.tracked}
+    paths.update({*one.of_cases, *other.of_cases} & ours.keys() & theirs.keys())
+    pairs = ((path, {ours.get(path), theirs.get(path)}) for path in paths)
+    return sorted(path for path, pair in pairs if len(pair) > 1 and WRITTEN_BY_A_RUN not in pair)
