@@ -11,7 +11,7 @@ from presmoke.cluster.file_chunks import CHUNK_BYTES, Chunk, Reader
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.events import AttemptKept, CardChecked, ProfileAnalysed, StageFinished, Warned
 from presmoke.model.layout import ARTIFACTS_DIR, AttemptFiles
-from presmoke.model.messages import FileAttempt, Reply
+from presmoke.model.messages import Analysed, FileAttempt, Reply
 
 Item = Reply | Chunk
 MAX_BATCH_ITEMS = 500
@@ -57,7 +57,8 @@ class Outbox:
         self._add_artifacts(filed[order.attempt])
 
     def post(self, reply: Reply) -> None:
-        lane = Lane.BULK if isinstance(reply, AttemptKept | ProfileAnalysed) else Lane.PROMPT
+        follows_files = isinstance(reply, AttemptKept | ProfileAnalysed | Analysed)
+        lane = Lane.BULK if follows_files else Lane.PROMPT
         match reply:
             case StageFinished():
                 self._add_logs(reply)

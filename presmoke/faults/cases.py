@@ -42,8 +42,8 @@ class History(Struct, eq=False):
 
     attempts: list[Attempt] = []
     phase: Phase = Phase.WAIT
-    files_are_spoiled: bool = False
-    """It has failed as a control since its last attempt."""
+    must_run_again: bool = False
+    """Its latest pass does not count: a failed control spoiled its files, or it was slow."""
 
     @property
     def valid(self) -> list[Attempt]:
@@ -84,7 +84,7 @@ class CaseRules:
         case, result = attempt.case, attempt.result
         history = self.undecided.setdefault(case, History())
         history.attempts.append(attempt)
-        history.files_are_spoiled = False
+        history.must_run_again = False
         self._changed[case] = None
         if result.sign is Sign.SKIPPED:
             first = self._first_skips.setdefault((attempt.cards, result.detail), FirstSkip(case))
@@ -101,9 +101,9 @@ class CaseRules:
                 self._has_passed = True
                 self.reconsider_all()
 
-    def note_control(self, case: CaseInfo, result: Result) -> None:
+    def run_again(self, case: CaseInfo) -> None:
         if history := self.undecided.get(case):
-            history.files_are_spoiled = result.status is not Status.PASS
+            history.must_run_again = True
             self._changed[case] = None
 
     def conclude(self, case: CaseInfo) -> Control | None:
@@ -153,16 +153,17 @@ class CaseRules:
         # The answer for one case can change that for another.
         while cases := [c for c in self._changed if c not in running and c not in asked]:
             for case in cases:
-                answer = self._decide(case, self.undecided[case], has_controls)
+                history = self.undecided[case]
+                answer = self._decide(case, history)
+                if isinstance(answer, Result) and answer.status is Status.PASS:
+                    answer = self._accept_pass(case, history, has_controls) or answer
                 if isinstance(answer, Wait):
                     del self._changed[case]
                 else:
                     asked.add(case)
                     yield case, answer
 
-    def _decide(
-        self, case: CaseInfo, history: History, has_controls: bool
-    ) -> Result | Again | Wait:
+    def _decide(self, case: CaseInfo, history: History) -> Result | Again | Wait:
         valid, last = history.valid, history.attempts[-1]
         if self._repeat > 1:
             return self._repeat_or_end(case, history.attempts)
@@ -173,7 +174,7 @@ class CaseRules:
             if not self._may_become_void(failure, history):
                 return failure.result
         if last.result.status is Status.PASS and not failures:
-            return self._accept_pass(case, history, has_controls)
+            return last.result
         if self._may_be_spoiling_cards(history):
             return Wait()
         if last.is_void and not failures:
@@ -187,15 +188,16 @@ class CaseRules:
 
     def _accept_pass(
         self, case: CaseInfo, history: History, has_controls: bool
-    ) -> Result | Again | Wait:
-        last = history.attempts[-1]
-        if not case.may_be_control:
-            # Once it has its outcome it cannot check the card on which it went wrong.
-            if not has_controls and any(self._may_become_void(a, history) for a in history.valid):
-                return Wait()
-            if history.files_are_spoiled:
-                return self._rerun(case, last)
-        return last.result
+    ) -> Result | Again | Wait | None:
+        """None if the pass is the case's outcome."""
+        is_only_control = not (case.may_be_control or has_controls) and self._repeat == 1
+        if is_only_control and any(self._may_become_void(a, history) for a in history.valid):
+            return Wait()
+        if not history.must_run_again:
+            return None
+        tried = [attempt.cards for attempt in history.valid]
+        again = case.cards and self._elsewhere(case, tried, (), anywhere=True)
+        return again or self._rerun(case, history.attempts[-1])
 
     def _retry(self, case: CaseInfo, history: History) -> Again | Wait | None:
         """Rules 2 and 7. None if the case gets no retry."""
@@ -263,7 +265,8 @@ class CaseRules:
 
     def _rerun(self, case: CaseInfo, last: Attempt) -> Result | Again:
         for host in self._hosts_for(case):
-            if sets := self._pools[host].for_first_attempts(case.cards):
+            sets = self._pools[host].for_first_attempts(case.cards) if case.cards else [()]
+            if sets:
                 return Again(Purpose.RERUN, host, sets)
         return _needs_cards(case, last)
 

@@ -126,7 +126,8 @@ class Judge:
     def finish_control(self, case: CaseInfo, result: Result) -> None:
         """Rule 4. A control that failed before it got its cards need not have begun."""
         _, began, card = self._running.pop(case, _NOT_BEGUN)
-        self._cases.note_control(case, result)
+        if result.status is not Status.PASS and not case.may_be_control:
+            self.run_again(case)  # Others rely on its files, which may now be spoiled.
         if card is not None:
             self._last_control.pop(card, None)
         if card is None or result.sign in (Sign.NONE, Sign.BUSY, Sign.FULL):
@@ -145,6 +146,10 @@ class Judge:
                 self._quarantine(
                     card, f"it failed {listing(names)}{times}, which passed on other cards"
                 )
+
+    def run_again(self, case: CaseInfo) -> None:
+        """The latest pass of an undecided case does not count."""
+        self._cases.run_again(case)
 
     def finish_probe(self, ref: CardRef, status: Status, output: str) -> None:
         self._probes[ref.host].note(self._pools[ref.host].cards[ref.id], status, output)

@@ -1,6 +1,7 @@
 """The cases and results that the rules are about."""
 
 from collections.abc import Hashable
+from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -38,3 +39,10 @@ class Result(NamedTuple):
     @property
     def reason(self) -> str:
         return self.kind.text(self.detail)
+
+
+class Opinion(Enum):
+    """What a look at its profile says of a pass."""
+
+    ACCEPT = auto()
+    RUN_AGAIN = auto()

@@ -36,6 +36,7 @@ from presmoke.model.events import CardExcluded, RunStopped, StageFinished, Vendo
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.messages import (
     AbortStages,
+    Analysed,
     FileAttempt,
     NoteQuarantine,
     Order,
@@ -287,6 +288,8 @@ class Host:
             filed.set_result(None)
         if has_profile and not self._jobs.aborted:
             await self._outputs.analyse(order, attempt)
+        if order.status is Status.PASS and not (order.is_control or self._jobs.aborted):
+            self._deliver(Analysed(order.key, order.attempt))
 
 
 def _allow_many_files() -> None:

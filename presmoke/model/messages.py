@@ -82,5 +82,12 @@ class Granted(Struct, frozen=True):
     cards: tuple[int, ...] = ()
 
 
-Reply = Granted | Event
+class Analysed(Struct, frozen=True):
+    """A passing attempt is filed, and its profile, if it has one, has been analysed."""
+
+    key: CaseKey
+    attempt: int
+
+
+Reply = Granted | Analysed | Event
 Action = Order | Event

@@ -50,6 +50,9 @@ class Evidence:
         return attempt in self._attempts and self._attempts[attempt].is_void
 
     def assign_blame(self, result: CaseResult) -> None:
+        if result.kind is Reason.SLOWER:
+            result.blame, result.evidence = "case", _story(result.attempts, self._record)
+            return
         wrong = [attempt for attempt in result.attempts if attempt.went_wrong]
         if not any(attempt.status is Status.FAIL for attempt in wrong) and not result.flaky:
             return

@@ -17,7 +17,15 @@ from presmoke.model.events import (
     RunStopped,
     StageFinished,
 )
-from presmoke.model.messages import AbortStages, Action, Granted, NoteQuarantine, Reply, RunProbe
+from presmoke.model.messages import (
+    AbortStages,
+    Action,
+    Analysed,
+    Granted,
+    NoteQuarantine,
+    Reply,
+    RunProbe,
+)
 from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.schedule.case_run import CaseRun, State, Task
 from presmoke.schedule.dependencies import Dependencies
@@ -25,6 +33,7 @@ from presmoke.schedule.host_state import HostState
 from presmoke.schedule.leases import Holder, Leases
 from presmoke.schedule.outcomes import Outcomes
 from presmoke.schedule.placement import Placement
+from presmoke.schedule.profile_checks import PassReviewer, ProfileChecks
 from presmoke.schedule.stages import Stages
 
 
@@ -58,6 +67,7 @@ class Scheduler:
         hosts: Sequence[HostInfo],
         policy: Policy,
         urgency: Mapping[CaseKey, float] = {},
+        reviewer: PassReviewer | None = None,
     ) -> None:
         """`cases` is in build order. Cards take the built case with the highest `urgency`."""
         self._policy = policy
@@ -86,6 +96,7 @@ class Scheduler:
         self._stages = Stages(self._hosts, dependencies, leases, judge, emit)
         self._outcomes = Outcomes(self._run_of, dependencies, leases, judge, emit, wake)
         self._outcomes.keeps_builds = policy.keep_builds
+        self._profiles = ProfileChecks(reviewer, judge)
         self._demanded: set[CaseRun] = set()
         """Those whose task the judge has demanded, and which have not got their cards yet."""
         self._probing: dict[CardRef, int] = {}
@@ -114,6 +125,8 @@ class Scheduler:
                 self._stage_finished(self._runs[reply.key], reply)
             case Granted():
                 self._take_lease(reply)
+            case Analysed():
+                self._profiles.note_analysed(self._runs[reply.key], reply.attempt)
             case CardChecked() if (card := CardRef(reply.host, reply.card)) in self._probing:
                 self._leases.release(self._probing.pop(card))
                 self._judge.finish_probe(card, reply.status, reply.reason)
@@ -133,8 +146,13 @@ class Scheduler:
             if self._take_review(review) or self._stop_at_max_failures() or self._begin_tasks():
                 continue
             self._ask_for_cards(review)
-            is_idle = not (self._stages.running or self._probing or self._leases.unanswered)
-            if not (is_idle and (self._judge.escalate() or self._outcomes.clean_kept_builds())):
+            awaited = (
+                self._stages.running,
+                self._probing,
+                self._leases.unanswered,
+                self._profiles.pending,
+            )
+            if any(awaited) or not (self._judge.escalate() or self._outcomes.clean_kept_builds()):
                 break
         if self._is_stopping and not self._stages.running:
             self._finish_early()
@@ -179,6 +197,8 @@ class Scheduler:
             self._judge.finish_control(run.info, result)
         else:
             self._judge.finish(run.info, result)
+            if result.status is Status.PASS:
+                self._profiles.note_pass(run)
 
         if run.outcome is not None:
             run.move_to(State.KEPT)
@@ -204,13 +224,7 @@ class Scheduler:
         ]
         for run in unwanted:
             self._break_off(run)
-        decided = {self._run_of[case]: outcome for case, outcome in review.outcomes.items()}
-        decided = {run: outcome for run, outcome in decided.items() if run.task is None}
-        for run, outcome in decided.items():
-            self._outcomes.settle(run, outcome)
-            if run.host not in self._hosts:
-                self._outcomes.reopen(self._dependencies.family_of[run], self._hosts)
-        if review.events or unwanted or decided:
+        if self._settle(review) or review.events or unwanted:
             return True
         for run, (purpose, host, _, checks, time_limit) in demands.items():
             if run.task is None and self._dependencies.may_begin(run):
@@ -218,6 +232,18 @@ class Scheduler:
                 if run.case.cards:
                     self._demanded.add(run)
         return bool(self._woken)
+
+    def _settle(self, review: Review) -> bool:
+        """Returns whether any case got its outcome."""
+        settled = []
+        for case, result in review.outcomes.items():
+            run = self._run_of[case]
+            if run.task is None and (outcome := self._profiles.apply(run, result)):
+                self._outcomes.settle(run, outcome)
+                settled.append(run)
+        for run in (run for run in settled if run.host not in self._hosts):
+            self._outcomes.reopen(self._dependencies.family_of[run], self._hosts)
+        return bool(settled)
 
     # Starting work.
 
@@ -303,6 +329,7 @@ class Scheduler:
         host = self._hosts[name]
         self._judge.remove_cards(name, host.free_slots)
         self._leases.withdraw_all(name)
+        self._profiles.lose_host(name)
         for card in [card for card in self._probing if card.host == name]:
             self._leases.release(self._probing.pop(card))
         for run in self._runs.values():
@@ -360,8 +387,7 @@ class Scheduler:
         for run in self._runs.values():
             if run.task is not None and run.state is not State.WAITING:
                 self._break_off(run)
-        for case, outcome in self._judge.review().outcomes.items():
-            self._outcomes.settle(self._run_of[case], outcome)
+        self._settle(self._judge.review())
 
     def _take_actions(self) -> list[Action]:
         actions = self._actions.copy()

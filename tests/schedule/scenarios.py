@@ -3,6 +3,7 @@
 import random
 from functools import partial
 
+from presmoke.faults.result import Opinion
 from presmoke.model.card import CardRef
 from presmoke.model.case import Stage
 from presmoke.model.events import CardExcluded, HostLost, RunStopped
@@ -12,6 +13,19 @@ from tests.schedule.world import Fault, World
 
 CARD_FAULTS = [Fault.HANGS, Fault.FAILS, Fault.WRONG, Fault.SKIPS, Fault.WEDGES, Fault.BUSY]
 CASE_FAULTS = [Fault.HANGS, Fault.FAILS, Fault.WRONG, Fault.SKIPS, Fault.NO_BUILD]
+
+
+class Reviewer:
+    """Finds some passes slow."""
+
+    def __init__(self, rng):
+        self._rng = rng
+
+    def wants(self, case):
+        return int(case.id[1:]) % 2
+
+    def review(self, key, attempt):
+        return self._rng.choice([Opinion.ACCEPT, Opinion.ACCEPT, Opinion.RUN_AGAIN, "twice"])
 
 
 def random_cases(rng):
@@ -85,6 +99,7 @@ def random_simulation(seed, mishaps=True):
         max_failures=rng.choice([None] * 9 + [2]),
     )
     simulation = Simulation(cases, hosts, world, policy, latency=rng.choice([0, 0, 0.05]))
+    simulation.reviewer = Reviewer(rng) if seed % 4 == 0 else None
     simulation.probe = world.probe
     simulation.lag = [0, 0.02, 0.5][seed % 3]
     for _ in range(rng.choice([0, 0, 1, 3]) if mishaps else 0):

@@ -15,6 +15,7 @@ from presmoke.model.card import Card, HostInfo, Slots
 from presmoke.model.case import Case, CaseKey, Command, Stage
 from presmoke.model.environment import Environment
 from presmoke.model.events import (
+    AttemptFinished,
     CardChecked,
     Event,
     HostJoined,
@@ -27,6 +28,7 @@ from presmoke.model.events import (
 from presmoke.model.messages import (
     AbortStages,
     Action,
+    Analysed,
     Granted,
     Order,
     Release,
@@ -40,6 +42,7 @@ from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
 from presmoke.model.plan import Plan, PlannedCase, RunOptions
 from presmoke.record.fold import fold
 from presmoke.record.run import RunRecord
+from presmoke.schedule.profile_checks import PassReviewer
 from presmoke.schedule.scheduler import Policy, Progress, Scheduler
 
 THREE_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
@@ -113,6 +116,7 @@ class Simulation:
     urgency: Mapping[CaseKey, float] = field(default_factory=dict)
     probe: Callable[[RunProbe], Effect] | None = None
     """For hosts that have one."""
+    reviewer: PassReviewer | None = None
     latency: float = 0.0
     """Of each message between the scheduler and a host."""
     lag: float = 0.0
@@ -157,7 +161,9 @@ class Simulation:
             self.at(self.now + seconds, give_back)
 
     def run(self, earlier: Mapping[CaseKey, Progress] = {}) -> "Simulation":
-        self._scheduler = Scheduler(self.cases, self.hosts, self.policy, self.urgency)
+        self._scheduler = Scheduler(
+            self.cases, self.hosts, self.policy, self.urgency, self.reviewer
+        )
         self._decide(partial(self._scheduler.start, earlier))
         while not self._scheduler.is_done:
             if not self._agenda:
@@ -205,6 +211,9 @@ class Simulation:
         for action in actions:
             if isinstance(action, Event):
                 self._note(action)
+                if self.reviewer and isinstance(action, AttemptFinished):
+                    analysed = Analysed(action.key, action.attempt)
+                    self.at(self.now + 1, partial(self._reply, action.host, analysed))
                 continue
             if isinstance(action, RunStage):
                 which = _naming(action)
