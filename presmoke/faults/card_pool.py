@@ -50,12 +50,19 @@ class CardPool:
         return [each for each in sets if overlap(each) == least]
 
     def for_control(self, card: CardHealth, count: int) -> list[CardSet]:
-        """The card with partners that have nothing open, or else with those of its only block."""
-        partners = [other for other in self.usable if other.is_clear and other is not card]
-        sets = [each for each in self._sets([card, *partners], count) if card in each]
-        if sets or not self._info.only_blocks:
-            return sets
-        return [each for each in _blocks(self.usable, count) if card in each]
+        """The card with partners that have nothing open, and with others only for want of those."""
+        others = [other for other in self.usable if other is not card]
+        others.sort(key=lambda other: (not other.is_clear, card.failed_with[other]))
+        sets = [each for each in self._sets([card, *others], count) if card in each]
+        if telling := [each for each in sets if self.tells_against(card, each)]:
+            # New partners each time, in case one of them has gone bad unnoticed.
+            uses = {each: sum(card.failed_with[other] for other in each) for each in telling}
+            return [each for each in telling if uses[each] == min(uses.values())]
+        return [each for each in sets if not any(card.failed_with[other] for other in each)]
+
+    def tells_against(self, card: CardHealth, cards: CardSet) -> bool:
+        """Whether a control that fails on these cards counts against this one of them."""
+        return self._info.only_blocks or all(other.is_clear for other in cards if other is not card)
 
     def _sets(self, cards: Sequence[CardHealth], count: int) -> list[CardSet]:
         others = () if self._info.only_blocks else islice(combinations(cards, count), MAX_SETS)

@@ -106,13 +106,13 @@ class CaseRules:
             history.must_run_again = True
             self._changed[case] = None
 
-    def conclude(self, case: CaseInfo) -> Control | None:
+    def conclude(self, case: CaseInfo, is_sound: bool) -> Control | None:
         """Forget the case. Returns it as a control, if it passed and nothing counts against it."""
         failure = self.standing_failure(case)
         history = self.undecided.pop(case, History())
         self._changed.pop(case, None)
         self._close_skip_tests(case, history)
-        if failure:
+        if failure or not is_sound:
             self.passes.pop(case, None)
         return self.passes.get(case)
 
@@ -265,8 +265,8 @@ class CaseRules:
 
     def _rerun(self, case: CaseInfo, last: Attempt) -> Result | Again:
         for host in self._hosts_for(case):
-            sets = self._pools[host].for_first_attempts(case.cards) if case.cards else [()]
-            if sets:
+            sets = self._pools[host].for_first_attempts(case.cards) if case.cards else []
+            if sets or not case.cards:
                 return Again(Purpose.RERUN, host, sets)
         return _needs_cards(case, last)
 

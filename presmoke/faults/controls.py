@@ -68,10 +68,9 @@ class Controls:
             return not control.passed_at_once, control.case.sample in samples
 
         def rank(control: Control) -> tuple[object, ...]:
-            partners = set(sets_for(control.case)[0]) - {card}
             return (
                 control.case is not card.accuser,
-                not all(partner.is_clear for partner in partners),
+                not all(each.is_clear or each is card for each in sets_for(control.case)[0]),
                 flaws(control),
                 control.case.cards != width,
                 any(wrong) and not control.verifies,

@@ -1,5 +1,6 @@
 """Which failures are open on which card, and whose fault a case's failures were."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -46,6 +47,8 @@ class CardHealth:
         self.accuser: CaseInfo | None = None
         """A case that skipped itself here and passed elsewhere. Only a control clears this."""
         self.failed_controls: list[CaseInfo] = []
+        self.failed_with: Counter[CardHealth] = Counter()
+        """The partners of its controls that failed."""
         self._last_pass = self._last_verified = -1
 
     @property
@@ -96,7 +99,7 @@ class CardHealth:
         self.open = [attempt for attempt in self.open if self in attempt.open_on]
         self.doubt = sum(attempt.doubt for attempt in self.open)
         if self.is_clear:
-            self.failed_controls = []
+            self.failed_controls, self.failed_with = [], Counter()
 
 
 def _make_void(*attempts: Attempt) -> None:

@@ -125,7 +125,7 @@ class Judge:
 
     def finish_control(self, case: CaseInfo, result: Result) -> None:
         """Rule 4. A control that failed before it got its cards need not have begun."""
-        _, began, card = self._running.pop(case, _NOT_BEGUN)
+        cards, began, card = self._running.pop(case, _NOT_BEGUN)
         if result.status is not Status.PASS and not case.may_be_control:
             self.run_again(case)  # Others rely on its files, which may now be spoiled.
         if card is not None:
@@ -136,16 +136,18 @@ class Judge:
             self._cases.passes.pop(case, None)
         elif result.status is Status.PASS:
             card.accuser = None
-            self._cases.reconsider(card.note_pass(began, result.sign is Sign.VERIFIED))
+            for each in cards:
+                self._cases.reconsider(each.note_pass(began, result.sign is Sign.VERIFIED))
         else:
-            card.failed_controls.append(case)
+            card.failed_with.update(each for each in cards if each is not card)
+            if self._pools[card.host].tells_against(card, cards):
+                card.failed_controls.append(case)
             self._quarantine_if_stuck(case, result, [card])
             if len(card.failed_controls) == FAILED_CONTROLS:
                 names = list(dict.fromkeys(control.label for control in card.failed_controls))
-                times = f" {FAILED_CONTROLS} times" if len(names) < FAILED_CONTROLS else ""
-                self._quarantine(
-                    card, f"it failed {listing(names)}{times}, which passed on other cards"
-                )
+                times = f" in {FAILED_CONTROLS} tries" if len(names) < FAILED_CONTROLS else ""
+                failed = listing(names) + times
+                self._quarantine(card, f"it failed {failed}, which passed on other cards")
 
     def run_again(self, case: CaseInfo) -> None:
         """The latest pass of an undecided case does not count."""
@@ -167,9 +169,9 @@ class Judge:
             self._pools[host].cards[card].is_usable = False
         self._cases.reconsider_all()
 
-    def conclude(self, case: CaseInfo) -> list[CaseInfo]:
+    def conclude(self, case: CaseInfo, is_sound: bool = True) -> list[CaseInfo]:
         """The case has its outcome. Returns the cases that `keeps` no longer holds for."""
-        control = self._cases.conclude(case)
+        control = self._cases.conclude(case, is_sound)
         if control and case.may_be_control and self._makes_controls:
             return self._controls.add(control)
         return []

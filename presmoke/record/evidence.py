@@ -41,7 +41,11 @@ class Evidence:
                 card.note(judged)
 
     def note_passed_control(self, host: str, card: int, is_verified: bool) -> None:
-        self._cards[host, card].note_pass(len(self._record.events), is_verified)
+        """A control's partners learn as much from it as the card in doubt."""
+        known = self._cards[host, card]
+        checked = self._record.cards[host, card].checks[-1]
+        for each in (known, *(self._cards[host, partner] for partner in checked.partners)):
+            each.note_pass(len(self._record.events), is_verified)
 
     def note_quarantine(self, host: str, card: int) -> None:
         self._cards[host, card].quarantine()

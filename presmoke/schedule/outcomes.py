@@ -62,7 +62,8 @@ class Outcomes:
         run.move_to(State.KEPT)
         self._wake(run)
         self.undecided -= 1
-        no_longer_kept = [self._runs[case] for case in self._judge.conclude(run.info)]
+        dropped = self._judge.conclude(run.info, is_sound=outcome.status is Status.PASS)
+        no_longer_kept = [self._runs[case] for case in dropped]
         following = []
         for dependent, skip in self._dependencies.dependents(run):
             self._wake(dependent)
