@@ -19,6 +19,7 @@ class CardPool:
         self.name = info.name
         self.cards = {card.id: CardHealth(info.name, card) for card in info.cards}
         self._info = info
+        self._first_sets: dict[tuple[int, int], list[CardSet]] = {}
 
     @property
     def usable(self) -> list[CardHealth]:
@@ -27,9 +28,11 @@ class CardPool:
     def for_first_attempts(self, count: int) -> list[CardSet]:
         """Aligned blocks wherever there is one. Spare cards step in when no other is left."""
         usable = self.usable
-        cards = [card for card in usable if not card.card.spare] or usable
-        cards.sort(key=lambda card: (card.card.suspect, card.card.health not in (None, "OK")))
-        return _blocks(cards, count) or self._sets(cards, count)
+        if (key := (count, len(usable))) not in self._first_sets:  # No card ever comes back.
+            cards = [card for card in usable if not card.card.spare] or usable
+            cards.sort(key=lambda card: (card.card.suspect, card.card.health not in (None, "OK")))
+            self._first_sets[key] = _blocks(cards, count) or self._sets(cards, count)
+        return self._first_sets[key]
 
     def for_retry(
         self, count: int, tried: Sequence[CardSet], excluded: Collection[CardSet], anywhere: bool

@@ -89,7 +89,8 @@ class Judge:
         """The sets of cards that a first attempt may take now, best first."""
         sets = self._pools[host].for_first_attempts(count)
         # New work closes a lone failure at no cost, but a card with more is a last resort.
-        sets.sort(key=lambda cards: {0: 1, 1: 0}.get(max(card.doubt for card in cards), 2))
+        if any(card.doubt for card in self._pools[host].cards.values()):
+            sets = sorted(sets, key=lambda each: {0: 1, 1: 0}.get(max(c.doubt for c in each), 2))
         return self._not_held(sets)
 
     def fits(self, host: str, count: int) -> bool:

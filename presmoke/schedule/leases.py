@@ -20,7 +20,13 @@ Holder = CaseRun | CardRef
 
 
 class Leases:
-    def __init__(self, hosts: Mapping[str, HostState], emit: Callable[[Action], None]) -> None:
+    def __init__(
+        self,
+        hosts: Mapping[str, HostState],
+        emit: Callable[[Action], None],
+        has_several_widths: bool,
+    ) -> None:
+        self._has_several_widths = has_several_widths
         self._hosts = hosts
         self._emit = emit
         self._ids = itertools.count(1)
@@ -36,13 +42,13 @@ class Leases:
         requests = self._requests[host.name]
         wanted = {holder: sets for holder, sets in checks.items() if sets}
         for count, queue in sorted(host.ready.items(), reverse=True):
-            if queue and (sets := choices(count)):
+            if queue and (count > 1 or any(host.free_slots.values())) and (sets := choices(count)):
                 # One request of each width: two that gathered side by side would idle more cards.
                 room = sum(host.free_slots[card] for (card,) in sets) if count == 1 else 1
                 asked = [run for run in requests if isinstance(run, CaseRun) and run in queue]
                 others = (run for run in queue if run not in requests)
                 runs = list(itertools.islice(itertools.chain(asked, others), room))
-                if runs and len(host.ready) > 1:
+                if runs and self._has_several_widths:
                     sets = _sparing_blocks(sets, host)
                 wanted.update(dict.fromkeys(runs, sets))
         for holder, request in list(requests.items()):

@@ -89,7 +89,8 @@ class Scheduler:
         self._hosts = {host.name: HostState(host) for host in hosts}
         self._judge = judge = Judge(hosts, self, policy.retries, policy.repeat)
         self._dependencies = dependencies = Dependencies(self._runs)
-        self._leases = leases = Leases(self._hosts, emit)
+        widths = {case.cards for case in cases if case.cards}
+        self._leases = leases = Leases(self._hosts, emit, has_several_widths=len(widths) > 1)
         self._placement = Placement(
             self._hosts, dependencies.family_of, judge.fits, leases.ask_for_paths, wake
         )

@@ -3,12 +3,15 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from presmoke.model.card import CardRef
 from presmoke.model.case import Stage
 from presmoke.model.events import CaseFinished, StageStarted
+from presmoke.model.outcome import Purpose, Status
 from presmoke.schedule.scheduler import Policy
 from tests.schedule import blame_trials
+from tests.schedule.audit import Audit
 from tests.schedule.simulator import Effect, Simulation, make_case, make_host
 from tests.schedule.world import TIMEOUT_S, Fault, World
 
@@ -144,3 +147,93 @@ def test_a_bad_card_is_told_from_broken_and_flaky_cases(fault):
         for seed in range(5):
             errors, _ = blame_trials.trial(each, fault, seed)
             assert not any(errors), (each, seed)
+
+
+def runs_of(simulation):
+    return [e for e in simulation.events if isinstance(e, StageStarted) and e.cards]
+
+
+def test_several_cards_are_an_aligned_block_of_physical_ids():
+    host = make_host("h", 6)
+    cards = tuple(replace(card, physical_id=card.id + 1) for card in host.cards)
+    cases = [*suite(30), *(make_case(f"w{number}", cards=2) for number in range(10))]
+    simulation = Simulation(cases, [replace(host, cards=cards)], World(random.Random(0))).run()
+    assert {e.cards for e in runs_of(simulation) if len(e.cards) == 2} == {(1, 2), (3, 4)}
+
+
+@pytest.mark.parametrize("only_blocks", [False, True])
+def test_a_retry_leaves_the_blocks_only_where_the_chips_allow_it(only_blocks):
+    host = make_host("h", 3, only_blocks=only_blocks)
+    simulation = Simulation(suite(1, cards=2), [host], with_bad_card(0, Fault.HANGS, 0)).run()
+    assert ({e.cards for e in runs_of(simulation)} == {(0, 1)}) is only_blocks
+    assert simulation.record().counts["PASS"] == (not only_blocks)
+
+
+def test_single_cases_leave_a_block_whole_for_a_wide_one():
+    def behave(order):
+        build, run = seconds[order.key.id]
+        return Effect({Stage.BUILD: build, Stage.RUN: run}.get(order.stage, 0))
+
+    # When "late" is built, cards 0, 1 and 3 are free.
+    seconds = {"a": (0, 1), "b": (0, 1), "long": (0, 9), "late": (2, 9), "wide": (3, 1)}
+    cases = [make_case(name, cards=1 + (name == "wide")) for name in seconds]
+    starts = {e.case: (e.time, e.cards) for e in runs_of(simulate(cases, 4, behave))}
+    assert (starts["late"], starts["wide"]) == ((2, (3,)), (3, (0, 1)))
+
+
+@pytest.mark.parametrize("fault", [Fault.HANGS, Fault.FAILS, Fault.WRONG])
+def test_a_card_that_fails_the_probe_twice_gets_no_case(fault):
+    world = with_bad_card(0, fault)
+    simulation = Simulation(
+        suite(12), [make_host("h", 4, has_probe=True)], world, probe=world.probe
+    )
+    record = simulation.run().record()
+    assert (quarantined(record), attempts(record)) == ([1], 12)
+    assert [len(card.checks) for card in record.cards.values()] == [1, 2, 1, 1]
+
+
+def test_a_card_that_passes_the_probe_is_still_found_by_its_controls():
+    world = with_bad_card(0, Fault.FAILS)
+    hosts = [make_host("h", 4, has_probe=True)]
+    record = Simulation(suite(12), hosts, world, probe=lambda order: Effect(1)).run().record()
+    kinds = [check.kind for check in record.cards["h", 1].checks]
+    assert (quarantined(record), kinds) == ([1], ["probe"] * 2 + ["control"] * 3)
+
+
+def test_a_control_that_fails_has_a_short_time_limit_and_leaves_its_case_alone():
+    limits = []
+
+    def behave(order):
+        if order.purpose is Purpose.CONTROL and order.cards:
+            limits.append(order.time_limit)
+        return world(order) if order.cards == (1,) else Effect(2 if order.cards else 0)
+
+    world = with_bad_card(0, Fault.HANGS)
+    record = simulate(suite(12), 4, behave).record()
+    controls = {check.case for check in record.cards["h", 1].checks}
+    assert limits == [5 * 2 + 10] * 3 and len(controls) == 3
+    assert not any(r.flaky or len(r.attempts) > 1 for r in record.results if r.case.key in controls)
+
+
+def test_a_busy_card_is_no_evidence_against_anyone():
+    record = simulate(suite(8), 2, with_bad_card(0, Fault.BUSY)).record()
+    assert (record.counts["PASS"], quarantined(record)) == (8, [])
+    assert record.flaky and {result.blame for result in record.flaky} == {None}
+
+
+def test_a_case_that_skips_itself_everywhere_is_tried_on_three_cards_and_speaks_for_the_next():
+    world = World(random.Random(0), broken={"c0": Fault.SKIPS, "late": Fault.SKIPS})
+    cases = [*suite(8), make_case("late", after=("c0",))]
+    record = simulate(cases, 3, world).record()
+    skipped = {r.case.id: len(r.attempts) for r in record.results if r.status is Status.SKIP}
+    assert (skipped, quarantined(record)) == ({"c0": 3, "late": 1}, [])
+
+
+@pytest.mark.parametrize("keys", [{"group": "g"}, {"locks": ("x",)}, {"is_runner": True}], ids=str)
+@pytest.mark.parametrize("fault", CARD_FAULTS)
+def test_a_bad_card_is_found_among_cases_that_make_awkward_controls(keys, fault):
+    for seed in range(5):
+        cases = suite(12, has_build_dir=True, **keys)
+        simulation = simulate(cases, 3, with_bad_card(seed, fault, card=0))
+        record = Audit(simulation).replay().simulation.record()
+        assert (record.counts["PASS"], quarantined(record)) == (12, [0]), seed
