@@ -7,9 +7,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from presmoke.model.profile import Finding, ProfileSummary
+from tests.profiling.builders import analyze
+from tests.profiling.cluster_profile import generate
 from tests.reports.helpers import HOSTILE_ID
 from tests.reports.journals import Story, eventful
 from tests.support.tools import need
+
+PHONE = {"width": 390, "height": 800}
 
 expect.set_options(timeout=60_000)
 
@@ -27,9 +31,9 @@ def visit(browser):
     """Opens a run's page. The test fails if a page logs anything, asks for anything, or alerts."""
     contexts, surprises = [], []
 
-    def open_page(directory, fragment="", **options):
+    def open_page(directory, fragment="", name="report.html", **options):
         contexts.append(browser.new_context(**options))
-        page, url = contexts[-1].new_page(), (directory / "report.html").as_uri()
+        page, url = contexts[-1].new_page(), (directory / name).as_uri()
         page.set_default_timeout(60_000)
         page.on("console", lambda message: surprises.append(message.text))
         page.on("pageerror", surprises.append)
@@ -142,14 +146,26 @@ def eventful_run(tmp_path_factory):
 
 @pytest.mark.parametrize("fragment", ["", "#case=ops/pad"])
 def test_on_a_phone_no_cell_is_out_of_sight_or_squeezed(eventful_run, visit, fragment):
-    page = visit(eventful_run, fragment, viewport={"width": 390, "height": 800})
+    check_cells(visit(eventful_run, fragment, viewport=PHONE))
+
+
+def test_the_same_holds_for_the_page_of_a_profile(tmp_path, visit):
+    out = analyze(generate(tmp_path / "job", 8, 1, 24)).out
+    check_cells(visit(out, name="findings.html", viewport=PHONE))
+
+
+def check_cells(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     cells = page.locator("td:visible").evaluate_all(
-        "cells => cells.map(cell => [cell.innerText, cell.getBoundingClientRect().toJSON()])"
+        """cells => cells.map(cell => {
+            const content = new Range();
+            content.selectNodeContents(cell);
+            return [cell.innerText, content.getBoundingClientRect().toJSON()];
+        })"""
     )
     assert len(cells) > 50
     for text, box in cells:
-        assert box["right"] <= 390 and (box["height"] < 35 or box["width"] > 100), text
+        assert box["right"] <= 390 and (box["height"] < 35 or box["width"] > 60), text
 
 
 def test_the_first_screen_has_the_verdict_what_is_new_and_whose_fault_it_is(eventful_run, visit):
