@@ -48,6 +48,10 @@ class Leases:
                 asked = [run for run in requests if isinstance(run, CaseRun) and run in queue]
                 others = (run for run in queue if run not in requests)
                 runs = list(itertools.islice(itertools.chain(asked, others), room))
+                if count > 1 and host.ready.get(1):
+                    # Gathering a block idles cards, and taking one over from a case does not.
+                    in_use = {cards for name, cards in self.held.values() if name == host.name}
+                    sets = tuple(cards for cards in sets if cards in in_use) or sets
                 if runs and self._has_several_widths:
                     sets = _sparing_blocks(sets, host)
                 wanted.update(dict.fromkeys(runs, sets))

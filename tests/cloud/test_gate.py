@@ -12,8 +12,8 @@ SPY = """
 import atexit, json, os, socket, sys
 seen = []
 def watch(event, arguments):
-    opens = event == "socket.__new__" and arguments[1] in (socket.AF_INET, socket.AF_INET6)
-    if opens or event.startswith(("socket.getaddr", "socket.gethostby")):
+    sends = event in ("socket.connect", "socket.sendto", "socket.sendmsg")
+    if (sends and arguments[0].family != socket.AF_UNIX) or event.startswith(("socket.getaddr", "socket.gethostby")):
         seen.append(event)
 sys.addaudithook(watch)
 @atexit.register
