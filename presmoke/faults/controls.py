@@ -26,6 +26,11 @@ class Control(NamedTuple):
     def time_limit(self) -> float:
         return 5 * self.seconds + 10
 
+    def can_clear(self, card: CardHealth) -> bool:
+        """Only a pass that verifies closes a wrong result."""
+        others = (attempt.result.sign is not Sign.WRONG for attempt in card.open)
+        return self.verifies or card.accuser is not None or any(others)
+
 
 class Controls:
     def __init__(self) -> None:
@@ -62,7 +67,7 @@ class Controls:
             return None
         samples: set[object] = {attempt.case.sample for attempt in card.open}
         width = max((attempt.case.cards for attempt in card.open), default=1)
-        wrong = [attempt.result.sign is Sign.WRONG for attempt in card.open]
+        has_wrong = any(attempt.result.sign is Sign.WRONG for attempt in card.open)
 
         def flaws(control: Control) -> tuple[bool, ...]:
             return not control.passed_at_once, control.case.sample in samples
@@ -73,13 +78,12 @@ class Controls:
                 not all(each.is_clear or each is card for each in sets_for(control.case)[0]),
                 flaws(control),
                 control.case.cards != width,
-                any(wrong) and not control.verifies,
+                has_wrong and not control.verifies,
                 card.failed_controls.count(control.case),
                 self._cost(control),
             )
 
-        only_wrong = card.accuser is None and all(wrong)
-        best = min((c for c in candidates if c.verifies or not only_wrong), key=rank, default=None)
+        best = min((each for each in candidates if each.can_clear(card)), key=rank, default=None)
         if best is None or best.case is card.accuser:
             return best
         return None if any(flaws(best)) and can_wait(samples) else best

@@ -227,7 +227,9 @@ class Judge:
                 review.demands[control.case] = Demand(
                     Purpose.CONTROL, pool.name, choices, card.card.id, control.time_limit
                 )
-            if control or self._may_yield_a_control(set()):
+            # Where no case that has passed would do, the next one hardly will.
+            would_do = [each.can_clear(card) for each in self._controls] or [True]
+            if control or (any(would_do) and self._may_yield_a_control(set())):
                 self._held.add(card)
 
     def _is_in_doubt(self, card: CardHealth) -> bool:

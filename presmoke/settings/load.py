@@ -1,14 +1,13 @@
 """Flag beats variable beats `presmoke.toml` beats preset beats default."""
 
-import argparse
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from presmoke.errors import PresmokeError, did_you_mean
-from presmoke.settings.option import Option
-from presmoke.settings.table import OPTIONS, SECTIONS, Override, Settings, options_of
+from presmoke.settings.flags import add_flags as add_flags
+from presmoke.settings.table import OPTIONS, Override, Settings
 from presmoke.settings.toml import read_toml
 
 CONFIG_FILE = "presmoke.toml"
@@ -29,34 +28,6 @@ class Given(NamedTuple):
 def has_asc_devkit_layout(root: Path) -> bool:
     """Such a project gets the preset, and its cases take their headers from the installed CANN."""
     return (root / RUNNERS_DIR).is_dir()
-
-
-def add_flags(parser: argparse.ArgumentParser, names: Iterable[str] = OPTIONS) -> None:
-    wanted = set(names)
-    for section in SECTIONS:
-        options = [option for option in options_of(section) if option.name in wanted]
-        if options:
-            group = parser.add_argument_group(section.__doc__)
-            for option in options:
-                _add_flag(group, option)
-
-
-def _add_flag(group: argparse._ArgumentGroup, option: Option[Any]) -> None:
-    notes = [f"${name}" for name in option.variables[:1]]
-    if option.shown_default:
-        notes.append(f"default: {option.shown_default}")
-    help_text = f"{option.help} [{'; '.join(notes)}]" if notes else option.help
-    how: dict[str, Any] = {"metavar": option.metavar}
-    if option.is_switch:
-        how = {"action": "store_const", "const": True}
-    elif option.repeatable:
-        how["action"] = "append"
-    elif option.bare is not None:
-        how.update(nargs="?", const=option.bare)
-    group.add_argument(option.flag, *option.aliases, dest=option.name, help=help_text, **how)
-    for flag in option.off_flags:
-        shown = f"The opposite of {option.flag}." if flag == option.negation else argparse.SUPPRESS
-        group.add_argument(flag, dest=option.name, action="store_const", const=False, help=shown)
 
 
 def load_settings(

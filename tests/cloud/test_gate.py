@@ -13,7 +13,8 @@ import atexit, json, os, socket, sys
 seen = []
 def watch(event, arguments):
     sends = event in ("socket.connect", "socket.sendto", "socket.sendmsg")
-    if (sends and arguments[0].family != socket.AF_UNIX) or event.startswith(("socket.getaddr", "socket.gethostby")):
+    looks_up = event.startswith(("socket.getaddr", "socket.gethostby"))
+    if looks_up or (sends and arguments[0].family != socket.AF_UNIX):
         seen.append(event)
 sys.addaudithook(watch)
 @atexit.register

@@ -237,3 +237,12 @@ def test_a_bad_card_is_found_among_cases_that_make_awkward_controls(keys, fault)
         simulation = simulate(cases, 3, with_bad_card(seed, fault, card=0))
         record = Audit(simulation).replay().simulation.record()
         assert (record.counts["PASS"], quarantined(record)) == (12, [0]), seed
+
+
+def test_a_card_does_not_wait_for_a_control_that_verifies_where_none_is_coming():
+    def behave(order):
+        return Effect(1 if order.cards else 0, rc=int(order.stage is Stage.VERIFY))
+
+    wrong = [make_case(f"wrong{number}", [Stage.RUN, Stage.VERIFY]) for number in range(3)]
+    simulation = simulate([*wrong, *suite(20, stages=[Stage.RUN])], 2, behave)
+    assert max(e.time for e in runs_of(simulation) if e.purpose is Purpose.FIRST) <= 12

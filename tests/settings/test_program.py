@@ -21,8 +21,10 @@ def test_the_page_on_cases_has_every_key():
     assert [key for key in KEYS if f"`{key}`" not in first_cells] == []
 
 
-def test_help_shows_every_flag(project):
-    words = set(re.findall(r"--[a-z-]+", project.command("--help").stdout))
+def test_help_shows_the_usual_flags_and_help_all_every_one(project):
+    usual = re.findall(r"^  (--[a-z-]+)", project.command("--help").stdout, re.MULTILINE)
+    assert {"--cards", "--help-all"} <= set(usual) and len(usual) <= 14
+    words = set(re.findall(r"--[a-z-]+", project.command("--help-all").stdout))
     assert {option.flag for option in OPTIONS.values()} | {"--no-deps", "--results"} <= words
 
 
