@@ -50,6 +50,7 @@ class StageEnv:
             "PRESMOKE_STATE_DIR": str(_state_dir(settings.state_dir, run_dir, run_id)),
             "PRESMOKE_MAKE_JOBS": make_jobs,
             "PRESMOKE_HOST": host.name,
+            "PRESMOKE_VIRTUAL_CARDS": str(int(all(card.virtual for card in host.cards))),
             "PRESMOKE_PID": str(os.getpid()),
         }
 
@@ -78,6 +79,7 @@ class StageEnv:
             "PRESMOKE_MODE": case.mode,
             "PRESMOKE_CASE": case.id,
             "PRESMOKE_ATTEMPT": str(attempt.number),
+            "PRESMOKE_LEASED_CARDS": ",".join(map(str, cards)),
             "PRESMOKE_ARTIFACT_DIR": str(attempt.artifact_dir),
             "PRESMOKE_JUNIT": str(attempt.junit),
             "PRESMOKE_PROFILE_DIR": str(attempt.profile_dir),
