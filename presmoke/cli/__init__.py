@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "report": "write a run's reports again from its journal",
     "merge": "give one verdict for the runs of --shard",
     "compare": "say what changed between two runs",
+    "bisect": "find the first commit at which a case fails",
     "history": "show the flakiest and slowest cases, and the cards blamed most",
     "analyze": "analyse the profiles in a directory or a run",
     "init": "add the starter cases, or suites for this project's own tests",
@@ -72,7 +73,14 @@ def _execute(name: str | None, arguments: list[str], home: str | None) -> int:
         parser.description = "\n".join([str(command.__doc__), "", "subcommands:", *lines])
         parser.add_argument("--version", action="version", version=f"presmoke {__version__}")
     command.configure(parser)
-    return int(command.execute(parser.parse_args(arguments, argparse.Namespace(home=home))))
+    args = argparse.Namespace(home=home)
+    try:
+        parser.parse_args(arguments, args)
+    except PresmokeError:
+        if name is None:
+            command.withdraw_earlier_verdict(args)
+        raise
+    return int(command.execute(args))
 
 
 def _make_streams_safe() -> None:

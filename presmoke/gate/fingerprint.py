@@ -1,7 +1,7 @@
 """Take the fingerprint of the run that is about to begin."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from presmoke import git
 from presmoke.gate.checkout import digest_of, look_at_files, with_parents
@@ -16,7 +16,11 @@ _TIME_LIMITS = ("timeout", "cpu_run_timeout", "build_timeout", "verify_timeout")
 
 
 def take_fingerprint(
-    settings: Settings, cases: Sequence[Case], times: RunTimes, resumed: RunRecord | None
+    settings: Settings,
+    cases: Sequence[Case],
+    times: RunTimes,
+    resumed: RunRecord | None,
+    compared_with: Mapping[str, str],
 ) -> Fingerprint:
     commit = git.current_commit(settings.project_root)
     is_dry = settings.dry_run or settings.suggestions_only
@@ -43,6 +47,9 @@ def take_fingerprint(
             "--repeat": str(settings.repeat),
             "--werror": "on" if settings.werror else "off",
             "--dry-run": "on" if is_dry else "off",
+            **{flag: compared_with.get(flag, "none") for flag in ("--baseline", "--against")},
+            "--allow-known-failures": "on" if settings.allow_known_failures else "off",
+            "--fail-on-slower": "on" if settings.fail_on_slower else "off",
         },
         limits={**limits, "--retries": settings.retry_limit},
         cases={case.label: _definition_digest(case, str(settings.project_root)) for case in cases},

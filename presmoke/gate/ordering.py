@@ -1,12 +1,14 @@
 """Put the selected cases in the order in which they are built."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from presmoke.errors import PresmokeError
 from presmoke.model.case import Case, CaseKey, Timing
 from presmoke.record.history import History
+from presmoke.record.last_results import last_results
 from presmoke.schedule import order
 from presmoke.settings.table import Settings
 from presmoke.suite.schedule_file import export_schedule, order_by_file, schedule_path
@@ -39,9 +41,14 @@ def order_cases(
     if settings.schedule == "auto" and not names_a_file:
         if timings and (knows_most or file is None):
             cases, file = order.order_by_timings(cases, timings, capacity), None
-            urgency = order.card_priorities(cases, timings)
+            suspects = _likely_failures(settings, runnable, timings, virtual)
+            first = order.affordable(suspects, cases, timings, capacity) if suspects else set()
+            cases.sort(key=lambda case: case.key not in first)
+            urgency = order.card_priorities(cases, timings, first)
         elif file is None:
-            cases = order.prerequisites_first(cases)
+            # Without timings, no order among chains of one length is known to be better.
+            first = set(_likely_failures(settings, runnable, {}, virtual))
+            cases = order.prerequisites_first(sorted(cases, key=lambda case: case.key not in first))
     if timings and settings.schedule_frontload_count:
         longest = sorted(cases, key=lambda case: -timings[case.key].build)
         front = {case.key: case for case in longest[: settings.schedule_frontload_count]}
@@ -73,6 +80,22 @@ def _known_timings(settings: Settings, virtual: bool, warnings: list[str]) -> di
     except PresmokeError as error:
         warnings.append(str(error))
     return timings
+
+
+def _likely_failures(
+    settings: Settings, cases: Sequence[Case], timings: Mapping[CaseKey, Timing], virtual: bool
+) -> list[CaseKey]:
+    """Those that failed last time, and then those whose own files changed; the quickest first."""
+    failed: set[CaseKey] = set()
+    changed: set[CaseKey] = set()
+    with suppress(PresmokeError):  # The order is only a help, and other steps name the trouble.
+        commit, failed = last_results(History(settings.history_path), settings.arch, virtual)
+        if ref := settings.against or settings.changed_since or commit:
+            from presmoke.suite.changes import cases_with_own_changes
+
+            changed = cases_with_own_changes(cases, settings.project_root, ref)
+    keys = (case.key for case in cases if case.key in failed or case.key in changed)
+    return sorted(keys, key=lambda key: (key not in failed, timings.get(key, Timing()).total))
 
 
 def order_without_a_host(settings: Settings, selected: Selected) -> Ordering:

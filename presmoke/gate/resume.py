@@ -36,7 +36,7 @@ def remember_as_last(settings: Settings, run_dir: Path) -> None:
 def select_cases(settings: Settings) -> Selected:
     only, is_split = None, False
     if settings.rerun_failed is not None:
-        earlier = _run_to_repeat(settings)
+        earlier = run_to_repeat(settings)
         only = _to_run_again(settings, earlier)
         is_split = _is_this_shard(earlier, settings)
     if settings.cases_from is not None:
@@ -50,7 +50,7 @@ def select_cases(settings: Settings) -> Selected:
     return select(settings, only)
 
 
-def _run_to_repeat(settings: Settings) -> RunRecord:
+def run_to_repeat(settings: Settings) -> RunRecord:
     if settings.rerun_failed != LAST_RUN:
         return load_run(Path(os.path.abspath(str(settings.rerun_failed))))
     if settings.resume:
@@ -68,6 +68,8 @@ def _to_run_again(settings: Settings, earlier: RunRecord) -> dict[CaseKey, str]:
     plan, options = earlier.start.plan, earlier.start.options
     settings.default_to(arch=plan.arch, modes=plan.modes)
     settings.default_to(werror=options.werror, fail_on_flaky=options.fail_on_flaky)
+    if earlier.fingerprint.settings.get("--fail-on-slower") == "on":
+        settings.default_to(fail_on_slower=True)
     if earlier.directory == settings.resume:
         return {case.key: "" for case in plan.cases}
     if lack := _missing_cases(earlier):
@@ -116,7 +118,7 @@ def check_fingerprint(
         if resumed.fingerprint.files is None:
             warning = "an earlier release began this run, so edits since then cannot be noticed"
     elif settings.rerun_failed is not None and now.files is not None:
-        earlier = _run_to_repeat(settings)
+        earlier = run_to_repeat(settings)
         if changes := _summary(now.changes_since(earlier.fingerprint)):
             warning = f"the passes of {earlier.directory.name} may no longer hold: {changes}"
     return replace(selected, warnings=(*selected.warnings, warning)) if warning else selected

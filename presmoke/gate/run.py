@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ from presmoke.gate.event_loop import EventLoop
 from presmoke.gate.fingerprint import take_fingerprint
 from presmoke.gate.finish import check_destinations, keep_history, send_copies, write_up
 from presmoke.gate.interrupts import Interrupts
+from presmoke.gate.kernel_gate import KernelGate
 from presmoke.gate.old_runs import limit_old_runs
 from presmoke.gate.recorder import Recorder
 from presmoke.gate.run_header import run_started
@@ -25,7 +27,6 @@ from presmoke.model.case import Case
 from presmoke.model.events import (
     CaseFinished,
     HostJoined,
-    KernelsReferenced,
     RunResumed,
     VendorsCleaning,
     Warned,
@@ -36,7 +37,6 @@ from presmoke.record.directory import fresh_path, start_journal
 from presmoke.record.fold import load_run
 from presmoke.record.history import History
 from presmoke.record.journal import Journal
-from presmoke.record.kernel_references import kernel_references
 from presmoke.record.run import RunRecord
 from presmoke.report.console import Console
 from presmoke.report.status import STATUS_FILE, opening_status
@@ -46,6 +46,9 @@ from presmoke.schedule.order import Capacity
 from presmoke.schedule.scheduler import Policy, Scheduler
 from presmoke.settings.table import Settings
 from presmoke.suite.select import Selected
+
+if TYPE_CHECKING:
+    from presmoke.gate.comparison import Comparison
 
 FIRST_LULL_S = 0.5
 """By then the first builds are under way, and no card has work yet."""
@@ -71,24 +74,31 @@ class Gate(Struct):
                 selected = resume.select_cases(settings)
                 resumed = load_run(settings.resume) if settings.resume else None
                 times = RunTimes(settings.own_dir)
-                fingerprint = take_fingerprint(settings, selected.cases, times, resumed)
+                comparison = self._comparison()
+                others = comparison.identity if comparison else {}
+                fingerprint = take_fingerprint(settings, selected.cases, times, resumed, others)
                 selected = resume.check_fingerprint(resumed, settings, selected, fingerprint)
                 fleet, hosts = self._open_hosts(selected, exits)
                 if resumed:
                     resume.check_same_kind_of_cards(resumed, hosts)
+                if comparison:
+                    comparison.check(hosts)
                 order = self._order(selected, hosts)
 
             recorder = self._open_journal(selected, order, fingerprint, hosts, exits)
-            with closing(self.console):
-                if fleet is None:
+            if fleet is None:
+                with closing(self.console):
                     _skip_everything(order.cases, recorder)
-                else:
-                    work = self._run_cases(selected, order, fleet, hosts, recorder, templates)
-                    with times.running(recorder.builder.record.directory):
+            else:
+                baselines = comparison.kernel_timings if comparison else {}
+                kernels = KernelGate(recorder, order.cases, baselines, settings.fail_on_slower)
+                work = self._run_cases(selected, order, fleet, hosts, recorder, kernels, templates)
+                with times.running(recorder.builder.record.directory):
+                    with closing(self.console):
                         asyncio.run(work)
-            history = History(settings.history_path)
-            for key, reference in kernel_references(recorder.journal.events, history, {}).items():
-                recorder.note(KernelsReferenced(case=key.id, mode=key.mode, reference=reference))
+                    kernels.conclude(History(settings.history_path))
+                    if comparison:
+                        self._mark_failures(comparison, recorder, order.cases)
             record = write_up(recorder, templates)
         if fleet is not None:
             keep_history(record, settings, self.console)
@@ -96,6 +106,24 @@ class Gate(Struct):
         self.console.summarise(record, templates)
         send_copies(record, settings, self.environ, self.console, self.interrupts)
         return record
+
+    def _comparison(self) -> "Comparison | None":
+        settings = self.settings
+        is_named = settings.baseline is not None or settings.against is not None
+        if not (is_named or settings.allow_known_failures or settings.fail_on_slower):
+            return None
+        from presmoke.gate.comparison import Comparison
+
+        return Comparison(settings, self.environ)
+
+    def _mark_failures(
+        self, comparison: "Comparison", recorder: Recorder, cases: Sequence[Case]
+    ) -> None:
+        deadline, signals = self.settings.deadline, self.interrupts.received
+        time_left = None if deadline is None else self.began + deadline - time.monotonic()
+        comparison.mark_failures(
+            recorder, cases, self.keepers, signals, self.console.say, time_left
+        )
 
     def _open_hosts(
         self, selected: Selected, exits: ExitStack
@@ -164,6 +192,7 @@ class Gate(Struct):
         fleet: Fleet,
         hosts: Sequence[HostInfo],
         recorder: Recorder,
+        kernels: KernelGate,
         templates: Templates,
     ) -> None:
         settings, record = self.settings, recorder.builder.record
@@ -173,7 +202,7 @@ class Gate(Struct):
         policy = Policy(
             settings.retry_limit, settings.repeat, settings.max_failures, settings.keep_artifacts
         )
-        scheduler = Scheduler(order.cases, hosts, policy, order.urgency)
+        scheduler = Scheduler(order.cases, hosts, policy, order.urgency, kernels)
         event_loop = EventLoop(settings, order.cases, scheduler, fleet, recorder, self.interrupts)
         keeps_vendors = _why_keep_vendors(settings, selected)
         briefing = Briefing(record.directory, record.start.run_id, keeps_vendors)

@@ -8,7 +8,16 @@ from presmoke.model.card import Card, HostInfo
 from presmoke.model.case import CaseKey, Stage
 from presmoke.model.environment import Environment
 from presmoke.model.fingerprint import Fingerprint
-from presmoke.model.outcome import CodeGroup, Ending, InnerTests, Purpose, Reason, Sign, Status
+from presmoke.model.outcome import (
+    CodeGroup,
+    Ending,
+    InnerTests,
+    Origin,
+    Purpose,
+    Reason,
+    Sign,
+    Status,
+)
 from presmoke.model.plan import Plan, RunOptions, Shard
 from presmoke.model.profile import KernelReference, ProfileSummary
 
@@ -53,6 +62,12 @@ class RunFinished(Event, frozen=True, kw_only=True, tag="run_finished"):
 
 class Warned(Event, frozen=True, kw_only=True, tag="warning"):
     message: str
+
+
+class CommitTried(Event, frozen=True, kw_only=True, tag="commit_tried"):
+    """The failed cases are about to run at the commit of `--against`."""
+
+    commit: str
 
 
 class HostJoined(Event, frozen=True, kw_only=True, tag="host_joined"):
@@ -259,6 +274,14 @@ class CaseReopened(CaseEvent, frozen=True, kw_only=True, tag="case_reopened"):
     """A prerequisite must pass again, since the host on which it passed is gone."""
 
 
+class CaseCompared(CaseEvent, frozen=True, kw_only=True, tag="case_compared"):
+    """A failure has been looked up in another run. `origin` is None if that gave no answer."""
+
+    origin: Origin | None
+    let_through: bool = False
+    """It is reported as a skip."""
+
+
 EVENT_TYPES: tuple[type[Event], ...] = (
     RunStarted,
     RunResumed,
@@ -282,4 +305,6 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     KernelsReferenced,
     CaseFinished,
     CaseReopened,
+    CommitTried,
+    CaseCompared,
 )

@@ -21,6 +21,8 @@ RUNNING_DIR = ".running"
 SAVED_BUILDS_DIR = f"{RUNNING_DIR}/builds"
 ARTIFACTS_DIR = "artifacts"
 PROBES_DIR = "probes"
+AGAINST_DIR = "against"
+"""The run directory of the failed cases at the commit of --against."""
 
 LOGGED_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
 LOG_NAMES = {Stage.CLEAN: Stage.BUILD.value, **{stage: stage.value for stage in LOGGED_STAGES}}

@@ -9,6 +9,8 @@ from msgspec import Struct
 SKIP_EXIT_CODE = 77
 
 Blame = Literal["card", "case"] | None
+Origin = Literal["new", "known"]
+"""Of a failure: whether the run that this one is compared with has it too."""
 
 
 class Status(str, Enum):

@@ -11,9 +11,11 @@ from presmoke.model.events import (
     CardChecked,
     CardExcluded,
     CardQuarantined,
+    CaseCompared,
     CaseEvent,
     CaseFinished,
     CaseReopened,
+    CommitTried,
     Event,
     HostJoined,
     HostLost,
@@ -54,6 +56,7 @@ class RecordBuilder:
         fingerprint = start.fingerprint or upgrade.fingerprint_of(start)
         self.record = RunRecord(run_dir, start, [start], list(self.results.values()), fingerprint)
         self.directories = Directories()
+        self._comparisons: dict[CaseResult, CaseCompared] = {}
         self.evidence = Evidence(self.record)
         for event in events[1:]:
             try:
@@ -93,6 +96,8 @@ class RecordBuilder:
                 record.samples.append(event)
             case Warned() if event.message not in record.warnings:
                 record.warnings.append(event.message)
+            case CommitTried():
+                record.tried_commit = event.commit
             case RunStopped():
                 record.stops.append(upgrade.stop_of(event))
             case RunFinished():
@@ -111,6 +116,12 @@ class RecordBuilder:
             _count_on_cards(result, record)
         for result in record.results:
             self.evidence.assign_blame(result)
+        # Only now, so that a resumed run still sees a failure, and skips what needs the case.
+        for result, comparison in self._comparisons.items():
+            result.origin = comparison.origin
+            if comparison.let_through:
+                result.status, result.kind = Status.SKIP, Reason.KNOWN_FAILURE
+                result.reason = result.kind.text(result.reason)
         return record
 
     def loose_ends(self) -> Iterator[AttemptFinished]:
@@ -179,6 +190,9 @@ class RecordBuilder:
                 result.is_final, result.status, result.reason = True, event.status, event.reason
                 result.kind = event.kind or upgrade.reason_from_text(event.status, event.reason)
                 result.deciding = _attempt(result, event.attempt) if event.attempt else None
+                self._comparisons.pop(result, None)
+            case CaseCompared():
+                self._comparisons[result] = event
             case CaseReopened():
                 result.is_final = False
 

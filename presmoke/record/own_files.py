@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 
 from presmoke.model.events import CardChecked
 from presmoke.model.layout import (
+    AGAINST_DIR,
     ARTIFACTS_DIR,
     BUILD_DIR,
     RUNNING_DIR,
@@ -31,6 +32,8 @@ def of_run(record: RunRecord) -> Iterator[str]:
     """All but the journal. A directory stands for all below it."""
     yield from reports_of(record)
     yield from _WORK_DIRS
+    if record.tried_commit:
+        yield AGAINST_DIR
     for result in record.results:
         if result.attempts:
             yield f"{ARTIFACTS_DIR}/{result.case.file_name}"

@@ -21,7 +21,7 @@ from presmoke.model.events import (
 )
 from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.layout import AttemptFiles
-from presmoke.model.outcome import Blame, InnerTests, Purpose, Reason, Sign, Status
+from presmoke.model.outcome import Blame, InnerTests, Origin, Purpose, Reason, Sign, Status
 from presmoke.model.plan import PlannedCase
 from presmoke.model.profile import ProfileSummary
 
@@ -106,8 +106,7 @@ class CaseResult(Struct, eq=False):
     deciding: Attempt | None = None
     blame: Blame = None
     evidence: str = ""
-    origin: Literal["new", "known"] | None = None
-    """For a failure, whether the run that this one is compared with has it too."""
+    origin: Origin | None = None
 
     @property
     def flaky(self) -> bool:
@@ -146,6 +145,8 @@ class RunRecord(Struct, eq=False, dict=True):
     warnings: list[str] = []
     stops: list[RunStopped] = []
     has_finished: bool = False
+    tried_commit: str | None = None
+    """Where its failed cases ran again, for `--against`."""
     is_virtual: bool = False
     """Whether any card of any of its parts was."""
     elapsed_s: float = 0.0
@@ -202,9 +203,12 @@ class RunRecord(Struct, eq=False, dict=True):
         return Status.FAIL if self.failures or self.problems else Status.PASS
 
     @property
+    def exit_signal(self) -> int | None:
+        return next((stop.signal for stop in self.stops if stop.signal), None)
+
+    @property
     def exit_code(self) -> int:
-        signals = [stop.signal for stop in self.stops if stop.signal]
-        return 128 + signals[0] if signals else int(self.verdict is Status.FAIL)
+        return 128 + self.exit_signal if self.exit_signal else int(self.verdict is Status.FAIL)
 
     @property
     def nothing_ran(self) -> bool:

@@ -40,6 +40,10 @@ def fingerprint_of(start: RunStarted) -> Fingerprint:
             "--repeat": str(options.repeat),
             "--werror": "on" if options.werror else "off",
             "--dry-run": "on" if options.dry_run else "off",
+            "--baseline": "none",
+            "--against": "none",
+            "--allow-known-failures": "off",
+            "--fail-on-slower": "off",
         },
         limits={
             "--timeout": options.timeout,

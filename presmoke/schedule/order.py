@@ -3,10 +3,11 @@
 No single rule wins on every suite, so a few are tried in a quick simulation.
 """
 
+import bisect
 import graphlib
 import heapq
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from presmoke.model.case import Case, CaseKey, Timing
@@ -14,6 +15,8 @@ from presmoke.model.case import Case, CaseKey, Timing
 # Start a case at the latest when it would otherwise end after this share of the best possible time.
 DEADLINE_SHARES = (0.7, 0.8, 0.85, 0.9, 0.95)
 GOOD_ENOUGH_S = 0.1
+BAD_NEWS_COST = 0.02
+"""The share by which a run may get longer, so that likely failures show early."""
 _INSTANT_S = 1e-3
 
 
@@ -29,6 +32,8 @@ class _Work(NamedTuple):
     cards: int
     chain: float
     """From the start of its build to the end of the last case that waits for it."""
+    is_first: bool = False
+    """It gets a card before all that are not."""
 
 
 def fill_in(cases: Sequence[Case], known: Mapping[CaseKey, Timing]) -> dict[CaseKey, Timing]:
@@ -52,12 +57,7 @@ def order_by_timings(
     cases: Sequence[Case], timings: Mapping[CaseKey, Timing], capacity: Capacity
 ) -> list[Case]:
     """`timings` covers every case. Skipped ones go last."""
-    chains = _chain_lengths(cases, timings)
-    work = [
-        _Work(i, timings[c.key].build, timings[c.key].run, c.cards, chains[c.key])
-        for i, c in enumerate(cases)
-        if c.skip_reason is None
-    ]
+    work = _work(cases, timings)
     bound = _bound(work, capacity)
     best, shortest = work, math.inf
     for order in _candidates(work, capacity.builds, bound):
@@ -66,6 +66,50 @@ def order_by_timings(
         if shortest <= bound + GOOD_ENOUGH_S:
             break
     return [cases[item.number] for item in best] + [c for c in cases if c.skip_reason is not None]
+
+
+def affordable(
+    suspects: Sequence[CaseKey],
+    cases: Sequence[Case],
+    timings: Mapping[CaseKey, Timing],
+    capacity: Capacity,
+) -> set[CaseKey]:
+    """Those of the suspects that can go first within BAD_NEWS_COST, with what they wait for.
+
+    `cases` is in build order, and `suspects` has the likeliest failure first.
+    """
+    work = _work(cases, timings)
+    limit = _makespan(work, capacity) * (1 + BAD_NEWS_COST)
+
+    def is_too_dear(count: int) -> bool:
+        first = with_predecessors(suspects[:count], cases)
+        marked = (item._replace(is_first=cases[item.number].key in first) for item in work)
+        return _makespan(sorted(marked, key=lambda item: not item.is_first), capacity) > limit
+
+    count = len(suspects)
+    if is_too_dear(count):
+        count = bisect.bisect(range(1, count), False, key=is_too_dear)
+    return with_predecessors(suspects[:count], cases)
+
+
+def with_predecessors(keys: Sequence[CaseKey], cases: Sequence[Case]) -> set[CaseKey]:
+    awaited = {case.key: case.needs + case.after for case in cases}
+    found, pending = set(keys), list(keys)
+    while pending:
+        key = pending.pop()
+        new = {CaseKey(other, key.mode) for other in awaited[key]} - found
+        found |= new
+        pending += new
+    return found
+
+
+def _work(cases: Sequence[Case], timings: Mapping[CaseKey, Timing]) -> list[_Work]:
+    chains = _chain_lengths(cases, timings)
+    return [
+        _Work(i, timings[c.key].build, timings[c.key].run, c.cards, chains[c.key])
+        for i, c in enumerate(cases)
+        if c.skip_reason is None
+    ]
 
 
 def prerequisites_first(cases: Sequence[Case]) -> list[Case]:
@@ -136,14 +180,14 @@ def _makespan(order: Sequence[_Work], capacity: Capacity) -> float:
 
     arrivals = sorted((pair for pair in built if pair[1].cards), reverse=True)
     cards_free_at = [0.0] * capacity.cards
-    ready: list[tuple[float, _Work]] = []
+    ready: list[tuple[bool, float, _Work]] = []
     now = 0.0
     while arrivals or ready:
         now = max(now, cards_free_at[0], 0 if ready else arrivals[-1][0])
         while arrivals and arrivals[-1][0] <= now:
             item = arrivals.pop()[1]
-            heapq.heappush(ready, (item.build - item.chain, item))
-        item = heapq.heappop(ready)[1]
+            heapq.heappush(ready, (not item.is_first, item.build - item.chain, item))
+        item = heapq.heappop(ready)[-1]
         taken = [heapq.heappop(cards_free_at) for _ in range(min(item.cards, capacity.cards))]
         start = max(now, taken[-1])
         for _ in taken:
@@ -153,8 +197,9 @@ def _makespan(order: Sequence[_Work], capacity: Capacity) -> float:
 
 
 def card_priorities(
-    cases: Sequence[Case], timings: Mapping[CaseKey, Timing]
+    cases: Sequence[Case], timings: Mapping[CaseKey, Timing], first: Container[CaseKey] = ()
 ) -> dict[CaseKey, float]:
-    """A free card takes the built case with the most time left after its build."""
+    """A free card takes one of `first`, or else the built case with the most time left."""
     chains = _chain_lengths(cases, timings)
-    return {case.key: chains[case.key] - timings[case.key].build for case in cases}
+    bonus = max(chains.values(), default=0) + 1
+    return {c.key: chains[c.key] - timings[c.key].build + bonus * (c.key in first) for c in cases}

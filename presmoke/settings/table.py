@@ -134,6 +134,21 @@ class Limits:
         metavar="RUN")
 
 
+class Comparing:
+    """Comparing with another run or commit"""
+
+    baseline = Option[str | None](v.text, None,
+        "Compare with this run directory, report.json or upload's URL.", metavar="RUN")
+    against = Option[str | None](v.text, None,
+        "Run the failed cases again where the branch left this git revision.", metavar="REF")
+    prepare = Option[str | None](v.text, None,
+        "Run this in the checkout of another commit before its cases.", metavar="CMD")
+    allow_known_failures = Option(v.switch, False,
+        "Skip the failures that the baseline or that revision has too.")
+    fail_on_slower = Option(v.switch, False,
+        "Fail a case whose kernels are slower than in the baseline.")
+
+
 class Parallelism:
     """Parallelism and order"""
 
@@ -241,7 +256,17 @@ class Hosts:
 # fmt: on
 
 
-SECTIONS: tuple[type, ...] = (Project, Selection, Cards, Limits, Parallelism, Output, Cloud, Hosts)
+SECTIONS: tuple[type, ...] = (
+    Project,
+    Selection,
+    Cards,
+    Limits,
+    Comparing,
+    Parallelism,
+    Output,
+    Cloud,
+    Hosts,
+)
 
 
 def options_of(section: type) -> list[Option[Any]]:
@@ -251,7 +276,7 @@ def options_of(section: type) -> list[Option[Any]]:
 OPTIONS = {option.name: option for section in SECTIONS for option in options_of(section)}
 
 
-class Settings(Project, Selection, Cards, Limits, Parallelism, Output, Cloud, Hosts):
+class Settings(Project, Selection, Cards, Limits, Comparing, Parallelism, Output, Cloud, Hosts):
     """The value of each option. `sources` names the flag, variable or file that set it."""
 
     def __init__(

@@ -43,3 +43,15 @@ def test_any_timings_give_every_case_one_place():
         capacity = order.Capacity(rng.randint(1, 8), rng.randint(1, 4))
         ordered = order.order_by_timings(cases, order.fill_in(cases, known), capacity)
         assert sorted(case.id for case in ordered) == sorted(case.id for case in cases)
+
+
+def test_suspects_go_first_with_their_prerequisites_unless_that_costs_too_much():
+    cases = [make_case("long"), make_case("setup"), make_case("quick", needs=("setup",))]
+    cases.append(make_case("slow_build"))
+    seconds = Timing(1, 100), Timing(0.5, 0), Timing(0.5, 0), Timing(20, 0)
+    timings = {case.key: timing for case, timing in zip(cases, seconds, strict=True)}
+    long, setup, quick, slow_build = timings
+    first = order.affordable([quick, slow_build], cases, timings, order.Capacity(1, 1))
+    assert first == {setup, quick}
+    urgency = order.card_priorities(cases, timings, first)
+    assert urgency[quick] > urgency[long] > urgency[slow_build]

@@ -1,0 +1,124 @@
+"""Find the first commit at which a case fails, by running it at several commits at once."""
+
+import asyncio
+import itertools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from presmoke.commits.revisions import Commit
+from presmoke.commits.runner import CommitRunner
+from presmoke.commits.search import Answer, Finding, Search, Trial
+from presmoke.errors import PresmokeError
+from presmoke.host.cpus import choose_slots, usable_cpus
+from presmoke.model.card import Card
+from presmoke.model.case import Case, Stage
+from presmoke.model.outcome import Reason, Status
+from presmoke.record.run import CaseResult, RunRecord
+from presmoke.report.causes import headline_of
+from presmoke.report.diagnosis import failing_attempt
+from presmoke.report.text import count
+from presmoke.settings.table import Settings
+from presmoke.settings.values import CardChoice
+
+
+class Bisection:
+    def __init__(
+        self,
+        settings: Settings,
+        cases: Sequence[Case],
+        commits: Sequence[Commit],
+        cards: Sequence[Card],
+        runner: CommitRunner,
+        say: Callable[[str], None],
+    ) -> None:
+        """A commit is bad if one of `cases` fails. `commits` begins with the good end."""
+        self._settings = settings
+        self._cases = cases
+        self._commits = commits
+        self._cards = list(cards)
+        self._runner = runner
+        self._say = say
+        self._numbers = itertools.count(1)
+        self.search = Search(len(commits))
+
+    async def run(self, out: Path) -> Answer | None:
+        """None if a signal came. Each trial leaves its run directory in `out`."""
+        async with self._runner.opened(out, self._say):
+            while not self._runner.signals:
+                rounds, trials = self.search.rounds, self.search.next_round(self._width())
+                if isinstance(trials, Answer):
+                    return trials
+                good, bad = self.search.span
+                title = f"round {rounds + 1}" if self.search.rounds > rounds else "confirming"
+                self._say(
+                    f"{title}: {count(bad - good, 'commit')} left, {count(len(trials), 'run')}"
+                )
+                for finding in asyncio.as_completed([self._try(trial, out) for trial in trials]):
+                    self._note(await finding)
+        return None
+
+    def _width(self) -> int:
+        if self._settings.prepare is not None:
+            return 1
+        slots = choose_slots(self._settings, len(self._cards), usable_cpus())
+        if cards := max(case.cards for case in self._cases):
+            return max(1, min(slots.builds, len(self._cards) * slots.npu_slots // cards))
+        return min(slots.builds, slots.cpu_run_slots)
+
+    async def _try(self, trial: Trial, out: Path) -> Finding:
+        commit = self._commits[trial.commit]
+        options: dict[str, object] = {
+            "exact_filter": tuple({case.id for case in self._cases}),
+            "repeat": trial.repeat,
+            "retries": 0 if trial.is_quick else None,
+        }
+        if self._cards:
+            ids = tuple(card.id for card in self._cards)
+            options["cards"] = CardChoice(ids, virtual=len(ids) if self._cards[0].virtual else 0)
+        directory = out / f"{next(self._numbers):03}_{commit.short}"
+        try:
+            record = await self._runner.run(commit, directory, **options)
+        except PresmokeError as error:
+            return Finding(trial, note=str(error))
+        self._leave_out_bad_cards(record)
+        keys = {case.key for case in self._cases}
+        return _finding(trial, record, [r for r in record.results if r.case.key in keys])
+
+    def _leave_out_bad_cards(self, record: RunRecord) -> None:
+        bad = {c.card.id: c.evidence for c in record.cards.values() if c.state == "quarantined"}
+        for card in [card for card in self._cards if card.id in bad]:
+            if len(self._cards) > max(1, *(case.cards for case in self._cases)):
+                self._cards.remove(card)
+                self._say(f"card {card.id} is left out: {bad[card.id]}")
+
+    def _note(self, finding: Finding) -> None:
+        if self._runner.signals:
+            return
+        self.search.note(finding)
+        words = {(True, False): "PASS", (False, True): "FAIL", (True, True): "BOTH"}
+        word = words.get((finding.passes > 0, finding.failures > 0), "SKIP")
+        note = f": {finding.note}" if finding.note else ""
+        self._say(f" {word} {self._commits[finding.trial.commit]}{note}")
+
+
+def _finding(trial: Trial, record: RunRecord, results: Sequence[CaseResult]) -> Finding:
+    if record.stops or record.is_partial:
+        return Finding(trial, note=record.problems[0])
+    for result in results:
+        if result.kind is Reason.SLOWER:
+            return Finding(trial, failures=_passes(result), note=result.reason)
+        failed = [a for a in result.attempts if a.went_wrong and a.status is Status.FAIL]
+        attempt = failing_attempt(result) or (failed[0] if failed and result.flaky else None)
+        if attempt and attempt.kind is not Reason.BROKEN and result.blame != "card":
+            in_build = attempt.steps[-1].stage in (Stage.CLEAN, Stage.BUILD) and not attempt.cards
+            note = headline_of(record, result) or attempt.reason
+            return Finding(trial, _passes(result), len(failed), in_build, note)
+    # A matrix may skip some of its rows.
+    unjudged = [r for r in results if not _passes(r) and r.kind is not Reason.SKIPPED]
+    if unjudged or not any(map(_passes, results)):
+        return Finding(trial, note=(unjudged or results)[0].reason if results else "no such case")
+    return Finding(trial, passes=min(filter(None, map(_passes, results))))
+
+
+def _passes(result: CaseResult) -> int:
+    return sum(attempt.status is Status.PASS for attempt in result.attempts)

@@ -1,0 +1,54 @@
+"""Find the commits that `--against` and `bisect` run at."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from presmoke import git
+from presmoke.errors import PresmokeError
+
+
+class Commit(NamedTuple):
+    hash: str
+    subject: str
+
+    @property
+    def short(self) -> str:
+        return self.hash[:10]
+
+    def __str__(self) -> str:
+        return f"{self.short} {self.subject}"
+
+
+def resolve(root: Path, flag: str, ref: str) -> Commit:
+    try:
+        git._top(root)
+    except PresmokeError as error:
+        raise PresmokeError(f"{flag} {ref}: {error}") from None
+    try:
+        (commit,) = _log(root, "--max-count=1", "--end-of-options", f"{ref}^{{commit}}")
+    except (PresmokeError, ValueError):
+        cause = "git knows no such revision; a shallow clone must fetch it"
+        raise PresmokeError(f"{flag} {ref}: {cause}") from None
+    return commit
+
+
+def fork_point(root: Path, flag: str, ref: str) -> Commit:
+    """Where this branch left `ref`. The tip of `ref` cannot stand in: it has other failures."""
+    tip = resolve(root, flag, ref)
+    try:
+        return resolve(root, flag, git._git(root, "merge-base", tip.hash, "HEAD").strip())
+    except PresmokeError:
+        cause = "it shares no commit with HEAD; a shallow clone must fetch more"
+        raise PresmokeError(f"{flag} {ref}: {cause}") from None
+
+
+def first_parent_line(root: Path, good: Commit, bad: Commit) -> list[Commit]:
+    """`good`, and then the first parents of `bad` that came after it, the oldest first."""
+    if good == bad or _log(root, "--max-count=1", f"{bad.hash}..{good.hash}"):
+        raise PresmokeError(f"--good {good.short} is not an ancestor of --bad {bad.short}")
+    return [good, *_log(root, "--first-parent", "--reverse", f"{good.hash}..{bad.hash}")]
+
+
+def _log(root: Path, *arguments: str) -> list[Commit]:
+    output = git._git(root, "log", "--no-show-signature", "-z", "--format=%H %s", *arguments, "--")
+    return [Commit(*entry.partition(" ")[::2]) for entry in output.split("\0") if entry]

@@ -1,0 +1,35 @@
+"""The settings of a run at another commit."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from presmoke.settings.load import load_settings
+from presmoke.settings.table import OPTIONS, Cards, Settings, options_of
+
+OF_THE_HOST = (
+    *(option.name for option in options_of(Cards)),
+    *("arch", "modes", "ascend_home_dir", "card_wait_timeout", "log_limit_mb"),
+    *("jobs", "make_jobs", "npu_slots", "cpu_run_slots"),
+)
+"""These are the user's, wherever they were set."""
+OF_THE_PROJECT = (
+    *("timeout", "cpu_run_timeout", "build_timeout", "verify_timeout"),
+    *("werror", "stages", "profile"),
+)
+"""An edit of one in presmoke.toml is part of the change, so the commit's own file sets them.
+
+All other options keep their defaults: such a run uploads nothing and excuses nothing, and it
+installs its own prerequisites.
+"""
+
+
+def settings_at(root: Path, user: Settings, own: Mapping[str, object]) -> Settings:
+    """`root` is the project in the other commit's worktree. `own` beats all."""
+    commits = load_settings({"project_root": str(root)}, {})
+    origins = dict.fromkeys(OF_THE_HOST, user)
+    for name in OF_THE_PROJECT:
+        is_given = user.came_from_flag(name) or user.source(name) in OPTIONS[name].variables
+        origins[name] = user if is_given else commits
+    values = {name: getattr(origin, name) for name, origin in origins.items()}
+    sources = {name: each.sources[name] for name, each in origins.items() if name in each.sources}
+    return Settings({**values, **own, "project_root": root}, sources, commits.overrides)

@@ -1,0 +1,180 @@
+"""`--baseline` and `--against`: check them before the run, and compare its failures after it."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from presmoke import git
+from presmoke.cloud.url import is_url
+from presmoke.commits.baseline import Baseline, baseline_of, read_baseline
+from presmoke.commits.origins import blocked_cases, compare_failures, failures_of
+from presmoke.commits.revisions import Commit, fork_point
+from presmoke.commits.runner import CommitRunner, NotRestored, check_prepare
+from presmoke.errors import PresmokeError
+from presmoke.files import remove_tree
+from presmoke.gate.interrupts import Interrupted
+from presmoke.gate.recorder import Recorder
+from presmoke.gate.resume import run_to_repeat
+from presmoke.keeper.client import Keepers
+from presmoke.model.card import HostInfo
+from presmoke.model.case import Case, CaseKey
+from presmoke.model.events import CommitTried, RunStopped, Warned
+from presmoke.model.layout import AGAINST_DIR
+from presmoke.model.profile import KernelTimings
+from presmoke.record.run import RunRecord
+from presmoke.report.text import count
+from presmoke.settings.table import Settings
+
+
+class Comparison:
+    """With both flags, `--against` judges the failures, and the baseline the kernels."""
+
+    def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
+        """Raises PresmokeError for what cannot be compared with."""
+        self._settings, self._environ = settings, environ
+        if settings.fail_on_slower and settings.baseline is None:
+            asker = settings.sources.get(
+                "fail_on_slower", "--fail-on-slower, as in the earlier run,"
+            )
+            raise PresmokeError(f"{asker} needs --baseline")
+        if settings.baseline is None and settings.against is None:
+            source = settings.source("allow_known_failures")
+            raise PresmokeError(f"{source} needs --baseline or --against")
+        self.baseline = None if settings.baseline is None else _load(settings, environ)
+        self.commit = None if settings.against is None else _fork_point(settings)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """For the fingerprint, by flag."""
+        return {
+            "--baseline": f"run {self.baseline.run_id}" if self.baseline else "none",
+            "--against": self.commit.hash if self.commit else "none",
+        }
+
+    @property
+    def kernel_timings(self) -> Mapping[CaseKey, KernelTimings]:
+        return self.baseline.kernel_timings() if self.baseline else {}
+
+    def check(self, hosts: Sequence[HostInfo]) -> None:
+        settings = self._settings
+        if self.baseline is None:
+            return
+        if self.baseline.virtual and any(not card.virtual for h in hosts for card in h.cards):
+            raise _refusal(settings, "its cards were virtual, and these are real")
+        may_excuse = settings.allow_known_failures and self.commit is None
+        is_rerun = settings.rerun_failed is not None
+        if may_excuse and is_rerun and run_to_repeat(settings).start.run_id == self.baseline.run_id:
+            raise _refusal(settings, "its own failures are being rerun, so all would be known")
+
+    def mark_failures(
+        self,
+        recorder: Recorder,
+        cases: Sequence[Case],
+        keepers: Keepers,
+        signals: Sequence[int],
+        say: Callable[[str], None],
+        time_left: float | None,
+    ) -> None:
+        if not failures_of(recorder.builder):
+            return
+        runner = CommitRunner(self._settings, self._environ, keepers, signals)
+        try:
+            other = self.baseline
+            if self.commit:
+                other = self._run_at(self.commit, recorder, runner, say, time_left)
+            if other is None or other.partial:
+                raise PresmokeError("that run ended early")
+        except NotRestored as error:
+            recorder.note(RunStopped(reason=str(error)))
+        except (PresmokeError, OSError) as error:
+            name = f"--against {self.commit.short}" if self.commit else "--baseline"
+            recorder.note(Warned(message=f"{name} excuses no failure: {error}"))
+        else:
+            allow_known = self._settings.allow_known_failures
+            for event in compare_failures(recorder.builder, cases, other, allow_known):
+                recorder.note(event)
+        if self.commit and signals and not recorder.builder.record.exit_signal:
+            recorder.note(RunStopped(reason=str(Interrupted(signals[0])), signal=signals[0]))
+
+    def _run_at(
+        self,
+        commit: Commit,
+        recorder: Recorder,
+        runner: CommitRunner,
+        say: Callable[[str], None],
+        time_left: float | None,
+    ) -> Baseline:
+        settings, record = self._settings, recorder.builder.record
+        if runner.signals or (time_left is not None and time_left <= 0):
+            raise PresmokeError("this run was stopped first")
+        if commit.hash == record.start.commit and not git.changed_files(
+            settings.project_root, "HEAD"
+        ):
+            message = f"--against {settings.against}: this checkout is that very commit"
+            recorder.note(Warned(message=f"{message}, so every failure that repeats is known"))
+        out = record.directory / AGAINST_DIR
+        if record.tried_commit:  # Before a resume.
+            remove_tree(out)
+        elif os.path.lexists(out):
+            raise PresmokeError(f"{out} is in the way")
+        recorder.note(CommitTried(commit=commit.hash))
+        failed = [result.case.key for result in failures_of(recorder.builder)]
+        say(f"running {count(len(failed), 'failed case')} at {commit}; logs in {out}")
+
+        async def run(case_list: Path) -> RunRecord:
+            async with runner.opened(out, say):
+                options = {"retries": settings.retries, "deadline": time_left}
+                return await runner.run(
+                    commit, out, cases_from=case_list, allow_empty=True, **options
+                )
+
+        with tempfile.NamedTemporaryFile(prefix="presmoke-", suffix=".json") as file:
+            file.write(_case_list([*failed, *blocked_cases(recorder.builder)]))
+            file.flush()
+            return baseline_of(asyncio.run(run(Path(file.name))))
+
+
+def _case_list(keys: Sequence[CaseKey]) -> bytes:
+    return msgspec.json.encode([{"example": key.id, "mode": key.mode} for key in keys])
+
+
+def _load(settings: Settings, environ: Mapping[str, str]) -> Baseline:
+    given = str(settings.baseline)
+    try:
+        if is_url(given):
+            from presmoke.cloud.download import fetch_run
+            from presmoke.cloud.progress import showing_progress
+
+            with (
+                tempfile.TemporaryDirectory(prefix="presmoke-") as downloads,
+                showing_progress("downloading") as progress,
+            ):
+                baseline = read_baseline(fetch_run(given, Path(downloads), environ, progress))
+        else:
+            is_configured = not settings.came_from_flag("baseline")
+            baseline = read_baseline(
+                (settings.project_root if is_configured else Path.cwd()) / given
+            )
+    except PresmokeError as error:
+        raise PresmokeError(f"{settings.source('baseline')}: {error}") from None
+    if baseline.arch != settings.arch:
+        raise _refusal(settings, f"its arch is {baseline.arch}, and this run's is {settings.arch}")
+    return baseline
+
+
+def _fork_point(settings: Settings) -> Commit:
+    source = settings.source("against")
+    if settings.hosts or settings.scheduler:
+        raise PresmokeError(
+            f"{source} checks a commit out on this machine only; with several hosts, use --baseline"
+        )
+    check_prepare(settings, source)
+    return fork_point(settings.project_root, source, str(settings.against))
+
+
+def _refusal(settings: Settings, cause: str) -> PresmokeError:
+    return PresmokeError(f"{settings.source('baseline')} cannot be compared with: {cause}")

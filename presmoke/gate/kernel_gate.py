@@ -1,0 +1,119 @@
+"""Fail the cases whose kernels are too slow: `--fail-on-slower` and `max_kernel_us`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from presmoke.faults.result import Opinion
+from presmoke.gate.recorder import Recorder
+from presmoke.model.card import CardRef
+from presmoke.model.case import Case, CaseKey, Stage
+from presmoke.model.events import KernelsReferenced, Warned
+from presmoke.model.outcome import Status
+from presmoke.model.profile import KernelTimings
+from presmoke.profiling import slowdowns
+from presmoke.record.history import History
+from presmoke.record.kernel_references import kernel_references
+from presmoke.record.kernel_timings import timings_of
+from presmoke.record.run import CaseResult
+from presmoke.report import summaries
+
+
+class _Objections(NamedTuple):
+    """What speaks against one passing attempt."""
+
+    comparison: slowdowns.KernelComparison
+    limits: dict[str, str]
+    """What is wrong, by the glob of `max_kernel_us`."""
+    has_timings: bool
+
+    def __bool__(self) -> bool:
+        return bool(self.limits or self.comparison.slower or self.comparison.state == "missing")
+
+
+class KernelGate:
+    """The scheduler's PassReviewer. An objection counts only if a second run does not clear it."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        cases: Sequence[Case],
+        baselines: Mapping[CaseKey, KernelTimings],
+        fail_on_slower: bool,
+    ) -> None:
+        self._recorder, self._builder = recorder, recorder.builder
+        self._cases = {case.key: case for case in cases}
+        self._baselines = baselines
+        self._fail_on_slower = fail_on_slower
+        self._unconfirmed: dict[CaseKey, _Objections] = {}
+
+    def wants(self, case: Case) -> bool:
+        has_limits = bool(case.max_kernel_us) and case.mode == "npu"
+        is_compared = self._fail_on_slower and case.key in self._baselines
+        return Stage.RUN in case.commands and (has_limits or is_compared)
+
+    def review(self, key: CaseKey, attempt: int) -> Opinion | str:
+        first, now = self._unconfirmed.pop(key, None), self._objections(key, attempt)
+        # A first run without timings has neither shown nor cleared what the second one shows.
+        if first is None or (now.has_timings and not first.has_timings):
+            if not now:
+                return Opinion.ACCEPT
+            self._unconfirmed[key] = now
+            return Opinion.RUN_AGAIN
+        if changes := slowdowns.confirmed(first.comparison, now.comparison):
+            return slowdowns.describe_slowdowns(changes)
+        if first.comparison.state == now.comparison.state == "missing":
+            return now.comparison.note
+        return next(
+            (now.limits[glob] for glob in first.limits if glob in now.limits), Opinion.ACCEPT
+        )
+
+    def conclude(self, history: History) -> None:
+        """Record what the reports show of kernels, and warn of what fails no case."""
+        events = self._recorder.journal.events
+        for key, reference in kernel_references(events, history, self._baselines).items():
+            self._recorder.note(KernelsReferenced(case=key.id, mode=key.mode, reference=reference))
+        for message in (*self._not_compared(), *self._slow_cards()):
+            self._recorder.note(Warned(message=message))
+
+    def _not_compared(self) -> Iterator[str]:
+        record = self._builder.record
+        if self._fail_on_slower and not self._baselines:
+            yield "--fail-on-slower compares nothing: the baseline has no profiles"
+        by_note: dict[str, list[CaseResult]] = defaultdict(list)
+        for key, result in self._builder.results.items():
+            if key in self._baselines and result.status is Status.PASS:
+                timings = timings_of(record, result.deciding)
+                comparison = slowdowns.compare_kernels(self._baselines[key], timings)
+                if comparison.note:
+                    by_note[comparison.note].append(result)
+                elif gone := comparison.vanished:
+                    more = f" and {len(gone) - 1} more" if len(gone) > 1 else ""
+                    by_note[f"gone since the baseline: {gone[0].label}{more}"].append(result)
+        yield from (f"{summaries.names(results)}: {note}" for note, results in by_note.items())
+
+    def _slow_cards(self) -> Iterator[str]:
+        record = self._builder.record
+        analysed = (
+            [a for a in r.attempts if a.analysis and a.status is Status.PASS]
+            for r in record.results
+        )
+        runs = (
+            [([CardRef(a.host, card) for card in a.cards], timings_of(record, a)) for a in attempts]
+            for attempts in analysed
+            if len(attempts) > 1
+        )
+        for card, _, evidence in slowdowns.slow_cards(runs):
+            yield f"{summaries.place(record, card.host, [card.id])} is slow: {evidence}"
+
+    def _objections(self, key: CaseKey, number: int) -> _Objections:
+        attempt = next(a for a in self._builder.results[key].attempts if a.number == number)
+        timings, case = timings_of(self._builder.record, attempt), self._cases[key]
+        baseline = self._baselines.get(key) if self._fail_on_slower else None
+        limits = {
+            glob: problem
+            for glob, limit_us in (case.max_kernel_us if case.mode == "npu" else {}).items()
+            for problem in slowdowns.broken_limits({glob: limit_us}, timings.kernels)
+        }
+        comparison = slowdowns.compare_kernels(baseline or KernelTimings(), timings)
+        return _Objections(comparison, limits, bool(timings.kernels))

@@ -1,0 +1,28 @@
+"""The process of a run at another commit, as `presmoke.commits.runner` starts it."""
+
+import pickle
+import sys
+from pathlib import Path
+
+from presmoke.errors import PresmokeError
+from presmoke.gate.interrupts import Interrupted, Interrupts
+from presmoke.gate.run import Gate
+from presmoke.host.environment import callers_environment
+from presmoke.keeper.client import Keepers
+from presmoke.report.console import Console
+
+
+def main(settings_file: str) -> int:
+    """If the run cannot begin, the last line that it prints says why."""
+    interrupts = Interrupts()
+    interrupts.install()
+    settings = pickle.loads(Path(settings_file).read_bytes())
+    try:
+        with Keepers() as keepers:
+            gate = Gate(
+                settings, callers_environment(), ["presmoke"], keepers, Console(), interrupts
+            )
+            return gate.run().exit_code
+    except (PresmokeError, OSError, Interrupted) as error:
+        print(" ".join(str(error).split()), file=sys.stderr)
+        return 2
