@@ -39,7 +39,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         type=int,
         default=1,
         metavar="N",
-        help="The cards of each worker, for suites of collectives. Default: 1.",
+        help="The cards of a test that does not ask for more. Default: 1.",
+    )
+    group.addoption(
+        "--npu-workers-per-card",
+        dest="presmoke_workers_per_card",
+        type=int,
+        default=1,
+        metavar="N",
+        help="How many single-card workers share a card. Default: 1.",
     )
     group.addoption(
         "--npu-retries",
@@ -85,7 +93,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "npu(arch=None, cards=1): with --npu, skip on another chip or on fewer cards"
+        "markers", "npu(arch=None, cards=1): with --npu, the chips and the cards that a test needs"
     )
     is_asked_for = config.option.presmoke_npu or config.option.presmoke_cases
     if is_asked_for and _SAW_THE_START not in config.stash:

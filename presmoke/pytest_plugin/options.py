@@ -22,7 +22,7 @@ def shared_flags(options: argparse.Namespace) -> dict[str, str]:
 
 def project_settings(flags: Mapping[str, object], inside: Path) -> Settings:
     """Where the current directory is no project, take the one around the path `inside`."""
-    around = (place for place in (inside, *inside.parents) if _is_project(place))
+    around = filter(_is_project, (inside, *inside.parents))
     return load_settings(flags, os.environ, home=str(next(around, Path.cwd())))
 
 
@@ -38,7 +38,7 @@ def as_usage_errors() -> Iterator[None]:
         raise pytest.UsageError(in_pytest_terms(str(error))) from None
 
 
-def _is_project(place: Path) -> bool:
-    holds_runners = (place / CASES_DIR).match(RUNNERS_DIR)
+def _is_project(directory: Path) -> bool:
+    holds_runners = (directory / CASES_DIR).match(RUNNERS_DIR)
     names = (CONFIG_FILE, CASES_DIR, RUNNERS_DIR)
-    return not holds_runners and any(os.path.exists(place / name) for name in names)
+    return not holds_runners and any(os.path.exists(directory / name) for name in names)

@@ -20,6 +20,12 @@ def make_report(
     return pytest.TestReport(nodeid, location, {}, outcome, failure, when, **extra)
 
 
+def location_of(nodeid: str) -> Location:
+    """For a test that no worker has begun."""
+    path, _, name = nodeid.partition("::")
+    return path, None, name
+
+
 def reports_ending_in(last: pytest.TestReport) -> list[pytest.TestReport]:
     """All the phases of a test, since JUnit closes a testcase only at its teardown."""
     before = [make_report(last.nodeid, last.location, "setup")] if last.when == "call" else []

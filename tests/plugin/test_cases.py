@@ -67,6 +67,15 @@ def test_collecting_runs_nothing_and_finds_the_project_from_elsewhere(suite, pro
     assert session.code == 0 and not project.noted("ran")
 
 
+def test_the_cases_of_a_suite_hang_on_presmoke_toml_and_run_only_in_the_gate(suite, project):
+    project.case("add", RAN)
+    project.write("ops/test_op.py", "raise SystemExit")
+    project.write("presmoke.toml", f"[[suite]]\nname = 's'\nfiles = ['ops/*.py']\nrun = '{RAN}'")
+    session = suite.run("--presmoke", "-v").expect(0, passed=2)
+    assert "presmoke.toml::s/ops/test_op.py PASSED" in session.output
+    assert ran(project) == ["add", "s/ops/test_op.py"]
+
+
 def test_a_selection_can_hold_thousands_of_long_ids(suite, project):
     for letter in "abc":
         project.case(letter * 200, skip="only counted", matrix={"N": list(range(701))})

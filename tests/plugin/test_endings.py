@@ -107,8 +107,40 @@ def test_errors_of_collection_and_of_a_last_teardown_are_reported_once(suite):
 
         def test_without_it(): ...
     """)
-    session = suite.npu("-n", "2").expect(1, passed=2, errors=2)
-    assert "cannot finalize" in session.output and "no_such_module" in session.output
+    session = suite.npu("-n", "2")
+    assert session.code == 1 and "2 passed, 2 errors" in session.output
+    assert sorted(t.outcome for t in session.testcases) == ["error", "error", "passed"]
+    assert "cannot finalize" in session["test_it"].text and "no_such_module" in session.output
+
+
+def test_a_worker_that_crashes_as_it_exits_makes_the_session_red(suite):
+    suite.write("""
+        import atexit
+
+        def test_it():
+            atexit.register(ctypes.string_at, 0)
+    """)
+    text = suite.npu().expect(1, passed=1, errors=1)["presmoke.run"].text
+    assert "as it exited, worker gw0 on card 0 crashed: exit code 139 (SIGSEGV)" in text
+
+
+def test_a_failure_names_the_processes_that_earlier_tests_left(suite, project):
+    suite.write(
+        f"""{STUBBORN_CHILD}
+    def test_tidy():
+        subprocess.run(["true"])
+
+    def test_leaves_a_child():
+        start_a_stubborn_child()
+
+    def test_victim():
+        assert not os.path.exists("/proc/" + noted("children")[0])
+    """.replace('trap "" TERM; ', "")
+    )
+    text = suite.npu("--npu-retries=0").expect(1, passed=2, failed=1)["test_victim"].text
+    (line,) = (line for line in text.splitlines() if "started by" in line)
+    assert line.startswith(f"pid {project.noted('children')[0]}, ")
+    assert line.endswith("sleep 300', started by test_it.py::test_leaves_a_child")
 
 
 def test_workers_that_collect_different_tests_make_the_session_red(suite):

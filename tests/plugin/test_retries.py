@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from presmoke.host.rests import VIRTUAL_BUSY_REST_S
 from presmoke.host.snapshots import SHORTEST_COOLING_S
 from tests.support.npu_smi import install_npu_smi
 
@@ -70,22 +71,20 @@ def test_a_card_that_keeps_hanging_gets_no_more_tests_and_loses_none(suite, proj
                 time.sleep(0.3)
     """)
     session = suite.npu("-n", "auto").expect(0, passed=300)
-    assert "card 1 quarantined: test_it.py::test_kernel[" in session.output
-    assert len(project.noted("hangs")) == 3  # Two that passed elsewhere, and one of them again.
-    assert (
-        "timed out"
-        in json.loads((project.host / "card-locks/virtual-1.note").read_text())["evidence"]
-    )
+    assert "card 1 quarantined: it failed test_it.py::test_kernel[" in session.output
+    assert len(project.noted("hangs")) == 4  # One test, and three controls.
+    note = json.loads((project.host / "card-locks/virtual-1.note").read_text())
+    assert "which passed on other cards" in note["evidence"]
 
 
-@pytest.mark.parametrize("symptom", ["assert False", 'pytest.skip("no device")'])
-def test_a_card_that_ends_every_test_at_once_does_not_swallow_the_suite(suite, symptom):
+@pytest.mark.parametrize("ending", ["assert False", 'pytest.skip("no device")'])
+def test_a_card_that_ends_every_test_at_once_does_not_swallow_the_suite(suite, ending):
     suite.write(f"""
         @pytest.mark.parametrize("n", range(12))
         def test_kernel(n):
             if CARDS == ["1"]:
                 note("bad", n)
-                {symptom}
+                {ending}
             wait_until(lambda: len(noted("bad")) >= 2)
     """)
     assert "card 1 quarantined" in suite.npu("-n", "2").expect(0, passed=12).output
@@ -98,6 +97,113 @@ def test_a_single_worker_moves_off_a_card_that_skips_everything(suite):
         def test_kernel(n): ...
     """)
     assert "card 0 quarantined" in suite.npu().expect(0, passed=6).output
+
+
+def test_a_card_that_passes_a_test_without_a_device_does_not_skip_the_rest(suite):
+    suite.write("""
+        def test_arithmetic(): ...
+
+        @pytest.mark.parametrize("n", range(4))
+        def test_kernel(npu, n):
+            if CARDS == ["0"]:
+                pytest.skip("no device")
+    """)
+    session = suite.npu().expect(0, passed=5)
+    assert {session[f"test_kernel[{n}]"].properties["npu_cards"] for n in range(4)} == {"1"}
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_module_that_one_card_skips_at_import_runs_on_another(suite, workers):
+    suite.write("""
+        if CARDS == ["0"]:
+            pytest.skip("no device", allow_module_level=True)
+
+        @pytest.mark.parametrize("n", range(4))
+        def test_kernel(n): ...
+    """)
+    suite.write("pytest.importorskip('no_such_module')", "test_optional.py")
+    suite.npu("-n", workers).expect(0, passed=4, skipped=1)
+
+
+def test_skips_that_all_workers_collect_and_expected_failures_cost_no_worker(suite, project):
+    suite.write("""
+        note("workers", *CARDS)
+
+        @pytest.mark.skipif(True, reason="not today")
+        @pytest.mark.parametrize("n", range(6))
+        def test_skipped(n): ...
+
+        @pytest.mark.xfail
+        @pytest.mark.parametrize("n", range(6))
+        def test_known(n):
+            assert False
+    """)
+    session = suite.npu("-n", "2")
+    assert session.code == 0 and "6 skipped, 6 xfailed" in session.output
+    assert sorted(project.noted("workers")) == ["0", "1"]
+
+
+def test_a_test_that_spoils_its_process_is_red_and_blames_no_card(suite, project):
+    suite.write("""
+        SPOILED = []
+
+        @pytest.mark.parametrize("n", range(4))
+        def test_it(worker_id, n):
+            note("ran", n, worker_id)
+            assert not SPOILED
+            SPOILED.extend([True] * (n == 1))
+    """)
+    session = suite.npu().expect(1, passed=2, failed=2)
+    assert "quarantined" not in session.output
+    *firsts, control = project.noted("ran")
+    assert firsts == [f"{n} gw0" for n in range(4)] and control in ("0 gw1", "1 gw1")
+
+
+def test_a_busy_card_rests_and_the_test_is_tried_again(suite, project):
+    suite.write("""
+        def test_it():
+            note("times", time.monotonic())
+            assert len(noted("times")) > 1, "EJ0001: the previous job is still running"
+    """)
+    story = suite.npu(cards=1).expect(0, passed=1)["test_it"].properties["npu_attempts"]
+    assert story == "found the device busy on card 0, then passed on card 0"
+    first, second = map(float, project.noted("times"))
+    assert second - first >= VIRTUAL_BUSY_REST_S
+
+
+def test_forked_tests_are_retried_after_a_device_fault_and_are_one_testcase_each(suite):
+    # By itself, pytest-forked 1.7 cannot pass on the reports of pytest 9.2.
+    conftest = """
+        import pytest_forked
+
+        def serialize(report, plain=pytest_forked.serialize_report):
+            fields = {name: value for name, value in plain(report).items() if name != "_id"}
+            return {**fields, "nodeid": report.nodeid}
+
+        pytest_forked.serialize_report = serialize
+    """
+    suite.write(conftest, "conftest.py")
+    suite.write("""
+        def once(name):
+            note(name)
+            return len(noted(name)) == 1
+
+        def test_raises():
+            assert not once("raises"), "error code is 507033"
+
+        def test_aborts():
+            if once("aborts"):
+                os.write(2, b"ret = 507901")
+                os.abort()
+
+        def test_crashes():
+            os.abort()
+
+        def test_last(): ...
+    """)
+    session = suite.npu("--forked", "-s", "-p", "no:faulthandler").expect(1, passed=3, failed=1)
+    for name in ("test_raises", "test_aborts"):
+        assert session[name].properties["npu_attempts"].startswith("hit a device fault")
 
 
 def test_ordinary_failures_stand_and_blame_no_card(suite):
@@ -157,7 +263,7 @@ def test_a_spare_takes_the_retry_while_the_card_frees_its_memory(suite, project,
     monkeypatch.setenv("RETRY_CARDS", "1")
     suite.write("""
         def test_dies():
-            if CARDS == ["0"]:
+            if not noted("times"):
                 print("ret=507053", flush=True)
                 note("times", time.monotonic())
                 os._exit(1)
@@ -224,7 +330,8 @@ def test_a_group_stays_together_and_follows_its_retry(suite, project, dist):
         """
         suite.write(source, f"test_{name}.py")
     suite.npu("-n", "2", "--dist", dist).expect(0, passed=6)
-    groups = sorted([project.noted("a"), project.noted("b")])
+    # The test that was retried also checks card 1, and then runs once more for those after it.
+    groups = sorted(list(dict.fromkeys(project.noted(name))) for name in "ab")
     assert groups == [["0 0", "1 0", "2 0"], ["0 1", "1 0", "2 0"]]
 
 

@@ -7,8 +7,11 @@ from typing import Any
 import pytest
 
 from presmoke.model.case import Case, CaseKey
+from presmoke.pytest_plugin.internals import make_mark
+from presmoke.settings.load import CONFIG_FILE
 from presmoke.settings.table import Settings
-from presmoke.suite.discover import CASE_FILE, RUNNER, discover
+from presmoke.suite.discover import discover
+from presmoke.suite.sources.directories import CASE_FILE, RUNNER
 
 # pytest-timeout refuses a mark of its name that has no argument.
 _MARK_ARGUMENTS = {"timeout": (0,)}
@@ -18,17 +21,16 @@ class CaseItem(pytest.Item):
     def __init__(self, *, case: Case, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.case = case
-        for tag in case.tags:  # Not through `pytest.mark`, since a tag can be any word.
-            self.own_markers.append(
-                pytest.Mark(tag, _MARK_ARGUMENTS.get(tag, ()), {}, _ispytest=True)
-            )
+        for tag in case.tags:
+            self.own_markers.append(make_mark(tag, _MARK_ARGUMENTS.get(tag, ())))
             self.keywords[tag] = True
 
     def runtest(self) -> None:
         pytest.fail("a case runs only in the gate, and another plugin took over pytest's loop")
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, self.name
+        # With the bare name, `-v` would show each dot in it as `::`.
+        return self.path, 0, f"case {self.name}"
 
 
 class CaseFile(pytest.File):
@@ -42,7 +44,7 @@ class CaseFile(pytest.File):
 
 
 class Collection:
-    """A plugin. Each case hangs on its `case.toml`, or on its `run.sh` where it has only that."""
+    """A plugin. A case's file is its `case.toml`, else its `run.sh`, else `presmoke.toml`."""
 
     def __init__(self, settings: Settings, cases: Sequence[Case]) -> None:
         definitions, _ = discover(settings.project_root, settings.overrides)
@@ -53,7 +55,9 @@ class Collection:
         self._case_dirs = {file.parent for file in file_of.values()}
         self._cases_in: dict[Path, list[Case]] = {}
         for case in cases:
-            self._cases_in.setdefault(file_of[case.id], []).append(case)
+            file = file_of.get(case.id, settings.project_root / CONFIG_FILE)
+            self._cases_in.setdefault(file, []).append(case)
+        self._suite_items = {Path(p) for case in cases if case.item is not None for p in case.paths}
         self._ways_in = {parent for file in self._cases_in for parent in file.parents}
         self.items: dict[CaseKey, CaseItem] = {}
         """Also those that were deselected later."""
@@ -68,12 +72,13 @@ class Collection:
         if collection_path in self._cases_in:
             return None
         if collection_path not in self._ways_in:
-            # A test_*.py in a case's directory is that case's own business.
-            return True if collection_path.parent in self._case_dirs else None
+            # The gate runs these files, and pytest would run them again without a lease.
+            in_a_case = collection_path.parent in self._case_dirs
+            return True if in_a_case or collection_path in self._suite_items else None
         # pytest stays out of directories named `build` or `dist`, and would lose their cases.
-        is_shunned = any(map(collection_path.match, config.getini("norecursedirs")))
+        is_avoided = any(map(collection_path.match, config.getini("norecursedirs")))
         ignored = (Path(path).absolute() for path in config.getoption("ignore") or ())
-        return False if is_shunned and collection_path not in ignored else None
+        return False if is_avoided and collection_path not in ignored else None
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
         cases = self._cases_in.get(file_path)

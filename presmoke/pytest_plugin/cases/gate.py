@@ -1,4 +1,4 @@
-"""Run the gate in a process of its own, where signals, keepers and the run lock are its affair."""
+"""Run the gate in a process of its own, which has its own signal handlers and run lock."""
 
 import ctypes
 import os
@@ -18,7 +18,7 @@ from presmoke.record.journal import decode_event
 from presmoke.report.excerpts import excerpt
 
 POLL_INTERVAL_S = 0.05
-LAST_WORDS_BYTES = 4000
+OUTPUT_TAIL_BYTES = 4000
 _PR_SET_PDEATHSIG = 1
 # Not `-m presmoke`: the current directory may hold another package of that name.
 _MAIN = (
@@ -65,8 +65,8 @@ class GateProcess:
         self.process.wait()
 
     @property
-    def last_words(self) -> str:
-        return excerpt(self._console, 0, LAST_WORDS_BYTES).strip()
+    def output_tail(self) -> str:
+        return excerpt(self._console, 0, OUTPUT_TAIL_BYTES).strip()
 
     def _new_events(self) -> Iterator[Event]:
         if not self._offset and self._first_line() == self._earlier_start:

@@ -145,20 +145,20 @@ class Runner:
     def _conclude(self, gate: GateProcess) -> None:
         session, code = self._session, gate.process.returncode
         if gate.builder is None and not self._interruption:
-            words = in_pytest_terms(gate.last_words).removesuffix("execute samples failed").strip()
+            words = in_pytest_terms(gate.output_tail).removesuffix("execute samples failed").strip()
             self._publisher.fail_run(session, f"the gate did not start (exit code {code})\n{words}")
             if code == _COULD_NOT_START:
                 raise pytest.UsageError(words.removeprefix("error: "))
             return
-        problems = self._wind_up(gate.builder.finish()) if gate.builder else []
+        problems = self._report_the_rest(gate.builder.finish()) if gate.builder else []
         if code and not problems and not session.testsfailed:
-            problems.append(f"the gate ended with exit code {code}\n{gate.last_words}")
+            problems.append(f"the gate ended with exit code {code}\n{gate.output_tail}")
         if problems:
             self._publisher.fail_run(session, "\n\n".join(problems))
         if self._interruption:
             session.shouldstop = self._interruption
 
-    def _wind_up(self, record: RunRecord) -> list[str]:
+    def _report_the_rest(self, record: RunRecord) -> list[str]:
         """Report what the gate left open. Returns why it is red, beyond what items show."""
         remarks = [
             *(f"warning: {w}" for w in record.warnings),

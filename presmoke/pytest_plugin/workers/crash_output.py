@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -37,10 +38,18 @@ class Captures:
         return sections
 
 
-def last_words(output: bytes) -> str:
+def output_tail(output: bytes) -> str:
     """The end of what escaped the capture, which is where Python dumps its stacks."""
     text = _THREAD_WITHOUT_FRAMES.sub("", _FRAME_OF_THE_HARNESS.sub("", _text(output)))
     return text[-OUTPUT_BYTES:].strip()
+
+
+def exit_text(rc: int | None) -> str:
+    """A keeper gives a death by signal N as 128 + N."""
+    try:
+        return f"exit code {rc} ({signal.Signals((rc or 0) - 128).name})"
+    except ValueError:
+        return f"exit code {rc}"
 
 
 def _text(data: bytes) -> str:

@@ -1,4 +1,7 @@
-"""`@pytest.mark.npu(arch=..., cards=...)`."""
+"""Read what a test's marks ask for: its cards, its chip, its group and its skips."""
+
+from collections import defaultdict
+from collections.abc import Sequence
 
 import pytest
 
@@ -7,28 +10,75 @@ from presmoke.errors import did_you_mean
 from presmoke.pytest_plugin.lease import NpuLease
 
 
-def why_not_here(item: pytest.Item, lease: NpuLease) -> str | None:
+def cards_or_skip(item: pytest.Item, lease: NpuLease, pool_size: int) -> int:
+    """The cards that `@pytest.mark.npu` asks for. A test that cannot run here gets a skip mark."""
+    most = 1
     for mark in item.iter_markers("npu"):
-        archs, cards = _demands(mark, f"{item.nodeid}: @pytest.mark.npu", lease)
+        archs, cards = _arguments(mark, f"{item.nodeid}: @pytest.mark.npu", lease)
+        most = max(most, cards)
         if lease.arch not in archs:
-            return f"needs {' or '.join(archs)}, and this card is {lease.arch}"
-        if cards > len(lease.cards):
-            has = f"this worker has {len(lease.cards)}"
-            return f"needs {cards} cards, and {has}: pass --npu-cards-per-worker {cards}"
-    return None
+            reason = f"needs {' or '.join(archs)}, and this card is {lease.arch}"
+        elif cards > pool_size:
+            reason = f"needs {cards} cards, and this run has {pool_size}"
+        else:
+            continue
+        item.add_marker(pytest.mark.skip(reason=reason))
+        return 1
+    return most
 
 
-def _demands(mark: pytest.Mark, place: str, lease: NpuLease) -> tuple[list[str], int]:
+def describe(
+    items: Sequence[pytest.Item], cards: Sequence[int], dist: str
+) -> list[tuple[str, str | None, int, bool, bool, bool]]:
+    """The fields of each `CollectedTest`. A group gets the cards of its largest test."""
+    groups = [_group(item, dist) for item in items]
+    largest: dict[str | None, int] = defaultdict(int)
+    for group, count in zip(groups, cards, strict=True):
+        largest[group] = max(largest[group], count)
+    return [
+        (
+            item.nodeid,
+            group,
+            count if group is None else largest[group],
+            "npu" in getattr(item, "fixturenames", ()) or any(item.iter_markers("npu")),
+            any(item.iter_markers("skip")),
+            _has_true_skipif(item),
+        )
+        for item, group, count in zip(items, groups, cards, strict=True)
+    ]
+
+
+def _group(item: pytest.Item, dist: str) -> str | None:
+    """Tests of one group run on one worker, in order."""
+    if dist == "loadfile":
+        return item.nodeid.partition("::")[0]
+    if dist == "loadscope":
+        return item.parent.nodeid if item.parent else None
+    marks = item.iter_markers("xdist_group") if dist == "loadgroup" else ()
+    names = {str(m.args[0] if m.args else m.kwargs.get("name", "default")) for m in marks}
+    return "_".join(sorted(names)) or None
+
+
+def _has_true_skipif(item: pytest.Item) -> bool:
+    """pytest's or unittest's. A condition that is no bool counts as a skip while the test runs."""
+    marks = item.iter_markers("skipif")
+    conditions = [c for mark in marks for c in (*mark.args, mark.kwargs.get("condition"))]
+    for owner in (getattr(item, "cls", None), getattr(item, "function", None)):
+        conditions.append(getattr(owner, "__unittest_skip__", False))
+    return any(condition is True for condition in conditions)
+
+
+def _arguments(mark: pytest.Mark, where: str, lease: NpuLease) -> tuple[list[str], int]:
     """A mistake is refused, or it would skip the test for ever."""
     if mark.args or mark.kwargs.keys() - {"arch", "cards"}:
-        raise pytest.UsageError(f"{place} takes only the keywords arch and cards")
+        raise pytest.UsageError(f"{where} takes only the keywords arch and cards")
     given, cards = mark.kwargs.get("arch", lease.arch), mark.kwargs.get("cards", 1)
     if not isinstance(cards, int) or cards < 1:
-        raise pytest.UsageError(f"{place}: cards={cards!r} is not a number from 1 up")
+        raise pytest.UsageError(f"{where}: cards={cards!r} is not a number from 1 up")
     is_many = isinstance(given, (list, tuple, set, frozenset)) and given
     archs = sorted(str(arch).lower() for arch in (given if is_many else [given]))
     for arch in archs:
         if arch not in (*ARCHS, lease.arch):
             hint = did_you_mean(arch, ARCHS) or f" (known: {', '.join(ARCHS)})"
-            raise pytest.UsageError(f'{place}: unknown arch "{arch}"{hint}')
-    return archs, cards
+            raise pytest.UsageError(f'{where}: unknown arch "{arch}"{hint}')
+    return archs, int(cards)

@@ -9,12 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import execnet
-from execnet.gateway_base import Popen2IO, get_execmodel
-from execnet.gateway_bootstrap import bootstrap
-from execnet.gateway_io import popen_bootstrapline
 
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import GRACE_S, Job, Outcome
+from presmoke.pytest_plugin import internals
 
 # A keeper gives its command no pipes, so execnet talks through two FIFOs.
 _OPEN_FIFOS = """
@@ -50,9 +48,9 @@ class WorkerProcess:
         os.mkfifo(events, 0o600)
         # They stand in for the worker's ends until it has opened those, or never will.
         self._stand_ins = [os.open(orders, os.O_RDONLY | os.O_NONBLOCK), os.open(events, os.O_RDWR)]
-        self._io = Popen2IO(orders.open("wb"), events.open("rb"), get_execmodel("main_thread_only"))
+        self._pipes = internals.Pipes(orders.open("wb"), events.open("rb"))
 
-        argv = [sys.executable, "-u", "-c", _OPEN_FIFOS + popen_bootstrapline]
+        argv = [sys.executable, "-u", "-c", _OPEN_FIFOS + internals.BOOTSTRAP_LINE]
         job = Job([*argv, str(orders), str(events)], dict(environ), os.getcwd(), math.inf)
         self._keeper = keepers.start(job, locks)
         self._connecting = _in_background(lambda: self._connect(name, on_connected))
@@ -66,17 +64,16 @@ class WorkerProcess:
     def hang_up(self) -> None:
         """An idle worker exits on this."""
         with suppress(OSError):
-            self._io.close_write()
+            self._pipes.close_write()
 
     def end(self, at_once: bool) -> None:
         self._keeper.stop(at_once)
 
     def _connect(self, name: str, on_connected: Callable[[execnet.Gateway], object]) -> None:
-        spec = execnet.XSpec(f"execmodel=main_thread_only//popen//id={name}")
         with suppress(EOFError, OSError):  # Its keeper tells why.
-            self._gateway = gateway = bootstrap(self._io, spec)  # type: ignore[arg-type]
+            self._gateway = gateway = self._pipes.connect(name)
             self._close_stand_ins()
-            self.pid = gateway._rinfo().pid
+            self.pid = internals.remote_pid(gateway)
             on_connected(gateway)
 
     def _wait(self) -> Outcome:
@@ -89,7 +86,7 @@ class WorkerProcess:
             self._gateway.join(GRACE_S if outcome.stuck else None)
         self.hang_up()
         if not outcome.stuck:
-            self._io.close_read()
+            self._pipes.close_read()
         return outcome
 
     def release_keeper(self, outcome: Outcome) -> None:

@@ -12,15 +12,17 @@ from typing import Any
 
 import pytest
 
-from presmoke.keeper.scan import find_codes
+from presmoke.ascend.codes import find_codes
+from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import NpuLease
-from presmoke.pytest_plugin.workers.marker import why_not_here
+from presmoke.pytest_plugin.workers.lease_guard import LeaseGuard
+from presmoke.pytest_plugin.workers.leftovers import Leftovers
+from presmoke.pytest_plugin.workers.marker import cards_or_skip, describe
 
 DUMP_SIGNAL = signal.SIGRTMIN + 9
 """The worker prints its stacks and dies. The handler is in C, and needs no GIL."""
-WIND_UP_S = 300.0
+SESSION_FINISH_S = 300.0
 """For `pytest_sessionfinish`, in which plugins write their data."""
-_VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 
 
 class Remote:
@@ -30,7 +32,7 @@ class Remote:
         self.lease = NpuLease(tuple(cards), *about)
         self._config = config
         self._pid = os.getpid()
-        self._visible = os.environ[_VISIBLE_DEVICES]
+        self._guard = LeaseGuard(self.lease.cards)
         # The controller reads these to show what a test printed before it hung or crashed.
         self._captures = {
             name: os.dup(number)
@@ -43,8 +45,7 @@ class Remote:
         self._codes: list[str] = []
 
     def pytest_configure(self) -> None:
-        plugins = self._config.pluginmanager.get_plugins()
-        self._xdist: Any = next(p for p in plugins if type(p).__name__ == "WorkerInteractor")
+        self._channel = internals.ControllerChannel(self._config)
         self._config.option.maxfail = 0  # Only the controller knows which failures stand.
         faulthandler.register(DUMP_SIGNAL, file=os.dup(2), chain=True)
 
@@ -54,48 +55,42 @@ class Remote:
         try:
             return (yield)
         except pytest.UsageError as error:
-            self._xdist.sendevent("npu_refused", messages=list(map(str, error.args)))
+            self._channel.send("npu_refused", messages=list(map(str, error.args)))
             raise
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        if (visible := os.environ.get(_VISIBLE_DEVICES)) != self._visible:
-            raise pytest.UsageError(
-                f'a conftest.py or a test module changed {_VISIBLE_DEVICES} from "{self._visible}" '
-                f'to "{visible}", and would use a card that is not leased. With --npu, remove that'
-            )
-        for item in items:
-            if reason := why_not_here(item, self.lease):
-                item.add_marker(pytest.mark.skip(reason=reason))
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._guard.check_collection()
+        given = self._config.workerinput  # type: ignore[attr-defined]
+        least = self._config.option.presmoke_cards_per_worker
+        asked = (cards_or_skip(item, self.lease, given["npu_pool_size"]) for item in session.items)
+        cards = [max(least, count) for count in asked]
+        self._tests = describe(session.items, cards, given["npu_dist"])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        items, dist = session.items, self._config.workerinput["npu_dist"]  # type: ignore[attr-defined]
-        tests = [(item.nodeid, _group(item, dist)) for item in items]
-        self._xdist.sendevent("npu_collected", tests=tests, captures=self._captures)
+        self._guard.install()
+        self._leftovers = Leftovers()
+        self._channel.send("npu_collected", tests=self._tests, captures=self._captures)
         last = None
-        for index in self._orders():
+        while (index := self._channel.next_test()) is not None:
             if last is not None:
-                self._tidy(last, items[index])
-            last = items[index]
+                self._tear_down(last, session.items[index])
+            last = session.items[index]
             self._run(session, index)
         if last is not None:
-            self._tidy(last, None)
-        self._set_timer(WIND_UP_S)
+            self._tear_down(last, None)
+        self._set_timer(SESSION_FINISH_S)
         return True
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_set_timer(self, settings: Any) -> bool:
+    def pytest_timeout_set_timer(self, settings: Any) -> bool | None:
         """The controller keeps the time, since nothing in a hung process can be relied on."""
         self._limit = None if settings.func_only else settings.timeout
-        self._set_timer(settings.timeout)
-        return True
+        return self._set_timer(settings.timeout) or None
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
-    def pytest_timeout_cancel_timer(self) -> bool:
-        if not self._is_reporting_a_failure:
-            self._set_timer(None)
-        return True
+    def pytest_timeout_cancel_timer(self) -> bool | None:
+        return self._is_reporting_a_failure or self._set_timer(None) or None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_exception_interact(self) -> Generator[None, None, None]:
@@ -112,56 +107,51 @@ class Remote:
             self._set_timer(self._limit)
         self._is_in_test = True
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Under pytest-forked this runs in a child, so all that it finds goes into the report."""
         report = yield
+        error = call.excinfo.value if call.excinfo else None
+        self._guard.fail_if_refused(report, error)
         # Not the traceback, whose source lines may name a code that never occurred.
-        texts = [text for _, text in report.sections]
-        texts += _messages(call.excinfo.value if call.excinfo else None)
-        self._codes += (code for text in texts for code in find_codes(text))
+        if codes := find_codes("\n".join(_messages(error))):
+            vars(report)["npu_codes"] = codes
         if report.when == "teardown":  # The pause before a rerun is not the test's time.
             self._set_timer(None)
         return report
 
-    def _orders(self) -> Iterator[int]:
-        while (order := self._xdist.channel.receive())[0] == "runtests":
-            yield from order[1]["indices"]
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._codes += getattr(report, "npu_codes", ())
+        self._codes += (code for _, text in report.sections for code in find_codes(text))
 
     def _run(self, session: pytest.Session, index: int) -> None:
         items = session.items
-        self._xdist.item_index = index
         self._limit, self._is_in_test, self._codes = None, False, []
-        # Which test comes next is not known yet. `_tidy` makes up for a wrong guess.
+        # Which test comes next is not known yet. `_tear_down` makes up for a wrong guess.
         guess = items[(index + 1) % len(items)] if len(items) > 1 else None
         self._config.hook.pytest_runtest_protocol(item=items[index], nextitem=guess)
         codes, stop = list(dict.fromkeys(self._codes)), session.shouldfail or session.shouldstop
-        self._xdist.sendevent("npu_done", codes=codes, stop=str(stop or ""))
+        self._channel.send("npu_done", codes=codes, stop=str(stop or ""))
 
-    def _tidy(self, last: pytest.Item, following: pytest.Item | None) -> None:
+    def _tear_down(self, last: pytest.Item, following: pytest.Item | None) -> None:
         """Tear down the fixtures that `last` left and `following` has no use for."""
         self._set_timer(self._limit)
-        state = last.session._setupstate
-        call = pytest.CallInfo.from_call(lambda: state.teardown_exact(following), "teardown")
+        tear_down = internals.fixture_teardown(last.session)
+        call = pytest.CallInfo.from_call(lambda: tear_down(following), "teardown")
         self._set_timer(None)
-        if call.excinfo:
-            self._xdist.sendevent("npu_untidy", error=str(last.repr_failure(call.excinfo)))
+        self._guard.reset()
+        error = str(last.repr_failure(call.excinfo)) if call.excinfo else None
+        leftovers = self._leftovers.after(last.nodeid)
+        self._channel.send("npu_torn_down", error=error, leftovers=leftovers)
 
-    def _set_timer(self, limit: float | None) -> None:
-        if os.getpid() == self._pid:  # A forked test shares the pipe, but must not use it.
-            self._xdist.sendevent("npu_timer", limit=limit, since=time.monotonic())
-
-
-def _group(item: pytest.Item, dist: str) -> str | None:
-    """Tests of one group run on one worker, in order."""
-    if dist == "loadfile":
-        return item.nodeid.partition("::")[0]
-    if dist == "loadscope":
-        return item.parent.nodeid if item.parent else None
-    marks = item.iter_markers("xdist_group") if dist == "loadgroup" else ()
-    names = {str(m.args[0] if m.args else m.kwargs.get("name", "default")) for m in marks}
-    return "_".join(sorted(names)) or None
+    def _set_timer(self, limit: float | None) -> bool:
+        """False in a forked test, which shares the pipe but must not use it."""
+        if os.getpid() != self._pid:
+            return False
+        self._channel.send("npu_timer", limit=limit, since=time.monotonic())
+        return True
 
 
 def _messages(error: BaseException | None) -> Iterator[str]:

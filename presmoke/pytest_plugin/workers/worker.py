@@ -4,7 +4,7 @@ import asyncio
 import signal
 import sys
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
@@ -13,22 +13,23 @@ from typing import Any, Protocol
 
 import execnet
 import pytest
-from xdist.workermanage import NodeManager, WorkerController  # type: ignore[import-untyped]
 
+from presmoke.ascend.codes import find_codes
 from presmoke.host.stages import codes_in_logs
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import GRACE_S, Outcome
-from presmoke.keeper.scan import find_codes
 from presmoke.model.card import name_cards
-from presmoke.model.outcome import Status
-from presmoke.pytest_plugin.workers.attempt import CRASHED, Attempt, poisons
-from presmoke.pytest_plugin.workers.crash_output import Captures, last_words
+from presmoke.model.outcome import Reason, Sign, Status
+from presmoke.pytest_plugin import internals
+from presmoke.pytest_plugin.workers.attempt import Attempt
+from presmoke.pytest_plugin.workers.backlog import Group
+from presmoke.pytest_plugin.workers.catalog import CollectedTest, Collection
+from presmoke.pytest_plugin.workers.crash_output import Captures, exit_text, output_tail
 from presmoke.pytest_plugin.workers.process import WorkerProcess
 from presmoke.pytest_plugin.workers.remote import DUMP_SIGNAL
-from presmoke.pytest_plugin.workers.result import INTERRUPTED, TIMEOUT
 
 RUNTIME_LOGS = "runtime_logs"
-LAST_CALL_S = 10.0
+EXIT_S = 10.0
 """To tear down after a device error or a signal, and to exit."""
 
 
@@ -43,25 +44,23 @@ class Owner(Protocol):
     """What a worker tells its session."""
 
     def post(self, work: Callable[[], object]) -> None: ...
-    def collected(self, worker: "Worker", tests: Sequence[tuple[str, str | None]]) -> None: ...
+    def collected(self, worker: "Worker", collection: Collection) -> None: ...
     def attempted(self, attempt: Attempt) -> None: ...
-    def untidy(self, last: Attempt, error: str) -> None: ...
+    def torn_down(self, last: Attempt, error: str | None) -> None: ...
     def failed_to_start(self, worker: "Worker", problem: str) -> None: ...
     def asked_to_stop(self, reason: str) -> None: ...
     def ended(self, worker: "Worker", was_killed: bool, stuck: bool) -> None: ...
 
 
 class Worker:
-    def __init__(
-        self, name: str, cards: tuple[int, ...], owner: Owner, manager: NodeManager
-    ) -> None:
+    def __init__(self, name: str, cards: tuple[int, ...], owner: Owner, manager: Any) -> None:
         self.name = name
         self.cards = cards
         self.state = State.STARTING
         self.attempt: Attempt | None = None
-        self.group: Hashable = None
+        self.group: Group | None = None
         """The group of tests that it is working through."""
-        self.collect_reports: list[pytest.CollectReport] = []
+        self._collect_reports: list[pytest.CollectReport] = []
         self._owner = owner
         self._manager = manager
         self._config: pytest.Config = manager.config
@@ -71,11 +70,12 @@ class Worker:
         self._timer: asyncio.TimerHandle | None = None
         self._timers_set = 0
         self._overdue_after: float | None = None
-        self._is_doomed = False
+        self._is_ending = False
         """Its time is fixed, and what goes wrong from now on is nobody's failure."""
         self._remote_error = ""
         self._was_interrupted = False
         self._has_finished = False
+        self._must_exit_cleanly = False
         self._has_ended = False
 
     def start(
@@ -98,16 +98,32 @@ class Worker:
         )
         self._set_timer(limit)
 
+    @property
+    def is_fresh(self) -> bool:
+        """Whether no test has run in its process."""
+        return self._last is None and self.attempt is None
+
+    @property
+    def found_cards_busy(self) -> bool:
+        return self._last is not None and self._last.sign_of_codes is Sign.BUSY
+
     def run(self, attempt: Attempt) -> None:
+        index = self._collection.indexes.get(attempt.test.key)
+        if index is None:
+            attempt.skip_with(self._collection.skip_around(attempt.test.label))
+            self._owner.attempted(attempt)
+            return
         self.state, self.attempt = State.BUSY, attempt
+        if (limit := attempt.time_limit) is not None:
+            self._later(limit, lambda: self._time_out(limit) if self.attempt is attempt else None)
         with suppress(OSError, ValueError):  # It has died, and its keeper will say so.
-            self._node.send_runtest_some([attempt.index])
+            self._node.send_runtest_some([index])
 
     def dismiss(self) -> None:
         """For a worker that has no test."""
         was_starting, self.state = self.state is State.STARTING, State.LEAVING
         if was_starting:
-            self._is_doomed, self._node = True, None
+            self._is_ending, self._node = True, None
             self._process.end(at_once=False)
         else:
             self._node.shutdown()
@@ -119,12 +135,12 @@ class Worker:
             self._process.end(at_once=True)
         elif self.state is State.BUSY:
             self._process.send_signal(signal.SIGINT)
-        self._last_call(2 * GRACE_S)
+        self._set_final_timer(2 * GRACE_S)
 
     def _connected(self, gateway: execnet.Gateway) -> None:
         if self.state is State.STARTING and not self._has_ended:
             self._config.hook.pytest_xdist_newgateway(gateway=gateway)
-            self._node = _Node(self._manager, gateway, self._config, self._put)
+            self._node = internals.Node(self._manager, gateway, self._config, self._put)
             with suppress(OSError, ValueError):
                 self._node.setup()
 
@@ -140,21 +156,23 @@ class Worker:
                 self._node.workerinfo.update(id=self.name, spec=self._node.gateway.spec)
                 self._config.hook.pytest_testnodeready(node=self._node)
             case "collectreport":
-                self.collect_reports.append(data["rep"])
+                self._collect_reports.append(data["rep"])
             case "npu_refused":
                 raise pytest.UsageError(*data["messages"])
             case "npu_collected":
                 self._collected(data["tests"], data["captures"])
-            case "npu_timer" if not self._is_doomed:
+            case "npu_timer" if not self._is_ending:
                 self._set_timer(data["limit"], data["since"])
             case "logstart" if self.attempt:
                 self.attempt.begin_round(data["location"])
             case "testreport" if self.attempt:
-                self.attempt.reports.append(data["rep"])
+                self.attempt.add(data["rep"])
             case "npu_done":
                 self._done(data["codes"], data["stop"])
-            case "npu_untidy" if self._last and not self._is_doomed:
-                self._owner.untidy(self._last, data["error"])
+            case "npu_torn_down" if self._last:
+                self._owner.torn_down(self._last, None if self._is_ending else data["error"])
+                if self.attempt:
+                    self.attempt.leftovers = data["leftovers"]
             case "warning_recorded":
                 self._config.hook.pytest_warning_recorded.call_historic(kwargs=data)
             case "workerfinished":
@@ -166,25 +184,28 @@ class Worker:
                 self._process.hang_up()
                 self._end_soon()
 
-    def _collected(self, tests: list[tuple[str, str | None]], captures: dict[str, int]) -> None:
+    def _collected(self, fields: list[Any], captures: dict[str, int]) -> None:
         self._captures.open(self._process.pid, captures)
         self.state = State.IDLE
         self._set_timer(None)
-        ids = [nodeid for nodeid, _ in tests]
+        tests = [CollectedTest(*each) for each in fields]
+        self._collection = Collection(self.cards, tests, self._collect_reports)
+        ids = [test.nodeid for test in tests]
         self._config.hook.pytest_xdist_node_collection_finished(node=self._node, ids=ids)
-        self._owner.collected(self, tests)
+        self._owner.collected(self, self._collection)
 
     def _done(self, codes: list[str], stop: str) -> None:
         attempt, self.attempt, self.state = self.attempt, None, State.IDLE
         assert attempt is not None
-        self._hand_in(attempt, codes)
+        attempt.awaits_teardown = True
+        self._finish_attempt(attempt, codes)
         if stop:
             self._owner.asked_to_stop(stop)
-        if poisons(attempt.codes):
-            self._last_call(LAST_CALL_S)
+        if attempt.spoils_process:
+            self._set_final_timer(EXIT_S)
             self.dismiss()
 
-    def _hand_in(self, attempt: Attempt, codes: list[str]) -> None:
+    def _finish_attempt(self, attempt: Attempt, codes: list[str]) -> None:
         in_logs = codes_in_logs(self._runtime_logs) if attempt.status is Status.FAIL else []
         attempt.codes = codes + in_logs
         for report in attempt.reports:
@@ -198,10 +219,10 @@ class Worker:
             raise pytest.UsageError(*messages)
         if self.state is not State.LEAVING and not self._was_interrupted:
             self._was_interrupted = True
-            where = f" in {self.attempt.nodeid}" if self.attempt else ""
+            where = f" in {self.attempt.test.label}" if self.attempt else ""
             self._owner.asked_to_stop(f"worker {self.name} ended its session{where}")
-        self.state = State.LEAVING
-        self._last_call(LAST_CALL_S)
+        self.state, self._must_exit_cleanly = State.LEAVING, not self._is_ending
+        self._set_final_timer(EXIT_S)
         self._process.hang_up()
 
     def _end_soon(self) -> None:
@@ -210,8 +231,8 @@ class Worker:
             self.state = State.LEAVING
         self._later(GRACE_S, partial(self._process.end, at_once=False))
 
-    def _last_call(self, limit: float) -> None:
-        self._is_doomed = True
+    def _set_final_timer(self, limit: float) -> None:
+        self._is_ending = True
         self._set_timer(limit)
 
     def _set_timer(self, limit: float | None, since: float | None = None) -> None:
@@ -230,55 +251,52 @@ class Worker:
 
     def _expire(self, timer: int, limit: float) -> None:
         if timer == self._timers_set:
-            self._overdue_after = limit
-            self._process.send_signal(DUMP_SIGNAL)
-            self._end_soon()
+            self._time_out(limit)
+
+    def _time_out(self, limit: float) -> None:
+        self._overdue_after = limit
+        self._process.send_signal(DUMP_SIGNAL)
+        self._end_soon()
 
     def _ended(self, outcome: Outcome) -> None:
         self._has_ended = True
         self._set_timer(None)
         self._process.release_keeper(outcome)
         sections = self._captures.read()
-        reason, headline = self._cause_of_death(outcome)
-        said = last_words(outcome.captured)
+        reason, headline = self._why_it_ended(outcome)
+        said = output_tail(outcome.captured)
         message = "\n\n".join(filter(None, [headline, self._remote_error, said]))
         if self._node is not None and hasattr(self._node, "workerinfo"):
             error = None if self._has_finished else headline
             self._config.hook.pytest_testnodedown(node=self._node, error=error)
 
-        attempt = self.attempt
+        attempt, late_error = self.attempt, None
         if attempt and attempt.location:
             attempt.stuck = outcome.stuck
             attempt.cut_short(reason, message, sections)
             texts = [said, *(text for _, text in sections)]
-            self._hand_in(attempt, find_codes("\n".join(texts)))
+            self._finish_attempt(attempt, find_codes("\n".join(texts)))
             self.attempt = None
-        elif self._is_doomed:
+        elif self._must_exit_cleanly and outcome.rc and reason is Reason.NONZERO_RC:
+            late_error = f"as it exited, {message}"
+        elif self._is_ending:
             if self._has_finished:  # Under xdist, a worker's stderr reaches the terminal.
                 sys.stderr.write(outcome.captured.decode(errors="replace"))
         elif self._last:
-            self._owner.untidy(self._last, f"after this test, {message}")
+            late_error = f"once the test was over, {message}"
         else:
             self._owner.failed_to_start(self, message)
+        if self._last:
+            self._owner.torn_down(self._last, late_error)
         was_killed = not self._has_finished or self._overdue_after or outcome.leftovers
         self._owner.ended(self, bool(was_killed), outcome.stuck)
 
-    def _cause_of_death(self, outcome: Outcome) -> tuple[str, str]:
+    def _why_it_ended(self, outcome: Outcome) -> tuple[Reason, str]:
         who = f"worker {self.name} on {name_cards(self.cards)}"
         if self._was_interrupted:
-            return INTERRUPTED, f"{who} was interrupted"
+            return Reason.INTERRUPTED, f"{who} was interrupted"
         if self._overdue_after is not None:
-            return TIMEOUT, f"Timeout (>{self._overdue_after:g}s): {who} was ended"
+            return Reason.TIMEOUT, f"Timeout (>{self._overdue_after:g}s): {who} was ended"
         last_line = self._remote_error.strip().rpartition("\n")[2]
-        how = outcome.problem or last_line or f"exit code {outcome.rc}"
-        return CRASHED, f"{who} crashed: {how}"
-
-
-class _Node(WorkerController):  # type: ignore[misc]
-    """xdist refuses events that it does not know."""
-
-    def process_from_remote(self, eventcall: Any) -> None:
-        if isinstance(eventcall, tuple) and eventcall[0].startswith("npu_"):
-            self.notify_inproc(eventcall[0], **eventcall[1])
-        else:
-            super().process_from_remote(eventcall)
+        how = outcome.problem or last_line or exit_text(outcome.rc)
+        return Reason.NONZERO_RC, f"{who} crashed: {how}"

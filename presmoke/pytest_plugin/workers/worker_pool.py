@@ -1,116 +1,126 @@
-"""Lease cards for the session, and start a worker on each lease."""
+"""Lease cards for the session, and start a worker or the probe on each lease."""
 
-import asyncio
 import itertools
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import pytest
-from xdist.workermanage import NodeManager  # type: ignore[import-untyped]
 
 from presmoke.ascend.chips import arch_of_chip
-from presmoke.cards.leases import device_variables
-from presmoke.host.discover_host import Inspection
+from presmoke.ascend.variables import RUNTIME_LOG_PATH, device_variables
+from presmoke.cards.leases import Lease
+from presmoke.faults.judge import Choices
+from presmoke.host.background import Background
+from presmoke.host.jobs import Jobs
 from presmoke.host.leases import Leases
+from presmoke.host.probe import Probe
+from presmoke.host.rests import Rests
 from presmoke.host.snapshots import Snapshots
-from presmoke.host.stage_env import RUNTIME_LOG_PATH
-from presmoke.keeper.client import Keepers
-from presmoke.model.messages import Granted, Reply, RequestCards
+from presmoke.model.events import RunStopped
+from presmoke.model.messages import Granted, Reply, RequestCards, RunProbe
+from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import LEASE_VARIABLE, NpuLease
-from presmoke.pytest_plugin.workers.outcomes import HOST
+from presmoke.pytest_plugin.workers.dispatcher import Need
+from presmoke.pytest_plugin.workers.machine import Machine
 from presmoke.pytest_plugin.workers.worker import RUNTIME_LOGS, Owner, Worker
-from presmoke.settings.table import Settings
 
 
 class WorkerPool:
     def __init__(
-        self,
-        config: pytest.Config,
-        settings: Settings,
-        found: Inspection,
-        keepers: Keepers,
-        directory: Path,
-        deliver: Callable[[Reply], None],
+        self, config: pytest.Config, machine: Machine, deliver: Callable[[Reply], None]
     ) -> None:
-        self._settings = settings
-        self._found = found
-        self._keepers = keepers
-        self._directory = directory
+        settings, found, host = machine.settings, machine.found, machine.info.name
+        self._machine = machine
         self._deliver = deliver
-        self._count: int = config.option.presmoke_cards_per_worker
+        self._directory: Path = internals.scratch_directory(config)
         self._cards = {card.id: card for card in found.pool.cards if not card.excluded}
-        self._manager = NodeManager(config)
+        self._manager = internals.NodeManager(config)
         self._numbers = itertools.count()
         self._lease_ids = itertools.count(1)
-        self._requests: dict[str, RequestCards] = {}
+        self._requests: dict[Need, RequestCards] = {}
         self._lease_of: dict[Worker, int] = {}
-        self._coolings: set[asyncio.Task[None]] = set()
-        self.leases = Leases(HOST, settings, list(self._cards.values()), found.environ)
+        self.leases = Leases(host, settings, list(self._cards.values()), found.environ)
         self.leases.deliver = deliver
+        self._background = Background(lambda error: deliver(RunStopped(reason=str(error))))
+        self._jobs = Jobs(machine.keepers)
+        self._probe = Probe(settings, found, self._jobs, self._directory, deliver)
+        snapshots = Snapshots(host, found.npu_smi, found.survey, deliver)
+        self._rests = Rests(self.leases, snapshots, self._background, not found.pool.has_real_cards)
         self.workers: list[Worker] = []
+        self.probing: set[int] = set()
+        """The cards with a probe whose CardChecked the session has yet to handle."""
         config.hook.pytest_xdist_setupnodes(config=config, specs=self._manager.specs)
 
-    def ask_for(self, wishes: Mapping[str, Sequence[int]]) -> None:
-        """Keep one request standing for each wish, and no other."""
-        for label, request in list(self._requests.items()):
-            if set().union(*request.choices) != set(wishes.get(label, ())):
-                self.leases.release(self._requests.pop(label).lease)
-        for label, candidates in wishes.items():
-            if label not in self._requests:
-                lease, why = next(self._lease_ids), f"pytest, for {label}"
-                choices = tuple(itertools.combinations(candidates, self._count))
-                self._requests[label] = RequestCards(HOST, lease, choices, why)
-                self.leases.request_cards(self._requests[label])
+    def ask_for(self, needs: Mapping[Need, Choices]) -> None:
+        """Keep one request standing for each need, and no other."""
+        for need, request in list(self._requests.items()):
+            if set(request.choices) != set(needs.get(need, ())):
+                self.leases.release(self._requests.pop(need).lease)
+        for need, choices in needs.items():
+            if need not in self._requests:
+                host, lease = self._machine.info.name, next(self._lease_ids)
+                self._requests[need] = RequestCards(host, lease, choices, "pytest")
+                self.leases.request_cards(self._requests[need])
 
-    def take_up(self, grant: Granted, wishes: Mapping[str, Sequence[int]], owner: Owner) -> None:
-        """Start a worker, unless the wish has passed since it was made."""
-        label = next((k for k, r in self._requests.items() if r.lease == grant.lease), None)
-        if label is None:
+    def take_up(self, grant: Granted, needs: Mapping[Need, Choices], owner: Owner) -> None:
+        """Use the lease, unless the need has passed since it was asked for."""
+        need = next((n for n, r in self._requests.items() if r.lease == grant.lease), None)
+        if need is None:
             return
-        del self._requests[label]
-        if not set(grant.cards) <= set(wishes.get(label, ())):
+        del self._requests[need]
+        if grant.cards not in needs.get(need, ()):
             self.leases.release(grant.lease)
-            return
-        worker = Worker(f"gw{next(self._numbers)}", grant.cards, owner, self._manager)
-        directory = self._directory / worker.name
-        (directory / RUNTIME_LOGS).mkdir(parents=True)
-        lease = self.leases[grant.lease]
-        environ = self._environment(grant.cards, lease.base_port, directory)
-        limit = self._settings.build_timeout
-        worker.start(self._keepers, directory, environ, lease.descriptors, limit)
-        self._lease_of[worker] = grant.lease
-        self.workers.append(worker)
+        elif need.purpose is None:
+            self.probing.update(grant.cards)
+            order = RunProbe(self._machine.info.name, grant.cards[0], grant.lease)
+            self._background.spawn(self._run_probe(order))
+        else:
+            self._start_worker(grant, owner)
 
     def let_go(self, worker: Worker, was_killed: bool) -> None:
         self.workers.remove(worker)
         lease = self._lease_of.pop(worker)
-        if was_killed and self._found.survey.has_driver and not self.describe(worker.cards).virtual:
-            self._coolings.add(asyncio.create_task(self._release_when_cool(lease, worker.cards)))
-        else:
-            self.leases.release(lease)
+        # The memory of a shared card never falls to what it was.
+        is_shared = any(other.cards == worker.cards for other in self.workers)
+        self._rests.note(lease, was_killed and not is_shared, worker.found_cards_busy)
+        self._rests.release(lease)
 
-    async def cool_down(self) -> None:
-        await asyncio.gather(*self._coolings)
+    async def drain(self) -> None:
+        """Once no worker is left: end the probes, and let real cards have their rest."""
+        self._jobs.abort(at_once=False)
+        if not self._machine.found.survey.has_driver:
+            self._rests.cancel()
+        await self._background.finish()
 
-    def describe(self, cards: tuple[int, ...]) -> NpuLease:
-        card = self._cards[cards[0]]
-        arch = arch_of_chip(card.name) or self._settings.arch
-        return NpuLease(cards, arch, card.name, card.virtual)
+    async def _run_probe(self, order: RunProbe) -> None:
+        result = await self._probe.run(order, self.leases[order.lease])
+        self._rests.note(order.lease, result.was_killed, result.was_busy)
+        self._rests.release(order.lease)
+        self._deliver(result.event)
 
-    async def _release_when_cool(self, lease: int, cards: Sequence[int]) -> None:
-        found = self._found
-        await Snapshots(HOST, found.npu_smi, found.survey, self._deliver).wait_for_memory(cards)
-        self.leases.release(lease)
+    def _start_worker(self, grant: Granted, owner: Owner) -> None:
+        worker = Worker(f"gw{next(self._numbers)}", grant.cards, owner, self._manager)
+        directory = self._directory / worker.name
+        (directory / RUNTIME_LOGS).mkdir(parents=True)
+        lease, machine = self.leases[grant.lease], self._machine
+        environ, limit = self._environment(lease, directory), machine.settings.build_timeout
+        worker.start(machine.keepers, directory, environ, lease.descriptors, limit)
+        self._lease_of[worker] = grant.lease
+        self.workers.append(worker)
 
-    def _environment(
-        self, cards: tuple[int, ...], base_port: int | None, directory: Path
-    ) -> dict[str, str]:
-        defaults = {RUNTIME_LOG_PATH: directory / RUNTIME_LOGS, "HCCL_IF_BASE_PORT": base_port}
+    def _environment(self, lease: Lease, directory: Path) -> dict[str, str]:
+        machine, cards = self._machine, [self._cards[card] for card in lease.cards]
+        arch = arch_of_chip(cards[0].name) or machine.settings.arch
+        described = NpuLease(lease.cards, arch, cards[0].name, cards[0].virtual)
+        defaults = {RUNTIME_LOG_PATH: str(directory / RUNTIME_LOGS), **lease.port_variables}
+        # A case's ports are enough for only one worker.
+        shares_a_case = machine.is_in_a_case and len(self._manager.specs) > 1
         return {
             **os.environ,
-            **{name: str(v) for name, v in defaults.items() if v and not os.environ.get(name)},
+            **{name: value for name, value in defaults.items() if not os.environ.get(name)},
+            **(lease.port_variables if shares_a_case else {}),
             **device_variables(cards),
-            LEASE_VARIABLE: json.dumps(self.describe(cards)),
+            LEASE_VARIABLE: json.dumps(described),
         }

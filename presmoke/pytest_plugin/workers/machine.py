@@ -1,0 +1,59 @@
+"""Find the settings and the cards of a session: the host's, or those of the case around it."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import pytest
+from msgspec.structs import replace
+
+from presmoke.host.cpus import choose_slots, usable_cpus
+from presmoke.host.discover_host import Inspection, discover_host
+from presmoke.keeper.client import Keepers
+from presmoke.model.card import HostInfo
+from presmoke.pytest_plugin.options import project_settings
+from presmoke.settings.table import Settings
+from presmoke.settings.values import card_ids
+
+
+class Machine(NamedTuple):
+    settings: Settings
+    keepers: Keepers
+    found: Inspection
+    info: HostInfo
+    is_in_a_case: bool
+
+
+def discover_machine(config: pytest.Config, flags: Mapping[str, object]) -> Machine:
+    """All that it opens is closed with `config`."""
+    keepers = Keepers()
+    config.add_cleanup(keepers.close)
+    leased = os.environ.get("PRESMOKE_LEASED_CARDS", "")
+    if leased:
+        flags = {**flags, **_flags_in_a_case(config, leased)}
+    settings = project_settings(flags, config.rootpath)
+    found = discover_host(keepers, settings, os.environ, True)
+    if leased:
+        cards = tuple(card for card in found.pool.cards if card.id in card_ids(leased))
+        found = found._replace(pool=replace(found.pool, cards=cards))
+    info = HostInfo(
+        name="local",
+        pid=os.getpid(),
+        cards=found.pool.cards,
+        slots=choose_slots(settings, len(found.pool.usable), usable_cpus()),
+        retry_cards=None if leased else settings.retry_cards,
+        npu_smi_error=found.npu_smi_error,
+        has_probe=found.probe is not None,
+        only_blocks=found.only_blocks,
+    )
+    return Machine(settings, keepers, found, info, bool(leased))
+
+
+def _flags_in_a_case(config: pytest.Config, leased: str) -> dict[str, object]:
+    """The gate holds these cards and has probed them, so workers share them by locks of our own."""
+    locks = tempfile.TemporaryDirectory(prefix="presmoke-locks-")
+    config.add_cleanup(locks.cleanup)
+    is_virtual = os.environ.get("PRESMOKE_VIRTUAL_CARDS") == "1"
+    cards = f"virtual:{max(card_ids(leased)) + 1}" if is_virtual else leased
+    return {"cards": cards, "card_lock_dir": locks.name, "probe": "none"}
