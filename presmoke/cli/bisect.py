@@ -70,11 +70,14 @@ def execute(args: argparse.Namespace) -> int:
         progress.print(
             [[f"bisect: {args.case} over {count(len(commits) - 1, 'commit')}; logs in {out}"]]
         )
-        answer = asyncio.run(bisection.run(out))
+        try:
+            asyncio.run(bisection.run(out))
+        finally:  # The answer holds even if the last --prepare fails.
+            if answer := bisection.answer:
+                _print_answer(answer, commits, bisection.search.rounds, args.json)
     if answer is None:
         Output(sys.stderr).print([[str(Interrupted(interrupts.received[0]))]])
         return 128 + interrupts.received[0]
-    _print_answer(answer, commits, bisection.search.rounds, args.json)
     return int(len(answer.candidates) != 1)
 
 

@@ -40,14 +40,16 @@ class Bisection:
         self._say = say
         self._numbers = itertools.count(1)
         self.search = Search(len(commits))
+        self.answer: Answer | None = None
 
-    async def run(self, out: Path) -> Answer | None:
-        """None if a signal came. Each trial leaves its run directory in `out`."""
+    async def run(self, out: Path) -> None:
+        """Sets `answer`, unless a signal comes first. `out` gets a run directory per trial."""
         async with self._runner.opened(out, self._say):
             while not self._runner.signals:
                 rounds, trials = self.search.rounds, self.search.next_round(self._width())
                 if isinstance(trials, Answer):
-                    return trials
+                    self.answer = trials
+                    return
                 good, bad = self.search.span
                 title = f"round {rounds + 1}" if self.search.rounds > rounds else "confirming"
                 self._say(
@@ -55,7 +57,6 @@ class Bisection:
                 )
                 for finding in asyncio.as_completed([self._try(trial, out) for trial in trials]):
                     self._note(await finding)
-        return None
 
     def _width(self) -> int:
         if self._settings.prepare is not None:

@@ -56,10 +56,11 @@ def test_it_follows_first_parents_and_prepares_one_commit_at_a_time(project):
     merge = project.git("rev-parse", "HEAD")
     project.write("cases/add/state", "the user's\n")
 
-    prepare = 'cp cases/add/state "$NOTES/installed"'
+    prepare = 'cp cases/add/state "$NOTES/installed"; ! grep -q user cases/add/state'
     done = project.command("bisect", "add", good=good, cards="virtual:2", prepare=prepare)
-    assert (done.code, done.stdout.splitlines()[-1]) == (0, f"first bad commit: {merge} Merge")
+    assert (done.code, done.stdout.splitlines()[-1]) == (2, f"first bad commit: {merge} Merge")
     assert project.noted("installed") == ["the user's"]
+    assert "another commit may still be installed" in done.stderr
 
 
 def test_a_flaky_case_gets_no_answer(project):

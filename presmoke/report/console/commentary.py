@@ -26,7 +26,7 @@ from presmoke.report.text import count, duration
 TAIL_LINES = 10
 VERBOSE_TAIL_LINES = 40
 NAMED_IN_A_HEARTBEAT = 3
-SETTLING_S = 0.5
+SETTLING_S = 0.1
 """A failed attempt waits this long for its case's verdict, so that one line can tell both."""
 
 
