@@ -1,15 +1,18 @@
 """One run with a signal or a kill at a random moment, and the checks of what it leaves."""
 
 import fcntl
+import math
 import random
 import signal
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
-from tests.support.project import Project, Run, wait_until
+from tests.gate.launcher import Launcher
+from tests.support.project import Project, Run, on_card, to_flags, wait_until
 
 BLOWS = [
     ("orchestrator", signal.SIGINT),
@@ -25,24 +28,37 @@ BLOWS = [
     ("stage", signal.SIGSTOP),
 ]
 DEPTHS = {"orchestrator": 0, "fork_server": 1, "keeper": 2, "stage": 3}
-CASES = 12
-EVENTS_PER_RUN = 10 * CASES
+BAD_CARD = 1
+FAULTS = {"fails": "exit 1", "hangs": "sleep 300", "miscomputes": "true"}
+CASES = 10
+EVENTS_PER_RUN = 8 * CASES
+NOTE = 'echo "$PRESMOKE_CASE" >> "$NOTES/verified"'
 
 
-def make_suite(project: Project, rng: random.Random) -> list[str]:
-    """Only a case that came through all its stages notes its name."""
+class Outcome(NamedTuple):
+    was_struck: bool
+    exit_code: int
+    """Of the run that was struck."""
+    quarantined: list[int]
+
+
+def make_suite(project: Project, rng: random.Random, fault: str | None) -> list[str]:
+    """Only a case that came through all its stages notes its name. The last waits to be let go."""
     ids = [f"case{number:02}" for number in range(CASES)]
     for number, case_id in enumerate(ids):
         stray = rng.choice(["", "", "(setsid sleep 300 &);"])
+        work = f'sleep {rng.uniform(0, 0.2):.2f}; [ -e "$BUILD_DIR/built" ]; : > "$BUILD_DIR/ran"'
         project.case(
             case_id,
-            build=f'sleep {rng.uniform(0, 0.3):.2f}; touch "$BUILD_DIR/built"',
-            run=f'{stray} sleep {rng.uniform(0, 0.2):.2f}; mv "$BUILD_DIR"/{{built,ran}} || true',
-            verify='[ -e "$BUILD_DIR/ran" ]; echo "$PRESMOKE_CASE" >> "$NOTES/verified"',
+            build=f'sleep {rng.uniform(0, 0.3):.2f}; : > "$BUILD_DIR/built"',
+            run=f"{stray} {on_card(BAD_CARD, FAULTS[fault], work) if fault else work}",
+            verify=f'[ -e "$BUILD_DIR/ran" ]; {NOTE}',
             cards=rng.choice([1, 1, 1, 2]),
             needs=rng.sample(ids[:number], int(number > 0 and rng.random() < 0.2)),
         )
-    return ids
+    wait = ': > "$NOTES/waiting"; until [ -e "$NOTES/go" ]; do sleep 0.05; done'
+    project.case("last", run=f"{wait}; {NOTE}", cards=0, after=ids)
+    return [*ids, "last"]
 
 
 def strike(run: Run, role: str, number: int, rng: random.Random) -> bool:
@@ -78,38 +94,60 @@ def check_verdict(project: Project, run: Run, ids: list[str], exit_code: int) ->
     assert exit_code != 0 or len(passed) == len(ids), "a false green"
 
 
-def soak_once(directory: Path, seed: int) -> str:
-    """Returns what was struck. Raises AssertionError for anything that went wrong."""
+def soak_once(
+    directory: Path,
+    launcher: Launcher,
+    seed: int,
+    blow: tuple[str, signal.Signals],
+    fault: str | None = None,
+    is_late: bool = False,
+) -> Outcome:
+    """Raises AssertionError for anything that went wrong.
+
+    A late blow aims at the writing of the reports, and may miss. Any other finds the run going.
+    """
     rng = random.Random(seed)
     project = Project(directory / "project", directory / "host")
-    ids = make_suite(project, rng)
-    role, number = rng.choice(BLOWS)
-    options = {"cards": "virtual:3", "timeout": 3, "build_timeout": 3, "verify_timeout": 3}
+    ids = make_suite(project, rng, fault)
+    role, number = blow
+    options = {"cards": "virtual:4", "timeout": 3, "build_timeout": 3, "verify_timeout": 3}
     run = project.start(jobs=2, **options)
     # Counted in events, so that the moment falls within the run on a machine of any speed.
-    moment = max(0, rng.randrange(-EVENTS_PER_RUN // 8, EVENTS_PER_RUN))
-    wait_until(lambda: len(run.events()) >= moment or run.process.poll() is not None, "the moment")
-    time.sleep(rng.uniform(0, 0.02) if moment else rng.uniform(0.05, 0.4))
+    moment = math.inf if is_late else max(0, rng.randrange(-EVENTS_PER_RUN // 8, EVENTS_PER_RUN))
+    journal, waiting = run.directory / "events.jsonl", project.notes / "waiting"
+
+    def has_come() -> bool:
+        events = journal.read_bytes().count(b"\n") if journal.exists() else 0
+        return events >= moment or waiting.exists() or run.process.poll() is not None
+
+    wait_until(has_come, "the moment")
+    if is_late:
+        (project.notes / "go").touch()
+    time.sleep(rng.uniform(0, 0.3 if is_late else 0.02) if moment else rng.uniform(0.05, 0.4))
     while not (struck := strike(run, role, number, rng)) and run.process.poll() is None:
-        time.sleep(0.005)
-    run.wait()
-    if run.code < 0:
+        time.sleep(0.02)
+    (project.notes / "go").touch()
+    exit_code = run.wait().code
+    if exit_code < 0:
         wait_until(lambda: not project.survivors(), "the processes to end", timeout=20)
     assert not project.survivors(), "a process survived"
     assert not held_locks(project), "a lock is still held"
 
     if not run.events():
-        assert run.code != 0, "green without a journal"
-        run = project.run(**options)
-    elif run.code >= 0:
-        run.assert_all_agree(run.code)
-        check_verdict(project, run, ids, run.code)
-    rebuilt = project.command("report", run.directory)
+        assert exit_code != 0, "green without a journal"
+        run = launcher.run(project, to_flags({**options, "out": run.directory}), run.directory)
+    elif exit_code >= 0:
+        run.assert_all_agree(exit_code)
+        check_verdict(project, run, ids, exit_code)
+    rebuilt = launcher.run(project, ["report", run.directory], run.directory)
     assert rebuilt.code != 2, f"the journal is unreadable: {rebuilt.stderr}"
     check_verdict(project, run, ids, rebuilt.code)
 
-    resumed = project.run(resume=run.directory, **options)
+    resumed = launcher.run(project, to_flags({**options, "resume": run.directory}), run.directory)
+    assert resumed.code != 2, f"the resume was refused: {resumed.stderr}"
     check_verdict(project, resumed, ids, resumed.code)
     assert not resumed.report.partial, "the resume left a case out"
-    assert resumed.code == 0 or role in ("keeper", "stage"), "a sound case failed"
-    return f"{number.name} to the {role}" if struck else "the run ended before the blow"
+    if role not in ("keeper", "stage"):  # Else the blow itself failed a case.
+        assert resumed.code == 0, "a sound case failed"
+        assert set(resumed.quarantined) <= {fault and BAD_CARD}, "a good card is in quarantine"
+    return Outcome(struck, exit_code, resumed.quarantined)

@@ -1,10 +1,13 @@
 """However a run ends, it is reported, and can be resumed."""
 
 import signal
+import subprocess
+import time
 
 import pytest
 
-from tests.support.project import wait_until
+from presmoke.gate.ci_job import POLL_INTERVAL_S
+from tests.support.project import PRESMOKE, wait_until
 
 NOTE = 'echo "$PRESMOKE_CASE" >> "$NOTES/ran"'
 UNTIL_RELEASED = f'echo so""far; {NOTE}; [ -e "$NOTES/go" ] || {{ setsid sleep 300 & sleep 300; }}'
@@ -120,3 +123,32 @@ def test_a_damaged_journal_is_refused_with_its_line(project):
     (run.directory / "events.jsonl").write_text("".join([*lines[:2], "{oops\n", *lines[2:]]))
     refused = project.command("report", run.directory)
     assert refused.code == 2 and "events.jsonl: line 3" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("ci", "wrapper", "code"),
+    [("true", [], 129), ("true", ["timeout", "300"], 129), ("true", ["nohup"], 0), ("", [], 0)],
+)
+def test_in_ci_a_run_stops_when_the_jobs_shell_is_killed(project, ci, wrapper, code):
+    project.case("a", run=f'{NOTE}; until [ -e "$NOTES/go" ]; do sleep 0.05; done')
+    command = [
+        "sh",
+        "-c",
+        '"$@"; true',
+        "sh",
+        *wrapper,
+        *PRESMOKE,
+        "--cards=virtual:1",
+        "--out=out",
+    ]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(
+        command, cwd=project.root, env={**project.env, "CI": ci}, **quiet
+    ) as shell:
+        wait_until(lambda: project.noted("ran"))
+        shell.kill()
+    if code == 0:
+        time.sleep(3 * POLL_INTERVAL_S)
+        (project.notes / "go").touch()
+    wait_until(lambda: not project.survivors(), "the run to end")
+    assert project.read("out/effective_rc.txt") == f"{code}\n"

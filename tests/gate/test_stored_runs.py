@@ -1,6 +1,7 @@
 """What a release stored opens, whole, in every later one."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
 from presmoke.cards.pool import virtual_card
+from presmoke.errors import PresmokeError
 from presmoke.model.events import JOURNAL_FORMAT
 from presmoke.record.journal import encode_json, read_journal
 
@@ -33,9 +35,9 @@ def report_of(project, edit=lambda text: text, version=1):
     return run
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_no_field_of_a_stored_journal_is_lost(version):
-    directory = FIXTURES / f"run-{version}"
+@pytest.mark.parametrize("name", [*(f"run-{version}" for version in VERSIONS), "stopped-1"])
+def test_no_field_of_a_stored_journal_is_lost(name):
+    directory = FIXTURES / name
     stored = [json.loads(line) for line in (directory / "events.jsonl").read_text().splitlines()]
     assert is_within(stored, json.loads(encode_json(read_journal(directory))))
 
@@ -64,3 +66,45 @@ def test_a_stored_note_on_a_card_is_read(tmp_path):
     shutil.copy(FIXTURES / "card-1.note", tmp_path / "virtual-0.note")
     note = Notes(LockDir(tmp_path)).read(virtual_card(0))
     assert note.quarantined_at and note.evidence.startswith("vector/add01 and vector/add03")
+
+
+def test_a_run_that_the_first_release_stopped_opens_with_its_trials_and_resumes(project):
+    directory = shutil.copytree(FIXTURES / "stopped-1", project.root / "run")
+    run = project.command("report", directory)
+    run.directory = directory
+    run.assert_all_agree(143)
+    assert {"trial", "confirm"} <= {event["purpose"] for event in run.events("stage_started")}
+    assert [attempt.cards for attempt in run["case01"].attempts] == [[1], [0], [1], [0]]
+    assert (run["case01"].blame, run.quarantined) == ("card", [1])
+
+    note = 'echo "$PRESMOKE_CASE" >> "$NOTES/ran"'
+    ids = project.cases(6, run=note)
+    project.case("broken", run=note)
+    project.case("slow", run=note, after=[*ids, "broken"])
+    project.case("waiting", run=note, needs=["slow"])
+    refused = project.run(resume=directory, werror=True)
+    assert refused.code == 2 and "its --werror was off" in refused.stderr
+    resumed = project.run(resume=directory).assert_all_agree(1)
+    assert project.noted("ran") == ["slow", "waiting"] and not resumed.report.partial
+    assert [case for case, status in resumed.statuses.items() if status != "PASS"] == ["broken"]
+    assert "edits since then cannot be noticed" in resumed.stderr
+
+
+@pytest.mark.parametrize("time", ['"noon"', "null", "-1", "1e300"])
+@pytest.mark.parametrize("index", [2, -1])
+def test_a_time_that_is_none_is_refused_with_its_line(tmp_path, time, index):
+    lines = (FIXTURES / "run-1/events.jsonl").read_text().splitlines()
+    lines[index] = re.sub(r'"time":[\d.]+', f'"time":{time}', lines[index])
+    (tmp_path / "events.jsonl").write_text("\n".join(lines) + "\n")
+    with pytest.raises(
+        PresmokeError, match=rf"events.jsonl: line {index % len(lines) + 1}: .*time"
+    ):
+        read_journal(tmp_path)
+
+
+@pytest.mark.parametrize("log_file", ["../secret", "/etc/passwd", "probes/../../secret"])
+def test_the_log_of_a_check_cannot_lie_outside_the_run(project, log_file):
+    check = {"event": "card_checked", "time": 1, "host": "ci-1", "card": 0, "kind": "probe"}
+    line = json.dumps({**check, "status": "FAIL", "log_file": log_file})
+    run = report_of(project, lambda text: f"{text}{line}\n")
+    assert run.code == 2 and "is not the name of a file" in run.stderr
