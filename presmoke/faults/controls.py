@@ -29,7 +29,7 @@ class Control(NamedTuple):
     def can_clear(self, card: CardHealth) -> bool:
         """Only a pass that verifies closes a wrong result."""
         others = (attempt.result.sign is not Sign.WRONG for attempt in card.open)
-        return self.verifies or card.accuser is not None or any(others)
+        return self.verifies or card.is_answered_by(self.case) or any(others)
 
 
 class Controls:

@@ -59,6 +59,10 @@ class CardHealth:
     def has_passed(self) -> bool:
         return self._last_pass >= 0
 
+    def is_answered_by(self, case: CaseInfo) -> bool:
+        """Whether a pass of this case would clear `accuser`. It must really use the card."""
+        return self.accuser is not None and (case.uses_card or case is self.accuser)
+
     def note(self, attempt: Attempt) -> list[Attempt]:
         """Take in an attempt that held this card. Returns the attempts that it closes."""
         if attempt.result.status is Status.PASS:

@@ -136,7 +136,8 @@ class Judge:
             self._controls.remove(case)
             self._cases.passes.pop(case, None)
         elif result.status is Status.PASS:
-            card.accuser = None
+            if card.is_answered_by(case):
+                card.accuser = None
             for each in cards:
                 self._cases.reconsider(each.note_pass(began, result.sign is Sign.VERIFIED))
         else:

@@ -110,6 +110,7 @@ def test_a_card_that_passes_a_test_without_a_device_does_not_skip_the_rest(suite
     """)
     session = suite.npu().expect(0, passed=5)
     assert {session[f"test_kernel[{n}]"].properties["npu_cards"] for n in range(4)} == {"1"}
+    assert "card 0 quarantined" in session.output
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
