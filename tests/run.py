@@ -16,7 +16,6 @@ PYTEST = ["pytest", "-n", "3"]
 
 # The pure core, and a few files that drive it through real processes.
 QUICK = [
-    "tests/faults",
     "tests/schedule",
     "tests/gate/test_verdicts.py",
     "tests/gate/test_stages.py",
@@ -67,7 +66,7 @@ def main(arguments):
         install(sorted(missing))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile all again.
     programs = Path(prepare(".venv-dev", "dev"), "bin")
-    tier = [CHECKOUT / path for path in QUICK if options.quick and (CHECKOUT / path).exists()]
+    tier = [CHECKOUT / path for path in QUICK if options.quick]
     if for_pytest:
         os.execv(programs / "pytest", [programs / "pytest", *tier, *for_pytest])
 

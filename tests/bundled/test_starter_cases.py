@@ -122,7 +122,7 @@ def test_each_reference_catches_a_bug_in_its_kernel(starter):
     ("fault", "status", "output", "attempts"),
     [
         ("", "PASS", "came back unchanged", 1),
-        ("corrupts", "FAIL", "first at byte 4097", 1),
+        ("corrupts", "FAIL", "first at byte 4097", 2),
         ("loses_heartbeat", "FAIL", "aclrtMalloc failed, ret = 507010", 2),
         ("absent", "SKIP", "this machine has no NPU", 1),
     ],

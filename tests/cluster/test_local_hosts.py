@@ -88,7 +88,7 @@ def test_long_logs_profiles_runtime_logs_and_artifacts_come_back(project):
     )
     project.runner("tidy", clean="echo swept", run="echo ran")
 
-    run = project.run(hosts="local:2").assert_all_agree(1)
+    run = project.run(hosts="local:2", retries=0).assert_all_agree(1)  # No control dumps again.
 
     def results(case_id):
         return run.directory / run.events("attempt_finished", case=case_id)[0]["directory"]

@@ -27,7 +27,9 @@ def picture(record, history, baseline):
     (result,) = baseline.results
     baselines = {result.case.key: timings_of(baseline, result.deciding)}
     for key, reference in kernel_references(record.events, history, baselines).items():
-        event = KernelsReferenced(case=key.id, mode=key.mode, reference=reference)
+        event = KernelsReferenced(
+            time=record.ended, case=key.id, mode=key.mode, reference=reference
+        )
         with (record.directory / "events.jsonl").open("ab") as journal:
             journal.write(encode_json(event) + b"\n")
     (chart,) = kernel_charts(load_run(record.directory)).values()

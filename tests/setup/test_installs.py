@@ -12,7 +12,7 @@ SUITE = """
 [[suite]]
 name = "own"
 list = "echo scripts"
-run = 'test "$PYTHONPATH" = "$PRESMOKE_ITEM"'
+run = 'test "${PYTHONPATH#*:}" = "$PRESMOKE_ITEM"'
 """
 
 

@@ -54,7 +54,7 @@ def test_both_formats_run_in_their_own_directories_with_their_variables(project)
     variables = {"A": "${PRESMOKE_MODE}-${N} $HOME ${UNSET}."}
     project.case("toml", run='echo "$N $A" >> "$NOTES/toml"', env=variables, matrix={"N": [1]})
     project.case("strict", run='false | true\ntouch "$NOTES/strict"')
-    run = project.run().assert_all_agree(1)
+    run = project.run(retries=0).assert_all_agree(1)
 
     order = ("clean", "build", "run", "verify", "clean")
     assert project.noted("script") == [f"script {stage} examples/script" for stage in order]
