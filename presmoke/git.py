@@ -15,7 +15,7 @@ def current_commit(root: Path) -> str | None:
     if not any((directory / ".git").exists() for directory in (root, *root.parents)):
         return None
     try:
-        return _git(root, "rev-parse", "--verify", "HEAD").strip()
+        return run(root, "rev-parse", "--verify", "HEAD").strip()
     except PresmokeError:
         return None
 
@@ -25,27 +25,35 @@ def changed_files(root: Path, ref: str) -> list[Path]:
 
     A renamed file counts under both names, and a submodule that changed counts with all its files.
     """
-    top = _top(root)
+    top = top_level(root)
     if ref.startswith("-"):
         raise PresmokeError("not a revision")
     try:
-        commit = _git(top, "rev-parse", "--verify", f"{ref}^{{commit}}").strip()
+        commit = run(top, "rev-parse", "--verify", f"{ref}^{{commit}}").strip()
     except PresmokeError:
         raise PresmokeError("git knows no such revision; a shallow clone must fetch it") from None
     try:
-        base = _git(top, "merge-base", commit, "HEAD").strip()
+        base = run(top, "merge-base", commit, "HEAD").strip()
     except PresmokeError:
         base = commit  # A shallow clone may not reach the fork; this selects more, never less.
-    names = _git(top, "diff", *_DIFF_OPTIONS, base, "--")
-    names += _git(top, "ls-files", "--others", "--exclude-standard", "-z")
+    names = run(top, "diff", *_DIFF_OPTIONS, base, "--")
+    names += run(top, "ls-files", "--others", "--exclude-standard", "-z")
     changed = {top / name for name in names.split("\0") if name}
     return sorted(changed.union(*map(_files_of_submodule, changed)))
 
 
+def uncommitted_files(root: Path) -> dict[Path, bool]:
+    """What differs from HEAD, each with whether git tracks it."""
+    options = "--porcelain", "-z", "--no-renames", "--untracked-files=all"
+    listed = run(root, "status", *options, "--ignore-submodules=none").split("\0")
+    top = top_level(root) if any(listed) else root
+    return {top / line[3:]: not line.startswith("??") for line in listed if line}
+
+
 def tracked_links(root: Path) -> dict[Path, str]:
     """The symbolic links of the repository and its submodules, each with its text."""
-    top = _top(root)
-    names = _git(top, "ls-files", "--recurse-submodules", "-z").split("\0")
+    top = top_level(root)
+    names = run(top, "ls-files", "--recurse-submodules", "-z").split("\0")
     paths = (os.path.join(top, name) for name in names if name)
     return {Path(path): os.readlink(path) for path in paths if os.path.islink(path)}
 
@@ -54,16 +62,17 @@ def _files_of_submodule(path: Path) -> list[Path]:
     """Nothing for any other path. Its old commit may be absent, so no diff can be relied on."""
     if path.is_symlink() or not os.path.exists(path / ".git"):
         return []
-    names = _git(path, "ls-files", "--cached", "--others", "--exclude-standard", "-z").split("\0")
+    names = run(path, "ls-files", "--cached", "--others", "--exclude-standard", "-z").split("\0")
     files = [path / name for name in names if name]
     return files + [nested for file in files for nested in _files_of_submodule(file)]
 
 
-def _top(root: Path) -> Path:
-    return Path(_git(root, "rev-parse", "--show-toplevel").rstrip("\n"))
+def top_level(root: Path) -> Path:
+    return Path(run(root, "rev-parse", "--show-toplevel").rstrip("\n"))
 
 
-def _git(directory: Path, *arguments: str) -> str:
+def run(directory: Path, *arguments: str) -> str:
+    """The output of a git command. Raises PresmokeError with git's own words."""
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", "-C", directory, *arguments],

@@ -14,16 +14,12 @@ HCCL_PORTS_PER_JOB = 32
 """HCCL takes this many ports, from the base port on."""
 HCCL_HOST_PORT_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
 """Overrides the base port."""
-HCCL_CARD_PORT_RANGE = "HCCL_NPU_SOCKET_PORT_RANGE"
-"""Ports on the card, for processes that share one. 910A and 310P take neither range."""
 
 RUNTIME_LOG_PATH = "ASCEND_PROCESS_LOG_PATH"
 WORK_PATH = "ASCEND_WORK_PATH"
 """Holds the dumps, and the logs unless `RUNTIME_LOG_PATH` is set. The default is ~/ascend."""
-DUMP_SIGNALS = "ASCEND_COREDUMP_SIGNAL"
-"""`none` turns off the dump that CANN writes on SIGTERM, SIGINT and a crash."""
 DUMP_PROGRAM = "asc_dumper"
-"""The child that writes that dump, while the signalled process waits for it."""
+"""The child that writes CANN's dump on SIGTERM, SIGINT or a crash, while its parent waits."""
 DUMP_FILES = "atrace/**/stackcore_tracer_*.txt"
 """A glob, below `WORK_PATH`."""
 

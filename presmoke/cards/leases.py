@@ -34,27 +34,12 @@ class Lease(Struct):
     """Someone else held one of its locks since this run last did."""
 
     @property
-    def base_port(self) -> int | None:
-        return self.ports.hccl_base if self.ports else None
-
-    @property
     def port_variables(self) -> dict[str, str]:
         return self.ports.variables if self.ports else {}
 
     @property
     def descriptors(self) -> list[int]:
         return [descriptor for lock in self.locks for descriptor in lock.descriptors]
-
-
-def device_variables(cards: Sequence[int]) -> dict[str, str]:
-    """The runtime wants ascending ids, and numbers the cards that it is shown from 0."""
-    visible = ",".join(map(str, sorted(cards)))
-    return {
-        "ASCEND_RT_VISIBLE_DEVICES": visible,
-        "ASCEND_VISIBLE_DEVICES": visible,
-        "ASCEND_DEVICE_ID": "0",
-        "NPU_DEVICE_ID": "0",
-    }
 
 
 class LeaseDesk:

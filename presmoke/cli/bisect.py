@@ -27,7 +27,8 @@ from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
 from presmoke.report.console.output import Output
 from presmoke.report.text import count
-from presmoke.settings.load import add_flags, load_settings
+from presmoke.settings.flags import add_flags
+from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
 from presmoke.suite.select import select
 

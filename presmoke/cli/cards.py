@@ -17,7 +17,8 @@ from presmoke.host.environment import capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card
 from presmoke.report.text import one_line
-from presmoke.settings.load import add_flags, load_settings
+from presmoke.settings.flags import add_flags
+from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
 
 

@@ -14,7 +14,8 @@ from presmoke.doctor.examine import examine
 from presmoke.errors import PresmokeError
 from presmoke.keeper.client import Keepers
 from presmoke.report.text import one_line, printable, shorten
-from presmoke.settings.load import add_flags, load_settings
+from presmoke.settings.flags import add_flags
+from presmoke.settings.load import load_settings
 
 MAX_LINE_CHARS = 1000
 

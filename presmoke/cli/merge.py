@@ -12,7 +12,8 @@ from presmoke.record.fold import fold, load_run
 from presmoke.record.merge import merge_runs
 from presmoke.report.console import Console
 from presmoke.report.templates import Templates
-from presmoke.settings.load import add_flags, load_settings
+from presmoke.settings.flags import add_flags
+from presmoke.settings.load import load_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

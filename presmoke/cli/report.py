@@ -5,12 +5,13 @@ import os
 from pathlib import Path
 
 from presmoke.cli.runs import local_run, publish
-from presmoke.record.directory import REPORTS_DIR
+from presmoke.model.layout import REPORTS_DIR
 from presmoke.record.fold import load_run
 from presmoke.record.journal import Journal, read_journal
 from presmoke.report.console import Console
 from presmoke.report.templates import Templates
-from presmoke.settings.load import add_flags, load_settings
+from presmoke.settings.flags import add_flags
+from presmoke.settings.load import load_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

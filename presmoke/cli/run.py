@@ -10,7 +10,8 @@ from presmoke.errors import PresmokeError
 from presmoke.gate.ci_job import ending_with_the_job
 from presmoke.gate.interrupts import Interrupted, Interrupts
 from presmoke.keeper.client import Keepers
-from presmoke.settings.load import add_flags, load_settings
+from presmoke.settings.flags import add_flags
+from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
 
 MAX_HIRED_AHEAD = 12

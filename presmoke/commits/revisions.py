@@ -21,7 +21,7 @@ class Commit(NamedTuple):
 
 def resolve(root: Path, flag: str, ref: str) -> Commit:
     try:
-        git._top(root)
+        git.top_level(root)
     except PresmokeError as error:
         raise PresmokeError(f"{flag} {ref}: {error}") from None
     try:
@@ -36,7 +36,7 @@ def fork_point(root: Path, flag: str, ref: str) -> Commit:
     """Where this branch left `ref`. The tip of `ref` cannot stand in: it has other failures."""
     tip = resolve(root, flag, ref)
     try:
-        return resolve(root, flag, git._git(root, "merge-base", tip.hash, "HEAD").strip())
+        return resolve(root, flag, git.run(root, "merge-base", tip.hash, "HEAD").strip())
     except PresmokeError:
         cause = "it shares no commit with HEAD; a shallow clone must fetch more"
         raise PresmokeError(f"{flag} {ref}: {cause}") from None
@@ -50,5 +50,5 @@ def first_parent_line(root: Path, good: Commit, bad: Commit) -> list[Commit]:
 
 
 def _log(root: Path, *arguments: str) -> list[Commit]:
-    output = git._git(root, "log", "--no-show-signature", "-z", "--format=%H %s", *arguments, "--")
+    output = git.run(root, "log", "--no-show-signature", "-z", "--format=%H %s", *arguments, "--")
     return [Commit(*entry.partition(" ")[::2]) for entry in output.split("\0") if entry]

@@ -25,7 +25,7 @@ _CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX
 
 class Worktrees:
     def __init__(self, root: Path, environ: Mapping[str, str], keepers: Keepers) -> None:
-        self._top = git._top(root)
+        self._top = git.top_level(root)
         self._root = root.resolve().relative_to(self._top)
         self._environ = {k: v for k, v in environ.items() if k not in _CHECKOUT_VARIABLES}
         self._directory = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()

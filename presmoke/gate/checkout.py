@@ -93,21 +93,13 @@ def _our_paths(settings: Settings, root: str, own: set[str]) -> Callable[[str], 
 def _ask_git(directory: str, root: str) -> tuple[list[str], list[str]]:
     """The changed and the untracked paths. A submodule counts with those of its own."""
     tracked, untracked = list[str](), list[str]()
-    for file, is_tracked in _uncommitted_files(Path(directory)).items():
+    for file, is_tracked in git.uncommitted_files(Path(directory)).items():
         (tracked if is_tracked else untracked).append(os.path.relpath(file, root))
         if is_tracked and not file.is_symlink() and os.path.exists(file / ".git"):
             changed, new = _ask_git(str(file), root)
             tracked += changed
             untracked += new
     return tracked, untracked
-
-
-def _uncommitted_files(directory: Path) -> dict[Path, bool]:
-    """Each with whether git tracks it."""
-    options = "--porcelain", "-z", "--no-renames", "--untracked-files=all"
-    listed = git._git(directory, "status", *options, "--ignore-submodules=none").split("\0")
-    top = git._top(directory) if any(listed) else directory
-    return {top / line[3:]: not line.startswith("??") for line in listed if line}
 
 
 def _walk(root: str, own: set[str], is_ours: Callable[[str], bool]) -> list[str]:

@@ -5,8 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from presmoke.ascend.variables import RUNTIME_LOG_PATH as RUNTIME_LOG_PATH
-from presmoke.ascend.variables import device_variables
+from presmoke.ascend.variables import RUNTIME_LOG_PATH, device_variables
 from presmoke.host import torch_locks
 from presmoke.host.attempt import Attempt
 from presmoke.host.job_cap import JOB_CAP_FUNCTIONS, with_cmake_wrapper

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from presmoke.ascend.codes import find_codes as find_codes
+from presmoke.ascend.codes import find_codes
 from presmoke.keeper import patterns
 
 BLOCK_BYTES = 2**20

@@ -18,10 +18,10 @@ from presmoke.model.layout import (
     BUILD_DIR,
     JOURNAL,
     PROBES_DIR,
+    REPORTS_DIR,
     RUNNING_DIR,
     AttemptFiles,
 )
-from presmoke.model.layout import REPORTS_DIR as REPORTS_DIR
 from presmoke.record import own_files
 from presmoke.record.fold import load_run
 from presmoke.record.journal import Journal

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from presmoke.errors import PresmokeError, did_you_mean
-from presmoke.settings.flags import add_flags as add_flags
 from presmoke.settings.table import OPTIONS, Override, Settings
 from presmoke.settings.toml import read_toml
 

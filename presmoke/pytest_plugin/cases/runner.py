@@ -30,7 +30,7 @@ from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.record.directory import fresh_path
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import summaries
-from presmoke.settings.load import add_flags
+from presmoke.settings.flags import add_flags
 
 _COULD_NOT_START = 2
 
