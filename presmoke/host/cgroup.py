@@ -37,8 +37,8 @@ class Cgroup:
         """How many of its processes the kernel has killed for memory. 0 where that is unknown."""
         with suppress(OSError, ValueError):
             if self._oom_counters:
-                counters = dict(map(str.split, self._oom_counters.read_text().splitlines()))
-                return int(counters.get("oom_kill", 0))
+                counters = dict(map(bytes.split, self._oom_counters.read_bytes().splitlines()))
+                return int(counters.get(b"oom_kill", 0))
         return 0
 
     def _directories(self, controller: str) -> Iterator[tuple[Path, bool]]:

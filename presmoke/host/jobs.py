@@ -23,6 +23,7 @@ class Jobs:
             return Outcome("interrupted")
         loop = asyncio.get_running_loop()
         keeper = self._keepers.start(job, locks)
+        channel = keeper.channel.fileno()
         ended: asyncio.Future[Outcome] = loop.create_future()
         deadline = loop.time() + job.timeout
         watchdog = loop.call_at(deadline + OVERDUE_S, keeper.kill)
@@ -33,9 +34,9 @@ class Jobs:
             if (outcome := keeper.read()) is None:
                 watchdog = loop.call_at(max(deadline, loop.time()) + OVERDUE_S, keeper.kill)
                 return
-            loop.remove_reader(keeper.channel)
+            loop.remove_reader(channel)
             self._keepers.finish(keeper, outcome)
             ended.set_result(outcome)
 
-        loop.add_reader(keeper.channel, read)
+        loop.add_reader(channel, read)
         return await asyncio.shield(ended)

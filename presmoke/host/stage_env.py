@@ -62,8 +62,8 @@ class StageEnv:
         replaced = [old for old, new in self._torch_caches.items() if str(new) == cache]
         self._torch_caches.update(dict.fromkeys([cache, *replaced], self.temp_dirs.new_path()))
 
-    def stacks_file(self, attempt: Attempt) -> Path:
-        return self.temp_dirs.of_case(attempt.case.key).with_suffix(".stacks")
+    def stacks_file(self, attempt: Attempt) -> str:
+        return f"{self.temp_dirs.of_case(attempt.case.key)}.stacks"
 
     def variables(
         self, attempt: Attempt, cards: Sequence[int] = (), ports: Mapping[str, str] = {}

@@ -127,11 +127,11 @@ class Stages:
         ports = leases[0].port_variables if order.cards else {}
         title = f"example={case.id}\narch={self._settings.arch}\nmode={case.mode}\n"
         where = f"run_dir={command.directory}\n\n"
-        logs = [(str(attempt.run_dir / files.log), title + where)]
+        logs = [(f"{attempt.run_dir}/{files.log}", title + where)]
         if order.stage is Stage.CLEANUP:
             opening, closing = f"\n[CLEANUP] $ {command.text}\n", "[CLEANUP] rc={rc}\n"
         else:
-            stage_log = str(attempt.run_dir / files.stage_log(order.stage))
+            stage_log = f"{attempt.run_dir}/{files.stage_log(order.stage)}"
             logs.insert(0, (stage_log, f"{title}stage={LOG_NAMES[order.stage]}\n{where}"))
             opening = f"\n$ {command.text}\n"
             closing = "\n[STEP] rc={rc} duration_s={duration:.3f} "
@@ -148,7 +148,7 @@ class Stages:
             log_limit=self._settings.log_limit_mb * 2**20,
             expect=case.expect if is_checked else (),
             forbid=case.forbid if is_checked else (),
-            stacks_file=str(self._env.stacks_file(attempt)),
+            stacks_file=self._env.stacks_file(attempt),
             dump_program=DUMP_PROGRAM,
         )
 

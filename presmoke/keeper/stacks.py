@@ -19,7 +19,7 @@ _GDB_OPTIONS = (
 )
 
 
-def hook_variables(environ: Mapping[str, str], stacks_file: Path) -> dict[str, str]:
+def hook_variables(environ: Mapping[str, str], stacks_file: str) -> dict[str, str]:
     """The variables that make Python processes write their stacks to that file, when asked."""
     return {
         "PYTHONPATH": ":".join(filter(None, (str(_HOOK_DIR), environ.get("PYTHONPATH")))),
