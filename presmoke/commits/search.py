@@ -114,19 +114,22 @@ class Search:
         needed = RUNS_PER_SIDE
         if self._is_quick and is_cross_checked:
             needed = RUNS_PER_SIDE_IF_CROSS_CHECKED
-        queues = []
-        for commit in commits:
-            failures = self._failures(commit)
-            has = self._passes(commit) or sum(each.failures for each in failures)
-            if failures and not self._passes(commit) and not any(f.is_firm for f in failures):
-                has = min(has, needed - 1)
-            if (lacks := needed - has) > 0 and self._is_quick:
-                copies = max(1, min(width // len(commits), lacks // 2))
-                queues.append([Trial(commit, max(2, -(-lacks // copies)))] * copies)
-            elif lacks > 0:
-                queues.append([Trial(commit, 1, is_quick=False)] * lacks)
+        lacking = {c: lacks for c in commits if (lacks := self._runs_lacking(c, needed)) > 0}
+        # A quick trial repeats its case at least twice, so that one bad card cannot explain it.
+        per_trial = 2 if self._is_quick else 1
+        queues = [[commit] * -(-lacks // per_trial) for commit, lacks in lacking.items()]
         in_turn = itertools.chain.from_iterable(itertools.zip_longest(*queues))
-        return [trial for trial in in_turn if trial][:width]
+        chosen = [commit for commit in in_turn if commit is not None][:width]
+        if not self._is_quick:
+            return [Trial(commit, is_quick=False) for commit in chosen]
+        return [Trial(c, max(per_trial, -(-lacking[c] // chosen.count(c)))) for c in chosen]
+
+    def _runs_lacking(self, commit: int, needed: int) -> int:
+        failures, passes = self._failures(commit), self._passes(commit)
+        if passes or not failures:
+            return needed - passes
+        lacks = needed - sum(each.failures for each in failures)
+        return lacks if any(each.is_firm for each in failures) else max(lacks, 1)
 
     def _passes(self, commit: int) -> int:
         return sum(finding.passes for finding in self._findings[commit])
