@@ -61,6 +61,12 @@ def make_suite(project: Project, rng: random.Random, fault: str | None) -> list[
     return [*ids, "last"]
 
 
+def has_begun(run: Run) -> bool:
+    """Whether it catches SIGTERM. Before that, a signal may find Python itself still starting."""
+    status = Path(f"/proc/{run.process.pid}/status").read_text()
+    return bool(int(status.partition("SigCgt:")[2].split()[0], 16) >> (signal.SIGTERM - 1) & 1)
+
+
 def strike(run: Run, role: str, number: int, rng: random.Random) -> bool:
     """Returns whether there was such a process to strike."""
     with suppress(psutil.Error):
@@ -118,12 +124,14 @@ def soak_once(
 
     def has_come() -> bool:
         events = journal.read_bytes().count(b"\n") if journal.exists() else 0
-        return events >= moment or waiting.exists() or run.process.poll() is not None
+        if run.process.poll() is not None or waiting.exists():
+            return True
+        return events >= moment and has_begun(run)
 
     wait_until(has_come, "the moment")
     if is_late:
         (project.notes / "go").touch()
-    time.sleep(rng.uniform(0, 0.3 if is_late else 0.02) if moment else rng.uniform(0.05, 0.4))
+    time.sleep(rng.uniform(0, 0.3 if is_late else 0.02) if moment else rng.uniform(0, 0.3))
     while not (struck := strike(run, role, number, rng)) and run.process.poll() is None:
         time.sleep(0.02)
     (project.notes / "go").touch()
