@@ -131,6 +131,13 @@ class CardQuarantined(Event, frozen=True, kw_only=True, tag="card_quarantined"):
     evidence: str
 
 
+class ControlStarted(Event, frozen=True, kw_only=True, tag="control_started"):
+    """A control has got its cards. Its pass closes only failures that began before this."""
+
+    host: str
+    card: int
+
+
 class CardChecked(Event, frozen=True, kw_only=True, tag="card_checked"):
     """A control or the probe has run on the card."""
 
@@ -295,6 +302,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     Sampled,
     Waiting,
     CardQuarantined,
+    ControlStarted,
     CardChecked,
     CardExcluded,
     StageStarted,

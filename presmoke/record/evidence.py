@@ -20,6 +20,7 @@ class Evidence:
         self._record = record
         self._cards: dict[tuple[str, int], health.CardHealth] = {}
         self._began: dict[Attempt, int] = {}
+        self._control_began: dict[tuple[str, int], int] = {}
         self._attempts: dict[Attempt, health.Attempt] = {}
 
     def add_card(self, host: str, card: Card) -> None:
@@ -40,12 +41,16 @@ class Evidence:
             for card in cards:
                 card.note(judged)
 
+    def note_control_started(self, host: str, card: int) -> None:
+        self._control_began[host, card] = len(self._record.events)
+
     def note_passed_control(self, host: str, card: int, is_verified: bool) -> None:
         """A control's partners learn as much from it as the card in doubt."""
         known = self._cards[host, card]
         checked = self._record.cards[host, card].checks[-1]
+        began = self._control_began.pop((host, card), len(self._record.events))
         for each in (known, *(self._cards[host, partner] for partner in checked.partners)):
-            each.note_pass(len(self._record.events), is_verified)
+            each.note_pass(began, is_verified)
 
     def note_quarantine(self, host: str, card: int) -> None:
         self._cards[host, card].quarantine()

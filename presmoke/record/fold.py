@@ -16,6 +16,7 @@ from presmoke.model.events import (
     CaseFinished,
     CaseReopened,
     CommitTried,
+    ControlStarted,
     Event,
     HostJoined,
     HostLost,
@@ -83,6 +84,8 @@ class RecordBuilder:
                 card.state, card.evidence = "quarantined", event.evidence
                 card.quarantined_at = event.time
                 self.evidence.note_quarantine(event.host, event.card)
+            case ControlStarted():
+                self.evidence.note_control_started(event.host, event.card)
             case CardChecked():
                 record.cards[event.host, event.card].checks.append(event)
                 if event.kind == "control" and event.status is Status.PASS:

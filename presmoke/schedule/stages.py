@@ -7,7 +7,7 @@ from presmoke.faults.classify import classify
 from presmoke.faults.judge import Judge
 from presmoke.faults.result import Result
 from presmoke.model.case import Stage
-from presmoke.model.events import AttemptFinished, CardChecked, StageFinished
+from presmoke.model.events import AttemptFinished, CardChecked, ControlStarted, StageFinished
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.messages import Action, FileAttempt, Granted, RunStage
 from presmoke.model.outcome import Purpose, Reason, Sign, Status
@@ -87,6 +87,8 @@ class Stages:
         task.lease, task.cards = grant.lease, grant.cards
         host.leave_ready(run)
         self._judge.begin(run.info, host.name, grant.cards, task.checks)
+        if task.checks is not None:
+            self._emit(ControlStarted(host=host.name, card=task.checks))
         self._start(run, None)
 
     def finish(self, run: CaseRun, event: StageFinished) -> Result | None:

@@ -246,3 +246,11 @@ def test_a_card_does_not_wait_for_a_control_that_verifies_where_none_is_coming()
     wrong = [make_case(f"wrong{number}", [Stage.RUN, Stage.VERIFY]) for number in range(3)]
     simulation = simulate([*wrong, *suite(20, stages=[Stage.RUN])], 2, behave)
     assert max(e.time for e in runs_of(simulation) if e.purpose is Purpose.FIRST) <= 12
+
+
+def test_a_control_does_not_close_a_failure_that_began_while_it_was_being_verified():
+    # In this run a card goes bad just after it was a control's partner.
+    setting = blame_trials.Suite(60, 8, 60, pairs=0.3)
+    record = blame_trials.simulate(setting, Fault.WRONG, seed=809).record()
+    (victim,) = (result for result in record.results if result.case.id == "c4")
+    assert (victim.status, victim.blame) == (Status.PASS, "card")
