@@ -27,11 +27,16 @@ def hook_variables(environ: Mapping[str, str], stacks_file: str) -> dict[str, st
     }
 
 
-def python_stack(pid: int, stacks_file: str) -> str:
-    """Of all threads, the main one first. Empty if the process did not load the hook."""
+def catches(pid: int, number: int) -> bool:
+    """Whether the process has a handler for that signal."""
     status = Path(f"/proc/{pid}/status").read_bytes()
     caught_signals = int(status.partition(b"\nSigCgt:")[2].split()[0], 16)
-    if not caught_signals >> (STACK_SIGNAL - 1) & 1:
+    return bool(caught_signals >> (number - 1) & 1)
+
+
+def python_stack(pid: int, stacks_file: str) -> str:
+    """Of all threads, the main one first. Empty if the process did not load the hook."""
+    if not catches(pid, STACK_SIGNAL):
         return ""
     with open(stacks_file, "rb") as file:
         file.seek(0, os.SEEK_END)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import psutil
 
+from presmoke.keeper.stacks import catches
 from tests.gate.launcher import Launcher
 from tests.support.project import Project, Run, on_card, to_flags, wait_until
 
@@ -59,12 +60,6 @@ def make_suite(project: Project, rng: random.Random, fault: str | None) -> list[
     wait = ': > "$NOTES/waiting"; until [ -e "$NOTES/go" ]; do sleep 0.05; done'
     project.case("last", run=f"{wait}; {NOTE}", cards=0, after=ids)
     return [*ids, "last"]
-
-
-def has_begun(run: Run) -> bool:
-    """Whether it catches SIGTERM. Before that, a signal may find Python itself still starting."""
-    status = Path(f"/proc/{run.process.pid}/status").read_text()
-    return bool(int(status.partition("SigCgt:")[2].split()[0], 16) >> (signal.SIGTERM - 1) & 1)
 
 
 def strike(run: Run, role: str, number: int, rng: random.Random) -> bool:
@@ -123,10 +118,11 @@ def soak_once(
     journal, waiting = run.directory / "events.jsonl", project.notes / "waiting"
 
     def has_come() -> bool:
-        events = journal.read_bytes().count(b"\n") if journal.exists() else 0
         if run.process.poll() is not None or waiting.exists():
             return True
-        return events >= moment and has_begun(run)
+        events = journal.read_bytes().count(b"\n") if journal.exists() else 0
+        # Until it catches SIGTERM, a signal may find Python itself still starting.
+        return events >= moment and catches(run.process.pid, signal.SIGTERM)
 
     wait_until(has_come, "the moment")
     if is_late:
