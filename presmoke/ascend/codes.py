@@ -85,25 +85,30 @@ _MAX_KEY_CHARS = 32
 
 def find_codes(text: str) -> list[str]:
     """The codes of `RUNTIME_CODES` that `text` reports, each once, in order of appearance."""
-    first_seen: dict[str, int] = {}
-    for position, code in _mentions(text):
+    return list(find_mentions(text))
+
+
+def find_mentions(text: str) -> dict[str, tuple[int, int]]:
+    """The codes of `find_codes`, each with the span of the text that first reports it."""
+    first: dict[str, tuple[int, int]] = {}
+    for span, code in _mentions(text):
         if code in RUNTIME_CODES:
-            first_seen[code] = min(position, first_seen.get(code, position))
-    return sorted(first_seen, key=first_seen.__getitem__)
+            first[code] = min(span, first.get(code, span))
+    return dict(sorted(first.items(), key=lambda item: item[1]))
 
 
-def _mentions(text: str) -> Iterator[tuple[int, str]]:
+def _mentions(text: str) -> Iterator[tuple[tuple[int, int], str]]:
     for match in _NUMBER.finditer(text):
         start = match.start() - 1
         code = text[start : match.end()]
         if code in RUNTIME_CODES and _KEY.search(text, max(0, start - _MAX_KEY_CHARS), start):
-            yield start, code
+            yield (start, match.end()), code
     for match in _LETTERED.finditer(text):
-        yield match.start(), match[1]
+        yield match.span(1), match[1]
     for match in _REASON.finditer(text):
-        yield match.start(), _BY_REASON[match[1]]
+        yield match.span(1), _BY_REASON[match[1]]
     for match in _TASK_CODE.finditer(text):
-        yield match.start(), _BY_TASK_CODE.get(match[1].lower(), "")
+        yield match.span(1), _BY_TASK_CODE.get(match[1].lower(), "")
 
 
 def deciding_group(codes: Iterable[str]) -> "CodeGroup | None":

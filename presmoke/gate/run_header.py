@@ -80,6 +80,7 @@ def _planned(case: Case, timing: Timing | None) -> PlannedCase:
         stem=case.stem,
         is_runner=case.is_runner,
         tags=case.tags,
+        tests_cards=bool(case.cards) and case.skip_reason is None and not case.is_prerequisite,
         expected_s=round(timing.total, 3) if timing else None,
         expected_run_s=round(timing.run, 3) if timing else None,
     )

@@ -21,7 +21,7 @@ _FORK_SERVER = (
 )
 OVERDUE_S = protocol.GRACE_S + protocol.STUCK_AFTER_S + 5
 """A keeper that takes this much longer than its job may has itself been stopped, or is hung."""
-LOST = Outcome("broken", problem="its keeper was killed")
+LOST = Outcome("broken", problem="its keeper was killed", lost_keeper=True)
 
 
 class Keeper:

@@ -18,9 +18,15 @@ _TOKEN = re.compile(
 _IN_SET = re.compile(r"(\\.)|\[", re.DOTALL)
 
 
-def matches(pattern: str, text: str) -> bool:
-    """As `re.search` with MULTILINE. Raises TimeoutError past the limit."""
-    return _compile(pattern).search(text, timeout=TIME_LIMIT_S) is not None
+def matches(pattern: str, text: str, at: tuple[int, int] | None = None) -> bool:
+    """As `re.search` with MULTILINE. Raises TimeoutError past the limit.
+
+    With `at`, only a match that overlaps that span of the text counts.
+    """
+    if at is None:
+        return _compile(pattern).search(text, timeout=TIME_LIMIT_S) is not None
+    found = _compile(pattern).finditer(text, timeout=TIME_LIMIT_S)
+    return any(match.start() < at[1] and at[0] < match.end() for match in found)
 
 
 @cache

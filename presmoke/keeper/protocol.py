@@ -66,6 +66,9 @@ class Outcome(NamedTuple):
     captured: bytes = b""
     says_out_of_memory: bool = False
     hung: tuple[tuple[int, str, str, str, str], ...] = ()
+    expected_codes: tuple[str, ...] = ()
+    lost_keeper: bool = False
+    """Someone ended its keeper, so the job may have been sound."""
 
     @property
     def was_killed(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from presmoke.ascend.codes import find_codes
+from presmoke.ascend.codes import find_mentions
 from presmoke.keeper import patterns
 
 BLOCK_BYTES = 2**20
@@ -24,6 +24,8 @@ class Scanner:
         self.expected: list[str] = []
         self.forbidden: str | None = None
         self.codes: dict[str, None] = {}
+        self.expected_codes: dict[str, None] = {}
+        """Those that lie within a match of an `expect` pattern."""
         self.skip_line: str | None = None
         self.last_line = ""
         self.says_out_of_memory = False
@@ -39,9 +41,6 @@ class Scanner:
         self._search(self._pending[:end])
         keep_from = self._pending.find(b"\n", end - OVERLAP_BYTES, end) + 1 or end - OVERLAP_BYTES
         del self._pending[:keep_from]
-
-    def drop_patterns(self) -> None:
-        self._expect = self._forbid = ()
 
     def finish(self) -> None:
         if self._pending:
@@ -59,18 +58,21 @@ class Scanner:
         for pattern in self._forbid:
             if self.forbidden is None and self._matches(pattern, text):
                 self.forbidden = pattern
-        self.codes.update(dict.fromkeys(find_codes(text)))
+        for code, (start, end) in find_mentions(text).items():
+            self.codes[code] = None
+            if any(self._matches(pattern, text, (start, end)) for pattern in self._expect):
+                self.expected_codes[code] = None
         self.says_out_of_memory |= "ut of memory" in text or "OutOfMemory" in text
         if self.skip_line is None and "SKIP: " in text and (match := _SKIP_LINE.search(text)):
             self.skip_line = match[1].strip()[:MAX_LINE_CHARS]
         if last_line := text.rstrip().rpartition("\n")[2].strip():
             self.last_line = last_line[:MAX_LINE_CHARS]
 
-    def _matches(self, pattern: str, text: str) -> bool:
+    def _matches(self, pattern: str, text: str, at: tuple[int, int] | None = None) -> bool:
         """After one pattern that cannot be judged, no other is tried."""
         if self.problem is None:
             try:
-                return patterns.matches(pattern, text)
+                return patterns.matches(pattern, text, at)
             except TimeoutError:
                 self.problem = (
                     f"the pattern {pattern!r} took over {patterns.TIME_LIMIT_S} s on its output: "

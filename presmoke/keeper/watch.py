@@ -83,8 +83,6 @@ class Watch:
         ending, problem = self._run_command()
         duration = time.monotonic() - started
         rc = TIMEOUT_RC if ending == "timed_out" else self._rc
-        if ending != "exited":
-            self._scanner.drop_patterns()
         if ending == "timed_out" and self._job.stacks_file:
             self._report_progress()
             self._hung = hang.examine(self._job, self._channel)
@@ -124,6 +122,8 @@ class Watch:
             captured=bytes(self._logs.captured),
             says_out_of_memory=self._scanner.says_out_of_memory,
             hung=tuple(process.fields() for process in self._hung),
+            expected_codes=tuple(self._scanner.expected_codes),
+            lost_keeper=ending == "broken" and self._killed_by is not None,
         )
 
     def _notes(self, ending: str, problem: str | None, leftovers: tuple[str, ...]) -> str:

@@ -60,7 +60,11 @@ class HostInfo(Struct, frozen=True, kw_only=True):
     missing_programs: tuple[str, ...] = ()
     npu_smi_error: str | None = None
     """What npu-smi said in place of its table, on a host whose real cards the run uses."""
+    lacks_runtime: bool = False
+    """Its real cards have no CANN to drive them."""
     has_probe: bool = False
+    has_own_probe: bool = False
+    """The probe is the user's command, so its failures are never put down to the probe."""
     only_blocks: bool = False
     """Its chips can only work together in aligned blocks."""
 

@@ -37,6 +37,8 @@ class Command(Struct, frozen=True):
     text: str
     directory: str
     timeout: float
+    may_skip: bool = False
+    """Whether its exit code 77 skips the case. Otherwise that is a failure like any other."""
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -55,6 +57,8 @@ class Case(Struct, frozen=True, kw_only=True):
     cards: int = 1
     card_stages: tuple[Stage, ...] = (Stage.RUN,)
     needs: tuple[str, ...] = ()
+    skippable_needs: tuple[str, ...] = ()
+    """Those of `needs` that keep this case from running only if they fail."""
     after: tuple[str, ...] = ()
     locks: tuple[str, ...] = ()
     group: str | None = None
@@ -64,6 +68,8 @@ class Case(Struct, frozen=True, kw_only=True):
     forbid: tuple[str, ...] = ()
     checked_stages: tuple[Stage, ...] = (Stage.RUN, Stage.VERIFY)
     """The stages whose output `expect` and `forbid` are matched against."""
+    provokes_error: bool = False
+    """Its kernel raises an exception on purpose, so the runtime's report of one is no failure."""
     rebuild_on_retry: bool = False
     profile: bool = False
     profile_paths: tuple[str, ...] = ()
@@ -77,6 +83,10 @@ class Case(Struct, frozen=True, kw_only=True):
     """What a `[[suite]]` made this case from. Stages get it as PRESMOKE_ITEM."""
     paths: tuple[str, ...] = ()
     """Its own files and directories, where they are known."""
+    inputs: tuple[str, ...] = ()
+    """Globs, from the project root, of the other files that it uses."""
+    is_prerequisite: bool = False
+    """It is in the selection only because another case needs it."""
     why: str = ""
     """Why the selection holds this case, where a filter alone does not explain it."""
 

@@ -11,6 +11,8 @@ class PlannedCase(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stem: str
     is_runner: bool = False
     tags: tuple[str, ...] = ()
+    tests_cards: bool = False
+    """It takes cards, is not declared skipped, and is selected for its own sake."""
     expected_s: float | None = None
     """From earlier runs: all stages, and the run stage alone."""
     expected_run_s: float | None = None

@@ -22,7 +22,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _UNUSUAL = re.compile(r"[^\w.+-]")
 _PASSED_ON = (
     *("group", "group_lock", "requires", "expect", "forbid", "checked_stages"),
-    *("rebuild_on_retry", "profile_paths", "max_kernel_us", "tags", "env"),
+    *("provokes_error", "rebuild_on_retry", "profile_paths", "max_kernel_us", "tags", "env"),
 )
 
 
@@ -138,10 +138,11 @@ def _commands(definition: Definition, mode: str, settings: Settings) -> dict[Sta
     for stage, timeout in timeouts.items():
         script = keys.get(stage.value)
         if isinstance(script, Program):
-            commands[stage] = Command(*script, timeout)
+            commands[stage] = Command(*script, timeout, may_skip=True)
         elif script:
             argv = ("bash", "-e", "-o", "pipefail", "-c", script)
-            commands[stage] = Command(argv, script.strip(), definition.directory, timeout)
+            may_skip = stage in (Stage.BUILD, Stage.RUN)
+            commands[stage] = Command(argv, script.strip(), definition.directory, timeout, may_skip)
         elif definition.runner_dir is not None:
             word = "clean" if stage is Stage.CLEANUP else stage.value
             call, text = ("bash", runner, word), f"bash {quoted} {word}"

@@ -133,6 +133,7 @@ KEYS: dict[str, Callable[[object], object]] = {
     "expect": _patterns,
     "forbid": _patterns,
     "checked_stages": _stages,
+    "provokes_error": _boolean,
     "rebuild_on_retry": _boolean,
     "profile": _boolean,
     "profile_paths": names,

@@ -74,10 +74,12 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
             if has_row(definition, mode, settings.arch)
             and (only is None or CaseKey(definition.id, mode) in only)
         }
+        asked_for = set(reasons)
         if settings.with_deps:
             _pull_in_needs(reasons, graph, by_id, mode, settings.arch)
         for case_id in sorted(reasons):
             case = make_case(by_id[case_id], mode, stems[case_id], settings)
+            case = replace(case, is_prerequisite=case_id not in asked_for)
             cases.append(_linked(case, graph[case_id], reasons, settings))
 
     if not cases and not settings.allow_empty and not settings.suggestions_only:
