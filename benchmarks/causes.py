@@ -37,7 +37,7 @@ FILLERS = (
 FIND_CAUSES = """
 import pathlib, sys
 from presmoke.record.fold import load_run
-from presmoke.report.causes import causes_of
+from presmoke.causes.groups import causes_of
 causes_of(load_run(pathlib.Path(sys.argv[1])))
 """
 

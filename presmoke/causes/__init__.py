@@ -1,5 +1,5 @@
-"""Find the errors in a failed stage's output.
+"""From a failed attempt's log and inner tests to its cause and its signature.
 
-`log` reads lines, each module of `readers` knows the errors of one family of tools, and `search`
-runs the readers over a log. Nothing here knows of runs or cases.
+`search` runs the `readers`, one for each family of tools, over a `log`. `diagnosis` says from their
+errors why an attempt failed, and `groups` joins the failures that have one cause.
 """

@@ -48,8 +48,8 @@ class Error(NamedTuple):
     """The offsets of all its lines, if it has several, as a traceback does."""
 
     @property
-    def signature(self) -> str:
-        """Its identity without what differs from one process to the next."""
+    def key(self) -> str:
+        """The identity of the error without what differs from one process to the next."""
         return without_noise(self.identity or self.text)
 
 

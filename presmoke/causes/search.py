@@ -36,7 +36,7 @@ def find_errors(log: Log) -> Errors:
     found = _distinct([error for search in searches for error in search.found])
     if all(error.rank is Rank.WRAPPER for error in found):
         found += _last_words(log, found[0] if found else None)
-    last_line = "".join(error.signature for error in _last_words(log, None))
+    last_line = "".join(error.key for error in _last_words(log, None))
     return Errors(found, all(search.is_complete for search in searches), last_line)
 
 

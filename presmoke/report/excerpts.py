@@ -1,17 +1,14 @@
 """Short pieces of logs. Nothing here loads a whole one."""
 
-import os
-import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from presmoke.causes.attempt_output import open_log, open_output
+from presmoke.causes.diagnosis import diagnose
 from presmoke.causes.log import Log
-from presmoke.model.layout import AttemptFiles
 from presmoke.record.run import Attempt, RunRecord, Step
-from presmoke.report.text import printable, shorten
+from presmoke.text import printable, shorten
 
 CUT = "[... cut ...]"
 MAX_LINE_CHARS = 400
@@ -24,24 +21,6 @@ class Quote(NamedTuple):
     is_cause: bool = False
 
 
-def locations(attempt: Attempt) -> tuple[AttemptFiles, ...]:
-    """Its files move to its directory after it has finished, perhaps between two looks."""
-    running = AttemptFiles.while_running(attempt.files.name, attempt.number)
-    return attempt.files, running, attempt.files
-
-
-@contextmanager
-def open_output(record: RunRecord, attempt: Attempt, step: Step) -> Iterator[Log | None]:
-    """What the stage itself printed. None if that is nothing, or cannot be read."""
-    span = step.end.output if step.end else None
-    for files in () if span and span[0] == span[1] else locations(attempt):
-        with _open(record.directory / files.stage_log(step.stage), span, step.rc) as log:
-            if log:
-                yield log
-                return
-    yield None
-
-
 def step_output(record: RunRecord, attempt: Attempt, step: Step, head: int, tail: int) -> str:
     """At most `head` and `tail` bytes of the stage's output, around a marked cut."""
     with open_output(record, attempt, step) as log:
@@ -49,15 +28,14 @@ def step_output(record: RunRecord, attempt: Attempt, step: Step, head: int, tail
 
 
 def excerpt(path: str | Path, head: int, tail: int) -> str:
-    """The same of a whole file. Empty if it cannot be read."""
-    with _open(path) as log:
+    """At most `head` and `tail` bytes of a file. Empty if it cannot be read."""
+    with open_log(path) as log:
         return _ends(log, head, tail) if log else ""
 
 
-def quote(
-    record: RunRecord, attempt: Attempt, cause: int | None, head: int, tail: int
-) -> list[Quote]:
-    """This many lines from each end of the last stage's output, and those around offset `cause`."""
+def quote_failure(record: RunRecord, attempt: Attempt, head: int, tail: int) -> list[Quote]:
+    """The first `head` and last `tail` lines of the last stage, and those around the cause."""
+    cause = diagnose(record, attempt).offset
     with open_output(record, attempt, attempt.steps[-1]) as log:
         if log is None:
             return []
@@ -77,25 +55,6 @@ def quote(
                 quotes.append(Quote(text, line.offset == cause))
             shown_up_to = max(shown_up_to, line.end)
         return quotes
-
-
-@contextmanager
-def _open(
-    path: str | Path, span: tuple[int, int] | None = None, exit_code: int | None = None
-) -> Iterator[Log | None]:
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
-        yield None
-        return
-    try:
-        about = os.fstat(descriptor)
-        start, end = span or (0, about.st_size)
-        end = min(end, about.st_size)
-        is_readable = stat.S_ISREG(about.st_mode) and 0 <= start < end
-        yield Log(descriptor, start, end, exit_code) if is_readable else None
-    finally:
-        os.close(descriptor)
 
 
 def _ends(log: Log, head: int, tail: int) -> str:

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from presmoke.causes.groups import Cause, causes_of, let_through
 from presmoke.causes.readers.compilers import DIAGNOSTIC
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
-from presmoke.report.causes import Cause, causes_of, let_through
 from presmoke.report.markdown import step_summary
 from presmoke.report.templates import Templates
-from presmoke.report.text import count, one_line, shorten
+from presmoke.text import count, one_line, shorten
 
 MAX_ANNOTATIONS = 10
 """Of each level. GitHub shows no more for a step."""

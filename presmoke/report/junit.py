@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from markupsafe import escape
 
+from presmoke.causes.groups import headline_of
 from presmoke.model.outcome import Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord, Step
 from presmoke.report import junit_parts as parts
 from presmoke.report import summaries
-from presmoke.report.causes import headline_of
 from presmoke.report.excerpts import step_output
-from presmoke.report.text import shorten
+from presmoke.text import shorten
 
 # Bytes of head and tail. Spelled out, a byte takes up to five, and a text must stay under 64 KB.
 _FAILING_OUTPUT = (2500, 7000)

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from markupsafe import escape
 from msgspec.structs import replace
 
+from presmoke.causes.attempt_output import tests_of
 from presmoke.inner_tests import InnerTest
 from presmoke.model.outcome import InnerTests, Reason, Status
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import junit_parts as parts
 from presmoke.report import summaries
-from presmoke.report.inner import tests_of
-from presmoke.report.text import printable, shorten
+from presmoke.text import printable, shorten
 
 _DETAIL_CHARS = (8000, 1000, 0)
 _BRIEF_CHARS = 120

@@ -5,7 +5,6 @@ from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.context import template_values
 from presmoke.report.templates import Templates
-from presmoke.report.view import Views
 
 _ARTIFACTS = {
     "all case timings": "ALL_CASE_TIMINGS.tsv",
@@ -19,22 +18,21 @@ _ARTIFACTS = {
 
 
 def final_report(record: RunRecord, templates: Templates) -> str:
-    views = Views(record)
     return templates.render(
         "FINAL_REPORT.md.j2",
-        **template_values(record, views),
+        **template_values(record),
         figures=_figures(record),
-        skips=[result for result in views.run.results if result.status is Status.SKIP],
+        skips=[result for result in record.results if result.status is Status.SKIP],
         artifacts={name: record.directory / file for name, file in _ARTIFACTS.items()},
     )
 
 
 def step_summary(record: RunRecord, templates: Templates) -> str:
-    return templates.render("step_summary.md.j2", **template_values(record, Views(record)))
+    return templates.render("step_summary.md.j2", **template_values(record))
 
 
 def _figures(record: RunRecord) -> dict[str, object]:
-    """Under the shell script's names."""
+    """The run's settings and figures, under the names that the devkit's script gave them."""
     options, slots, counts = record.start.options, summaries.slots_of(record), record.counts
     use = summaries.card_use(record, summaries.working_cards(record))
     return {

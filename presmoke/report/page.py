@@ -6,17 +6,16 @@ from urllib.parse import urlencode
 from markupsafe import Markup
 
 from presmoke.model.outcome import Status
-from presmoke.record.run import RunRecord
+from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import summaries
 from presmoke.report.context import template_values
 from presmoke.report.kernel_charts import kernel_charts
 from presmoke.report.page_data import page_data
 from presmoke.report.templates import Templates
-from presmoke.report.text import duration, iso_time
-from presmoke.report.view import ResultView, Views
+from presmoke.text import duration, iso_time
 
 MAX_SNAPSHOTS = 12
-"""From the middle of the run."""
+"""How many npu-smi snapshots from the middle of the run are shown."""
 # No value can hold a NUL once it is escaped, so the page splits here and nowhere else.
 _DATA = "\0"
 _OCCASIONS = {
@@ -30,10 +29,9 @@ _OCCASIONS = {
 
 def report_page(record: RunRecord, templates: Templates) -> Iterator[bytes]:
     counts, is_green = record.counts, record.verdict is Status.PASS
-    views = Views(record)
     page = templates.render(
         "report.html.j2",
-        **template_values(record, views),
+        **template_values(record),
         tone="EMPTY" if is_green and record.nothing_ran else record.verdict.value,
         tallies=[
             ("FAIL", counts["FAIL"], "failed"),
@@ -45,7 +43,7 @@ def report_page(record: RunRecord, templates: Templates) -> Iterator[bytes]:
         troubled_cards=summaries.card_trouble(record),
         snapshots=list(_snapshots(record)),
         about=[(name, value) for name, value in _about(record) if value],
-        kernel_charts={views.attempts[a]: chart for a, chart in kernel_charts(record).items()},
+        kernel_charts=kernel_charts(record),
         link=_link,
         data=Markup(_DATA),
     )
@@ -55,7 +53,7 @@ def report_page(record: RunRecord, templates: Templates) -> Iterator[bytes]:
     yield after
 
 
-def _link(result: ResultView) -> str:
+def _link(result: CaseResult) -> str:
     return "#" + urlencode({"case": result.case.id, "mode": result.case.mode}, errors="replace")
 
 

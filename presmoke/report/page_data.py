@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
+from presmoke.causes.attempt_output import tests_of
+from presmoke.causes.groups import causes_of, headlines_of
 from presmoke.model.events import CardChecked
 from presmoke.model.outcome import Status
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
 from presmoke.report import summaries
-from presmoke.report.causes import causes_of, headlines_of
-from presmoke.report.diagnosis import quote_failure
-from presmoke.report.excerpts import Quote, step_output
-from presmoke.report.inner import tests_of
-from presmoke.report.text import one_line, printable, shorten
+from presmoke.report.excerpts import Quote, quote_failure, step_output
+from presmoke.text import one_line, printable, shorten
 
 # The page stays small enough to open and to mail: the more logs, the less of each.
 FAILING_OUTPUT_BUDGET, MOST_OF_A_FAILING_OUTPUT = 4_000_000, 16_000

@@ -12,10 +12,10 @@ import jinja2
 from jinja2.bccache import Bucket
 from markupsafe import Markup
 
+from presmoke import text
 from presmoke.bundle import bundled
 from presmoke.errors import PresmokeError, did_you_mean
 from presmoke.files import read_text
-from presmoke.report import text
 
 MAX_TEMPLATE_BYTES = 2**22
 

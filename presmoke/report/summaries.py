@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from presmoke.causes.groups import causes_of, let_through
 from presmoke.model.card import Slots, name_cards
 from presmoke.model.events import CardChecked, HungProcess
 from presmoke.model.outcome import Status
@@ -13,8 +14,7 @@ from presmoke.record.cost import Cost, Share, cost_of, host_seconds
 from presmoke.record.evidence import explain_codes
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
 from presmoke.report.card_leftovers import leftovers_on
-from presmoke.report.causes import causes_of, let_through
-from presmoke.report.text import count, shorten
+from presmoke.text import count, listed, shorten
 
 VIRTUAL_NOTE = "The cards were virtual: nothing ran on an NPU."
 NOTHING_RAN_NOTE = "NOTHING RAN: every selected case was skipped."
@@ -125,8 +125,7 @@ def _hung_process(process: HungProcess) -> str:
 
 
 def names(results: Sequence[CaseResult]) -> str:
-    more = f" and {len(results) - NAMED} more" if len(results) > NAMED else ""
-    return ", ".join(result.case.label for result in results[:NAMED]) + more
+    return listed([result.case.label for result in results], NAMED)
 
 
 def ended_early(record: RunRecord) -> bool:

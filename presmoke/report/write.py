@@ -8,15 +8,16 @@ from pathlib import Path
 from presmoke.files import replacing
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
-from presmoke.report.directories import Directory, console_logs, directories_of, meta_text
+from presmoke.report.devkit.directories import Directory, console_logs, directories_of, meta_text
+from presmoke.report.devkit.results import devkit_row, directory_report
+from presmoke.report.devkit.status import STATUS_FILE, status_text
+from presmoke.report.devkit.tables import failures_table, timings_table
 from presmoke.report.junit import junit_xml
 from presmoke.report.junit_tests import has_inner_tests, junit_tests_xml
 from presmoke.report.markdown import final_report
 from presmoke.report.page import report_page
 from presmoke.report.prometheus import metrics_text
-from presmoke.report.results_json import directory_report, legacy_row, pretty, run_report
-from presmoke.report.status import STATUS_FILE, status_text
-from presmoke.report.tables import failures_table, timings_table
+from presmoke.report.results_json import REPORT_FORMAT, pretty, run_report
 from presmoke.report.templates import Templates
 from presmoke.report.trace import trace_json
 
@@ -58,7 +59,7 @@ def copy_logs(record: RunRecord, target: Path) -> None:
 
 
 def _reports(record: RunRecord, templates: Templates) -> Iterator[tuple[str, _Content]]:
-    """One at a time, to keep memory low. Whoever waits for effective_rc.txt finds all others."""
+    """Each file's name and content. effective_rc.txt comes last, since callers wait for it."""
     directories = directories_of(record)
     yield "junit.xml", junit_xml(record)
     if has_inner_tests(record):
@@ -83,8 +84,9 @@ def _reports_of(
 ) -> Iterator[tuple[str, _Content]]:
     yield "meta.txt", meta_text(record, directory)
     yield from console_logs(directory)
-    rows = [legacy_row(record, *entry, base=f"{record.directory}/") for entry in directory.entries]
+    rows = [devkit_row(record, *entry, base=f"{record.directory}/") for entry in directory.entries]
     report = directory_report(record, rows, directory.cards(record), directory.host)
+    report["format"] = REPORT_FORMAT
     wanted = record.start.options.report_format
     if wanted in ("all", "json"):
         yield "results/report.json", pretty(report)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from presmoke.causes.diagnosis import diagnose, same_cause, signature_of
+from presmoke.causes.groups import causes_of
 from presmoke.model.case import Stage
-from presmoke.report.causes import causes_of
-from presmoke.report.diagnosis import diagnose, fingerprint, quote_failure, same_cause
+from presmoke.report.excerpts import quote_failure
 from tests.reports.journals import Story
 from tests.support.samples import SAMPLES, needs_samples
 
@@ -168,13 +169,13 @@ def test_a_failure_is_the_same_in_another_run_only_if_all_its_errors_are(
     story("ci", before).report()
     (stored,) = json.loads((tmp_path / "ci/report.json").read_text())["results"]
     record = story("home", after).load()
-    assert same_cause(stored["fingerprint"], fingerprint(record, record.results[0])) == is_same
+    assert same_cause(stored["fingerprint"], signature_of(record, record.results[0])) == is_same
 
 
 def test_a_failure_whose_log_is_gone_is_the_same_as_no_other(tmp_path):
     record = Story(tmp_path).case("add", rc=1, output="error: no T").load()
     (tmp_path / record.results[0].deciding.files.stage_log(Stage.RUN)).unlink()
-    lost = fingerprint(record, record.results[0])
+    lost = signature_of(record, record.results[0])
     assert not same_cause(lost, lost)
 
 

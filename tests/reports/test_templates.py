@@ -1,10 +1,14 @@
 """--template-dir."""
 
+from pathlib import Path
+
 import jinja2
 import pytest
 
 from presmoke.report import rendering
-from tests.reports.journals import Story
+from presmoke.report.markdown import final_report
+from presmoke.report.templates import Templates
+from tests.reports.journals import Story, eventful
 
 
 @pytest.fixture
@@ -29,28 +33,10 @@ def test_a_team_replaces_extends_and_restyles_templates(project, run_dir):
     assert "<p>Ask about &lt;b&gt;|</p>" in page and "color: teal" in page and '"cases":[' in page
 
 
-RELEASED_VALUES = """
-run.verdict.value run.counts.FAIL run.start.plan.arch run.directory run.ended run.elapsed_s
-run.exit_code run.problems run.warnings run.is_virtual run.is_partial run.nothing_ran run.hosts
-run.flaky run.cards["ci-1",0].card.id headline notes max_causes costs dearest analyses
-result.case.label result.status.value result.reason result.flaky result.evidence result.duration_s
-faults[result.blame] attempt.number attempt.purpose attempt.status attempt.reason attempt.rc
-attempt.files.log attempt.codes attempt.analysis attempt.failing_step.command
-attempt.steps[-1].stage attempt.steps[-1].end.cpu_s place(attempt.host,attempt.cards)
-causes[0].headline causes[0].stage causes[0].blame causes[0].headlines[causes[0].first]
-cards[0][0].state cards[0][0].busy_s cards[0][0].passed cards[0][0].evidence cards[0][1]
-reproduce(causes[0].results[0]) excerpt(result) explain_codes(result.attempts[0])
-"""
-
-
-def test_a_template_for_the_first_release_finds_all_its_values(project, run_dir):
-    values = "".join(f"{{{{ {value} }}}}\n" for value in RELEASED_VALUES.split())
-    names = "{% set result = run.results[0] %}{% set attempt = result.deciding %}"
-    project.write("theirs/FINAL_REPORT.md.j2", names + values + "{{ result in run.failures }}")
-    done = project.command("report", run_dir, template_dir="theirs")
-    text = (run_dir / "FINAL_REPORT.md").read_text()
-    assert "warning" not in done.stderr and text.startswith("FAIL\n1\ndav-2201\n")
-    assert text.endswith("True")
+def test_a_users_template_renders_as_in_the_last_release(tmp_path):
+    theirs = Path(__file__).parent / "fixtures/user-template"
+    text = final_report(eventful(tmp_path / "run"), Templates(theirs, pytest.fail))
+    assert text == (theirs / "expected.md").read_text()
 
 
 def test_a_syntax_error_is_refused_before_anything_runs(project):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from presmoke.causes.diagnosis import diagnose, failing_attempt
+from presmoke.causes.groups import cause_key
 from presmoke.model.events import (
     AttemptFinished,
     CardChecked,
@@ -16,12 +18,10 @@ from presmoke.model.outcome import Reason, Status
 from presmoke.record.fold import RecordBuilder
 from presmoke.record.run import Attempt, CaseResult
 from presmoke.report import summaries
-from presmoke.report.causes import cause_key
 from presmoke.report.console.output import Line, Span
 from presmoke.report.console.progress import STATUS_STYLES, Progress, Running
-from presmoke.report.diagnosis import diagnose, failing_attempt, quote_failure
-from presmoke.report.excerpts import Quote
-from presmoke.report.text import count, duration
+from presmoke.report.excerpts import Quote, quote_failure
+from presmoke.text import abridged, count, duration
 
 TAIL_LINES = 10
 VERBOSE_TAIL_LINES = 40
@@ -95,10 +95,9 @@ class Commentary:
         oldest = sorted(self._progress.running.values(), key=lambda running: running.start.time)
         named = [
             f"{self._describe(running)} for {duration(now - running.start.time)}"
-            for running in oldest[:NAMED_IN_A_HEARTBEAT]
+            for running in oldest
         ]
-        named += [f"{len(oldest) - len(named)} more"] if len(oldest) > len(named) else []
-        doing = "; ".join(named) or "nothing is running"
+        doing = "; ".join(abridged(named, NAMED_IN_A_HEARTBEAT)) or "nothing is running"
         return [_word("...", "dim"), *self._progress.line(now), f"; {doing}"]
 
     def _verdict(self, result: CaseResult) -> Iterator[Line]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from presmoke.causes.diagnosis import failing_attempt
+from presmoke.causes.groups import Cause, causes_of
 from presmoke.model.outcome import Status
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import summaries
-from presmoke.report.causes import Cause, causes_of
 from presmoke.report.console.commentary import log_lines
 from presmoke.report.console.output import Line, Span
-from presmoke.report.diagnosis import failing_attempt, quote_failure
-from presmoke.report.excerpts import Quote
-from presmoke.report.text import count
+from presmoke.report.excerpts import Quote, quote_failure
+from presmoke.text import abridged, count
 
 TAIL_LINES = 5
 STACK_LINES = 15
@@ -93,6 +93,4 @@ def _findings(record: RunRecord) -> Iterator[str]:
 def _section(title: str, lines: list[str]) -> Iterator[Line]:
     if lines:
         yield [Span(f"  {title}:", "yellow")]
-        yield from ([f"    {line}"] for line in lines[:LISTED])
-    if len(lines) > LISTED:
-        yield [f"    and {len(lines) - LISTED} more"]
+        yield from ([f"    {line}"] for line in abridged(lines, LISTED))

@@ -10,13 +10,13 @@ from tests.reports.helpers import read_table
 from tests.support.project import Project
 from tests.support.samples import SAMPLES, needs_samples
 
-LEGACY = SAMPLES / "legacy-run"
+DEVKIT_RUN = SAMPLES / "legacy-run"
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """The cases of the sample run."""
-    base = tmp_path_factory.mktemp("legacy")
+    base = tmp_path_factory.mktemp("devkit")
     project = Project(base / "checkout", base / "host")
     (project.opp / "vendors").mkdir()
     for case_id, stages in {
@@ -81,7 +81,7 @@ def test_status_tells_the_run_in_order(run):
 @needs_samples
 @pytest.mark.parametrize("name", ["ALL_CASE_TIMINGS.tsv", "FAILURES.tsv"])
 def test_tables_begin_with_the_same_columns_and_values(run, name):
-    theirs, ours = (read_table(directory / name) for directory in (LEGACY, run.directory))
+    theirs, ours = (read_table(directory / name) for directory in (DEVKIT_RUN, run.directory))
     assert list(ours[0])[: len(theirs[0])] == list(theirs[0])
 
     def plain(rows, case_id):
@@ -112,7 +112,7 @@ def test_tables_begin_with_the_same_columns_and_values(run, name):
 )
 def test_texts_keep_their_fields_in_order(run, name, pattern):
     ours = run.stdout if name.startswith("console") else run.read(name)
-    assert_keeps_order(names(pattern, (LEGACY / name).read_text()), names(pattern, ours))
+    assert_keeps_order(names(pattern, (DEVKIT_RUN / name).read_text()), names(pattern, ours))
 
 
 @needs_samples
@@ -120,7 +120,7 @@ def test_status_events_keep_their_keys(run):
     def keys(text, event):
         return names(r" (\w+)=", re.search(rf"\] {event} .*", text)[0])
 
-    theirs, ours = (LEGACY / "status.txt").read_text(), run.read("status.txt")
+    theirs, ours = (DEVKIT_RUN / "status.txt").read_text(), run.read("status.txt")
     for event in names(r"\] ((?:presmoke|vendors|run|retry)_\w+)", theirs):
         assert keys(ours, event) == keys(theirs, event)
 
@@ -138,7 +138,7 @@ def test_a_directory_s_json_begins_with_the_same_fields(run):
             assert isinstance(ours, int | float if type(theirs) in (int, float) else type(theirs))
 
     ours = run.read(f"{run['hang/recovers'].attempts[-1].directory}/results/report.json")
-    theirs = (LEGACY / "retry_hang__recovers_card3/results/report.json").read_text()
+    theirs = (DEVKIT_RUN / "retry_hang__recovers_card3/results/report.json").read_text()
     assert_extends(json.loads(theirs), json.loads(ours))
 
 
@@ -149,4 +149,4 @@ def test_junit_names_its_suite_cases_and_failures_in_the_same_way(run):
         suite = root.find("testsuite")
         return suite.get("name"), list(suite.attrib), failure.attrib, failure.text.splitlines()[:2]
 
-    assert described(run.junit) == described(ElementTree.parse(LEGACY / "junit.xml").getroot())
+    assert described(run.junit) == described(ElementTree.parse(DEVKIT_RUN / "junit.xml").getroot())

@@ -1,0 +1,1 @@
+"""The files that asc-devkit's `run_presmoke.sh` also wrote, in its formats."""
