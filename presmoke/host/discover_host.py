@@ -2,14 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from presmoke.ascend import cann
 from presmoke.ascend.chips import joins_only_blocks
-from presmoke.ascend.headers import header_warning
 from presmoke.ascend.probe import probe_command
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
@@ -19,7 +18,6 @@ from presmoke.errors import PresmokeError
 from presmoke.host.environment import capture_environment, find_bash
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
-from presmoke.settings.load import has_asc_devkit_layout
 from presmoke.settings.table import Settings
 
 _NO_CANN = (
@@ -37,6 +35,10 @@ class Inspection(NamedTuple):
     pool: Pool
     probe: tuple[str, ...] | None = None
     """The command that checks a card. It needs `environ` and that card's device variables."""
+    lacks_runtime: bool = False
+    """The run needs the real cards, and there is no CANN to drive them."""
+    has_own_probe: bool = False
+    """`probe` is the user's command, not the built-in one."""
 
     @property
     def only_blocks(self) -> bool:
@@ -70,18 +72,13 @@ def discover_host(
     if not needs_a_card:
         return Inspection(captured, npu_smi, found, pool)
     pool.require_a_card()
-    pool = replace(pool, warnings=(*pool.warnings, *_cann_warnings(settings, pool, captured)))
+    lacks_runtime = pool.has_real_cards and not cann.is_present(captured)
+    if lacks_runtime:
+        pool = replace(pool, warnings=(*pool.warnings, _NO_CANN))
     bash = find_bash(environ)
     probe = probe_command(settings.probe, settings.probe_timeout, pool.cards, captured, bash)
-    return Inspection(captured, npu_smi, found, pool, probe)
-
-
-def _cann_warnings(settings: Settings, pool: Pool, environ: Mapping[str, str]) -> Iterator[str]:
-    if pool.has_real_cards and not cann.is_present(environ):
-        yield _NO_CANN
-    root = settings.project_root
-    if has_asc_devkit_layout(root) and (warning := header_warning(root, environ)):
-        yield warning
+    has_own_probe = probe is not None and settings.probe != "auto"
+    return Inspection(captured, npu_smi, found, pool, probe, lacks_runtime, has_own_probe)
 
 
 def missing_programs(cases: Sequence[Case], environ: Mapping[str, str]) -> tuple[str, ...]:
