@@ -9,6 +9,7 @@ from presmoke.ascend import cann
 from presmoke.ascend.variables import VISIBLE_DEVICES
 from presmoke.errors import PresmokeError
 from presmoke.keeper.client import Keepers
+from presmoke.keeper.secrets import mask, secrets_in
 
 TIME_LIMIT_S = 60
 _MARK = b"\0presmoke environment\0"
@@ -58,12 +59,13 @@ def capture_environment(
     path = environ.get("PATH", os.defpath)
     argv = [find_bash(environ), "-lc", _CAPTURE, "bash", path, *scripts, env_program]
     given = {**environ, "ASCEND_HOME_DIR": str(ascend_home), VISIBLE_DEVICES: _CANARY_CARD}
-    output, outcome = keepers.capture(argv, given, TIME_LIMIT_S)
+    output, outcome = keepers.capture(argv, given, TIME_LIMIT_S, masks_secrets=False)
 
     chatter, mark, dump = output.rpartition(_MARK)
     if not mark or outcome.rc != 0:
         how = f"took over {TIME_LIMIT_S} s" if outcome.ending == "timed_out" else "ended early"
-        said = (chatter if mark else dump).decode(errors="replace").strip()[-500:]
+        said = mask(chatter if mark else dump, secrets_in(environ)).decode(errors="replace")
+        said = said.strip()[-500:]
         then = next((f", followed by {script}," for script in scripts if script), "")
         raise PresmokeError(
             f"cannot read the environment: `bash -l`{then} {how}. "

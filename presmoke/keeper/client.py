@@ -123,9 +123,11 @@ class Keepers:
         timeout: float,
         directory: str = "/",
         locks: Sequence[int] = (),
+        masks_secrets: bool = True,
     ) -> tuple[bytes, Outcome]:
         """Run a short command, wait for it, and return its output."""
-        keeper = self.start(Job(argv, dict(environ), directory, timeout, grace=0), locks)
+        job = Job(argv, dict(environ), directory, timeout, grace=0, masks_secrets=masks_secrets)
+        keeper = self.start(job, locks)
         waiting = select.poll()
         waiting.register(keeper.channel, select.POLLIN)
         outcome = None

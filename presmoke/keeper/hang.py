@@ -12,6 +12,7 @@ from pathlib import Path
 
 from presmoke.keeper import stacks, tree
 from presmoke.keeper.protocol import Job
+from presmoke.keeper.secrets import mask_text, secrets_in
 from presmoke.keeper.stdio_buffer import unflushed_output
 
 TIME_LIMIT_S = 10.0
@@ -76,6 +77,7 @@ def describe(processes: Sequence[ProcessState]) -> str:
 class _Examination:
     def __init__(self, job: Job) -> None:
         self._job = job
+        self._secrets = secrets_in(job.env)
         self.give_up_at = time.monotonic() + TIME_LIMIT_S
 
     def run(self, processes: Sequence[ProcessState]) -> None:
@@ -102,19 +104,22 @@ class _Examination:
 
     def _read_command(self, process: ProcessState) -> None:
         if line := Path(f"/proc/{process.pid}/cmdline").read_bytes().rstrip(b"\0"):
-            words = _hide_values(line.decode(errors="replace"), self._job.env).split("\0")
+            text = _hide_values(line.decode(errors="replace"), self._job.env)
+            words = mask_text(text, self._secrets).split("\0")
             process.command = " ".join(shlex.join(words).split())
 
     def _read_output(self, process: ProcessState) -> None:
         process.output = unflushed_output(process.pid)
 
     def _ask_python(self, process: ProcessState) -> None:
-        process.stack = stacks.python_stack(process.pid, self._job.stacks_file)
+        stack = stacks.python_stack(process.pid, self._job.stacks_file)
+        process.stack = mask_text(stack, self._secrets)
 
     def _ask_debugger(self, process: ProcessState) -> None:
         if not process.stack:
             time_left = self.give_up_at - time.monotonic()
-            process.stack = stacks.native_stack(process.pid, self._job.env.get("PATH"), time_left)
+            stack = stacks.native_stack(process.pid, self._job.env.get("PATH"), time_left)
+            process.stack = mask_text(stack, self._secrets)
 
 
 def _hide_values(text: str, variables: Mapping[str, str]) -> str:

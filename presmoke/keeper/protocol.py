@@ -43,6 +43,8 @@ class Job(NamedTuple):
     """Where its Python processes write their stacks. With one, a timeout leaves evidence."""
     dump_program: str = ""
     """After a timeout, SIGKILL waits for the processes of this name."""
+    masks_secrets: bool = True
+    """False only for output that the caller parses and never shows."""
 
 
 class Outcome(NamedTuple):

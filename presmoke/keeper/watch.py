@@ -11,7 +11,8 @@ from contextlib import suppress
 from presmoke.keeper import hang, protocol, tree
 from presmoke.keeper.logs import Logs
 from presmoke.keeper.protocol import Job, Outcome
-from presmoke.keeper.scan import Scanner
+from presmoke.keeper.scan import MAX_LINE_CHARS, Scanner
+from presmoke.keeper.secrets import mask_cut_text, mask_text, secrets_in
 
 TIMEOUT_RC = 124
 MAX_LEFTOVERS_NAMED = 20
@@ -62,7 +63,8 @@ class Watch:
         self._job = job
         self._channel = channel
         self._signals = signals
-        self._logs = Logs(job)
+        self._secrets = secrets_in(job.env) if job.masks_secrets else ()
+        self._logs = Logs(job, self._secrets)
         self._scanner = Scanner(job.expect, job.forbid)
         self._output, self._output_end = os.pipe()
         os.set_blocking(self._output, False)
@@ -115,8 +117,8 @@ class Watch:
             codes=tuple(self._scanner.codes),
             expected=tuple(self._scanner.expected),
             forbidden=self._scanner.forbidden,
-            skip_line=self._scanner.skip_line,
-            last_line=self._scanner.last_line,
+            skip_line=self._scanner.skip_line and self._mask_line(self._scanner.skip_line),
+            last_line=self._mask_line(self._scanner.last_line),
             problem=problem,
             log_error=self._logs.error,
             captured=bytes(self._logs.captured),
@@ -125,6 +127,10 @@ class Watch:
             expected_codes=tuple(self._scanner.expected_codes),
             lost_keeper=ending == "broken" and self._killed_by is not None,
         )
+
+    def _mask_line(self, line: str) -> str:
+        """The scanner reads unmasked output, so that a mask never changes a verdict."""
+        return (mask_text if len(line) < MAX_LINE_CHARS else mask_cut_text)(line, self._secrets)
 
     def _notes(self, ending: str, problem: str | None, leftovers: tuple[str, ...]) -> str:
         notes = {
