@@ -5,9 +5,20 @@ from collections.abc import Collection, Mapping
 from presmoke.faults.result import Result
 from presmoke.model.case import Case, Stage
 from presmoke.model.events import StageFinished
-from presmoke.model.outcome import SKIP_EXIT_CODE, CodeGroup, Ending, Reason, Sign, Status
+from presmoke.model.outcome import (
+    SKIP_EXIT_CODE,
+    CodeGroup,
+    Ending,
+    InnerTests,
+    Reason,
+    Sign,
+    Status,
+)
 
 Stages = Mapping[Stage, StageFinished]
+
+NO_TESTS_COLLECTED = 5
+"""pytest's exit code, also for a file that skips itself at import."""
 
 
 def classify(case: Case, latest: StageFinished, stages: Stages, is_last: bool) -> Result | None:
@@ -37,26 +48,45 @@ def sign_of_codes(groups: Collection[CodeGroup | None]) -> Sign | None:
 
 
 def _ended_early(case: Case, latest: StageFinished) -> Result | None:
-    on_card = latest.stage in case.card_stages
+    on_card, tests = latest.stage in case.card_stages, latest.tests
     failed = Sign.FAILED if on_card and latest.stage is not Stage.VERIFY else Sign.WRONG
-    if latest.ending is Ending.INTERRUPTED:
-        return _failure(Reason.INTERRUPTED, Sign.NONE)
+    skipped = Sign.SKIPPED if on_card else Sign.NONE
     if latest.ending is Ending.BROKEN:
         return _failure(Reason.BROKEN, Sign.NONE, latest.problem or "broken")
+    # A hang or an interruption is tried again, which must not undo what went wrong before it.
+    if latest.ending is not Ending.EXITED and (wrong := _wrong_result(latest, failed)):
+        return wrong
+    if latest.ending is Ending.INTERRUPTED:
+        return _failure(Reason.INTERRUPTED, Sign.NONE)
     if latest.ending is Ending.TIMED_OUT:
         return _failure(Reason.TIMEOUT, Sign.FAULT if on_card else Sign.WRONG)
     if latest.stuck:
         return _failure(Reason.STUCK, Sign.FAULT if on_card else Sign.NONE)
-    if latest.rc not in (0, SKIP_EXIT_CODE):
+    asks_to_skip = latest.rc == SKIP_EXIT_CODE and case.commands[latest.stage].may_skip
+    skips_all = latest.rc == NO_TESTS_COLLECTED and _only_skips(tests)
+    if latest.rc != 0 and not (asks_to_skip or skips_all):
         return _failure(Reason.NONZERO_RC, failed)
+    if wrong := _wrong_result(latest, failed):
+        return wrong
+    if latest.runtime_error is not None:
+        return _failure(Reason.RUNTIME_ERROR, failed, latest.runtime_error)
+    if latest.stale_output is not None:
+        return _failure(Reason.STALE_OUTPUT, Sign.WRONG, latest.stale_output)
+    if asks_to_skip:
+        return _skip(latest.skip_reason or f"exit code {SKIP_EXIT_CODE}", skipped)
+    return _skip_of_tests(tests, skipped) if tests and skips_all else None
+
+
+def _wrong_result(latest: StageFinished, failed: Sign) -> Result | None:
+    """What the stage's output or its inner tests show to be wrong, however the stage ended."""
+    has_hung = latest.ending is Ending.TIMED_OUT
     if latest.forbidden is not None:
-        return _failure(Reason.FORBIDDEN_OUTPUT, Sign.WRONG, latest.forbidden)
+        then = ", and then a timeout" if has_hung else ""
+        return _failure(Reason.FORBIDDEN_OUTPUT, Sign.WRONG, latest.forbidden + then)
     if (tests := latest.tests) and tests.failed:
         more = f" and {tests.failed - 1} more" if tests.failed > 1 else ""
-        return _failure(Reason.INNER_TESTS, failed, f"{tests.first_failure}{more} failed")
-    if latest.rc == SKIP_EXIT_CODE:
-        reason = latest.skip_reason or f"exit code {SKIP_EXIT_CODE}"
-        return _skip(reason, Sign.SKIPPED if on_card else Sign.NONE)
+        then = f", and then {tests.unfinished or 'the stage'} timed out" if has_hung else ""
+        return _failure(Reason.INNER_TESTS, failed, f"{tests.first_failure}{more} failed{then}")
     return None
 
 
@@ -64,17 +94,34 @@ def _completed(case: Case, latest: StageFinished, stages: Stages) -> Result:
     skips = [done.skip_reason for stage, done in stages.items() if stage is not Stage.CLEAN]
     if case.is_runner and skips and None not in skips:
         return _skip(skips[0] or "skipped by its runner", Sign.NONE)
-    if (tests := latest.tests) and (tests.problem or not tests.passed + tests.skipped):
+    tests = latest.tests
+    if not tests and any(_promises_junit(case, s) and not done.tests for s, done in stages.items()):
+        return _failure(Reason.INNER_TESTS, Sign.FAILED, "it wrote no file to PRESMOKE_JUNIT")
+    if tests and (tests.problem or not tests.passed + tests.skipped):
         return _failure(Reason.INNER_TESTS, Sign.FAILED, tests.problem or "none ran")
     if tests and not tests.passed:
-        why = f": {tests.skip_reason}" if tests.skip_reason else ""
-        return _skip(f"every inner test was skipped{why}", Sign.SKIPPED)
+        return _skip_of_tests(tests, Sign.SKIPPED)
     if Stage.RUN in case.commands:
         seen = {pattern for done in stages.values() for pattern in done.expected}
         if missing := [pattern for pattern in case.expect if pattern not in seen]:
             return _failure(Reason.MISSING_OUTPUT, Sign.WRONG, missing[0])
     is_checked = Stage.VERIFY in stages or case.expect or case.forbid or tests
     return Result(Status.PASS, sign=Sign.VERIFIED if is_checked else Sign.PASSED)
+
+
+def _promises_junit(case: Case, stage: Stage) -> bool:
+    """Whether the stage's command names PRESMOKE_JUNIT, or a variable of the case passes it on."""
+    texts = [case.commands[stage].text, *(case.env.values() if stage is Stage.RUN else ())]
+    return any("PRESMOKE_JUNIT" in text for text in texts)
+
+
+def _only_skips(tests: InnerTests | None) -> bool:
+    return bool(tests and tests.skipped and not (tests.passed or tests.failed or tests.problem))
+
+
+def _skip_of_tests(tests: InnerTests, sign: Sign) -> Result:
+    why = f": {tests.skip_reason}" if tests.skip_reason else ""
+    return _skip(f"every inner test was skipped{why}", sign)
 
 
 def _failure(kind: Reason, sign: Sign, detail: str = "") -> Result:

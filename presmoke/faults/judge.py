@@ -13,7 +13,7 @@ from presmoke.faults.health import Attempt, CardHealth
 from presmoke.faults.probes import Probes
 from presmoke.faults.result import CaseInfo, Result
 from presmoke.model.card import Card, CardRef, HostInfo, listing
-from presmoke.model.events import CardQuarantined, Warned
+from presmoke.model.events import CardQuarantined, RunStopped, Warned
 from presmoke.model.outcome import Purpose, Sign, Status
 
 FAILED_CONTROLS = 3
@@ -50,7 +50,7 @@ class Review(Struct):
     outcomes: dict[CaseInfo, Result] = {}
     demands: dict[CaseInfo, Demand] = {}
     probes: list[CardRef] = []
-    events: list[CardQuarantined | Warned] = []
+    events: list[CardQuarantined | RunStopped | Warned] = []
 
 
 class _Running(NamedTuple):
@@ -77,13 +77,14 @@ class Judge:
             for host in hosts
             if host.has_probe and retries
         }
+        self._own_probes = {host.name for host in hosts if host.has_own_probe}
         self._cases = CaseRules(self._pools, runner.hosts_for, retries, repeat)
         self._controls = Controls()
         self._last_control: dict[CardHealth, Control] = {}
         self._running: dict[CaseInfo, _Running] = {}
         self._clock = itertools.count()
         self._held: set[CardHealth] = set()
-        self._events: list[CardQuarantined | Warned] = []
+        self._events: list[CardQuarantined | RunStopped | Warned] = []
 
     def choices(self, host: str, count: int) -> Choices:
         """The sets of cards that a first attempt may take now, best first."""
@@ -268,12 +269,23 @@ class Judge:
         )
 
     def _apply_probes(self) -> None:
-        for probes in self._probes.values():
-            for card, output in probes.take_convicted().items():
-                self._quarantine(card, f"it failed the probe twice: {output}")
-            if (broken := probes.turn_off_if_broken()) is not None:
+        """Only the built-in probe may be at fault itself. The user's own is always believed."""
+        for host, probes in self._probes.items():
+            convicted, is_own = probes.take_convicted(), host in self._own_probes
+            broken = probes.turn_off_if_broken()
+            if broken is not None and not is_own:
                 message = f"the probe failed on every card, and is turned off: {broken}"
                 self._events.append(Warned(message=message))
+            elif broken is not None:
+                convicted = dict.fromkeys(self._pools[host].usable, broken)
+            usable = {card for pool in self._pools.values() for card in pool.usable}
+            if is_own and convicted and usable <= convicted.keys():
+                said = next(iter(convicted.values()))
+                reason = f"--probe failed on every card: {said}. Repair the cards, or the probe"
+                self._events.append(RunStopped(reason=reason))
+                continue
+            for card, output in convicted.items():
+                self._quarantine(card, f"it failed the probe twice: {output}")
 
     def _quarantine_if_stuck(
         self, case: CaseInfo, result: Result, cards: Iterable[CardHealth]

@@ -58,7 +58,7 @@ class Probes:
         return {card: self._outputs[card] for card in failed}
 
     def turn_off_if_broken(self) -> str | None:
-        """When it fails on every card, the probe or the host is at fault. Returns its output."""
+        """Stop probing once it has failed on every card, and return its output."""
         failed = [card for card in self._failures if card in self._outputs]
         if self._has_ever_passed or not failed or self.due(cases_are_left=True):
             return None

@@ -3,11 +3,13 @@
 import asyncio
 import os
 import resource
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from presmoke.ascend.codes import RUNTIME_CODES
 from presmoke.errors import PresmokeError
@@ -50,6 +52,9 @@ from presmoke.model.messages import (
 from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
 from presmoke.settings.table import Settings
 
+MAX_KEEPERS_LOST = 2
+"""So often a case runs again after its keeper was killed. Then it may be the killer, and fails."""
+
 
 class Briefing(NamedTuple):
     run_dir: Path
@@ -90,6 +95,7 @@ class Host:
         """That place. Controls do not count."""
         self._warned_of: set[tuple[CaseKey, str]] = set()
         """The runtime codes that cases have printed without failing."""
+        self._keepers_lost: Counter[CaseKey] = Counter()
 
     def open(self, cases: Sequence[Case]) -> HostInfo:
         """Blocks. Raises PresmokeError if the cases cannot run here."""
@@ -232,6 +238,9 @@ class Host:
             log_error = None if order.stage is Stage.CLEANUP else str(error)
             outcome = Outcome("broken", problem=str(error), log_error=log_error)
         event = event or stage_finished(order, outcome)
+        if outcome.lost_keeper and self._keepers_lost[order.key] < MAX_KEEPERS_LOST:
+            self._keepers_lost[order.key] += 1
+            event = replace(event, ending=Ending.INTERRUPTED)
         if outcome.log_error:
             self._deliver(RunStopped(reason=f"the run cannot be recorded: {outcome.log_error}"))
         self._warn(attempt.case, event)
@@ -243,7 +252,7 @@ class Host:
         """Move those of the attempt before this one to that attempt's directory."""
         if not attempt.is_control and not remove_if_empty(attempt.artifact_dir):
             # After a resume its directory is not known here. The end of the run files these.
-            unfiled = replace(attempt, number=attempt.number - 1).files
+            unfiled = AttemptFiles.while_running(attempt.case.file_name, attempt.number - 1)
             self._filed.get(attempt.case.key, unfiled).take_artifacts(self._run_dir)
 
     def _warn(self, case: Case, event: StageFinished) -> None:
@@ -253,7 +262,8 @@ class Host:
             left = ", ".join(event.leftovers)
             problems.append(f"{stage} left {left} running; presmoke ended that")
         codes = [code for code in event.codes if (case.key, code) not in self._warned_of]
-        if codes and event.rc == 0 and not event.is_control:
+        is_handled = event.rc == 0 and not (event.runtime_error or case.provokes_error)
+        if codes and is_handled and not event.is_control:
             self._warned_of.update((case.key, code) for code in codes)
             errors = ", ".join(f"{code} ({RUNTIME_CODES[code].meaning})" for code in codes)
             problems.append(f"{stage} exited with 0, but the runtime reported {errors}")

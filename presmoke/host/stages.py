@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from presmoke import inner_tests
 from presmoke.ascend.codes import deciding_group, find_codes
+from presmoke.ascend.reported_error import reported_error
 from presmoke.ascend.variables import DUMP_PROGRAM
 from presmoke.cards.leases import Lease
 from presmoke.files import remove_tree
@@ -99,6 +100,9 @@ class Stages:
             codes = await asyncio.to_thread(codes_in_logs, attempt.runtime_log_dir)
             outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
         event = stage_finished(order, outcome, wait_s)
+        if event.codes and order.stage not in (Stage.CLEAN, Stage.CLEANUP):
+            error = reported_error(event.codes, outcome.expected_codes, case.provokes_error)
+            event = replace(event, runtime_error=error)
         if before:
             event = await self._diagnosis.explain(order, attempt, outcome, event, before)
         if order.stage is not Stage.CLEANUP and os.path.lexists(attempt.junit):

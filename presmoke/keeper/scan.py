@@ -42,6 +42,15 @@ class Scanner:
         keep_from = self._pending.find(b"\n", end - OVERLAP_BYTES, end) + 1 or end - OVERLAP_BYTES
         del self._pending[:keep_from]
 
+    def stop_matching(self, unflushed: bytes = b"") -> None:
+        """Call it before a job is ended: what that makes it print is no result of its own.
+
+        `unflushed` is what its processes have printed, and still hold in their buffers.
+        """
+        if self._forbid and (self._pending or unflushed):
+            self._search(self._pending + unflushed)
+        self._expect = self._forbid = ()
+
     def finish(self) -> None:
         if self._pending:
             self._search(self._pending)

@@ -67,6 +67,8 @@ class HostInfo(Struct, frozen=True, kw_only=True):
     """The probe is the user's command, so its failures are never put down to the probe."""
     only_blocks: bool = False
     """Its chips can only work together in aligned blocks."""
+    written: tuple[str, ...] = ()
+    """The output locations that several cases share, and that an earlier run wrote to."""
 
     @property
     def pool(self) -> tuple[Card, ...]:

@@ -56,9 +56,15 @@ class Case(Struct, frozen=True, kw_only=True):
     has_build_dir: bool = False
     cards: int = 1
     card_stages: tuple[Stage, ...] = (Stage.RUN,)
+    exclusive: bool = False
+    """It never shares a card."""
     needs: tuple[str, ...] = ()
     skippable_needs: tuple[str, ...] = ()
     """Those of `needs` that keep this case from running only if they fail."""
+    setups: tuple[str, ...] = ()
+    """The set-ups that it needs, near or far. Unlike `needs`, they tie it to no other case."""
+    is_setup: bool = False
+    """Then its CLEANUP command is the teardown."""
     after: tuple[str, ...] = ()
     locks: tuple[str, ...] = ()
     group: str | None = None
@@ -76,6 +82,11 @@ class Case(Struct, frozen=True, kw_only=True):
     max_kernel_us: dict[str, float] = {}
     """Limits on a kernel's median time, by a glob over kernel names."""
     skip_reason: str | None = None
+    flaky: str | None = None
+    xfail: str | None = None
+    """The reasons why it may fail, and why it must."""
+    estimate_s: float | None = None
+    """How long its listing says that it takes."""
     tags: tuple[str, ...] = ()
     env: dict[str, str] = {}
     matrix: dict[str, str] = {}

@@ -221,6 +221,8 @@ class StageFinished(CaseEvent, frozen=True, kw_only=True, tag="stage_finished", 
     codes: tuple[str, ...] = ()
     code_group: CodeGroup | None = None
     """The group that decides among `codes`."""
+    runtime_error: str | None = None
+    """The one among `codes` that outweighs an exit code of 0."""
     card_was_full: bool = False
     """It ran out of memory on a card that another program had filled. A hint says more."""
     tests: InnerTests | None = None
@@ -233,6 +235,12 @@ class StageFinished(CaseEvent, frozen=True, kw_only=True, tag="stage_finished", 
     """The first `forbid` pattern that it matched."""
     skip_reason: str | None = None
     """From a `SKIP: ` line, or from the last line before exit code 77."""
+    written: tuple[str, ...] = ()
+    """The case's output locations in which a file has changed during the attempt."""
+    changed_build: bool = False
+    """It changed or removed a file that the build left there, so a retry must build again."""
+    stale_output: str | None = None
+    """A file there that verify read, though an earlier attempt wrote it and this one did not."""
     problem: str | None = None
     """What broke, for Ending.BROKEN."""
 

@@ -28,12 +28,15 @@ class Reason(Enum):
     FORBIDDEN_OUTPUT = "forbidden_output"
     MISSING_OUTPUT = "missing_output"
     INNER_TESTS = "inner_tests"
+    RUNTIME_ERROR = "runtime_error"
+    STALE_OUTPUT = "stale_output"
     STUCK = "stuck"
     BROKEN = "broken"
     SKIPPED = "skipped"
     """By the case or its configuration, in words of their own."""
     INTERRUPTED = "interrupted"
     HOST_LOST = "host_lost"
+    SHARED_FILES = "shared_files"
     NOT_RUN = "not_run"
     NEEDS_CARDS = "needs_cards"
     NO_HOST = "no_host"
@@ -54,7 +57,7 @@ class Reason(Enum):
     @property
     def cuts_short(self) -> bool:
         """Whether the attempt was ended from outside, so that it has no result."""
-        return self in (Reason.INTERRUPTED, Reason.HOST_LOST, Reason.NOT_RUN)
+        return self in (Reason.INTERRUPTED, Reason.HOST_LOST, Reason.SHARED_FILES, Reason.NOT_RUN)
 
 
 _TEXTS = {
@@ -64,11 +67,14 @@ _TEXTS = {
     Reason.FORBIDDEN_OUTPUT: "forbidden output: {}",
     Reason.MISSING_OUTPUT: "expected output is missing: {}",
     Reason.INNER_TESTS: "inner tests: {}",
+    Reason.RUNTIME_ERROR: "runtime error {}",
+    Reason.STALE_OUTPUT: "verify read {}, which this attempt did not write",
     Reason.STUCK: "a process survived SIGKILL",
     Reason.BROKEN: "{}",
     Reason.SKIPPED: "{}",
     Reason.INTERRUPTED: "interrupted",
     Reason.HOST_LOST: "host lost",
+    Reason.SHARED_FILES: "it shares a directory with another case, so they take turns",
     Reason.NOT_RUN: "not run{}",
     Reason.NEEDS_CARDS: "needs {} cards",
     Reason.NO_HOST: "no host is left that can run it",
@@ -144,5 +150,7 @@ class InnerTests(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The name of the first test that failed."""
     skip_reason: str = ""
     """Of the first test that was skipped."""
+    unfinished: str = ""
+    """The test that was running when the stage was ended, after another had failed."""
     problem: str = ""
     """Why the file cannot be read."""

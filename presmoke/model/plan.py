@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from presmoke.model.case import CaseKey, case_label
+from presmoke.model.case import Case, CaseKey, Timing, case_label
 
 
 class PlannedCase(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -11,11 +11,34 @@ class PlannedCase(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stem: str
     is_runner: bool = False
     tags: tuple[str, ...] = ()
+    is_work: bool = False
+    """It is selected for its own sake, and is not declared skipped."""
     tests_cards: bool = False
-    """It takes cards, is not declared skipped, and is selected for its own sake."""
+    """It is work, and takes cards."""
+    is_setup: bool = False
+    flaky: str | None = None
+    xfail: str | None = None
     expected_s: float | None = None
     """From earlier runs: all stages, and the run stage alone."""
     expected_run_s: float | None = None
+
+    @classmethod
+    def of(cls, case: Case, timing: Timing | None = None) -> "PlannedCase":
+        is_work = case.skip_reason is None and not (case.is_prerequisite or case.is_setup)
+        return cls(
+            id=case.id,
+            mode=case.mode,
+            stem=case.stem,
+            is_runner=case.is_runner,
+            tags=case.tags,
+            is_work=is_work,
+            tests_cards=is_work and bool(case.cards),
+            is_setup=case.is_setup,
+            flaky=case.flaky,
+            xfail=case.xfail,
+            expected_s=round(timing.total, 3) if timing else None,
+            expected_run_s=round(timing.run, 3) if timing else None,
+        )
 
     @property
     def key(self) -> CaseKey:

@@ -1,9 +1,11 @@
 """What earlier runs took and how they ended, in SQLite."""
 
+import os
 import sqlite3
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -60,6 +62,10 @@ Durations = tuple[float | None, float | None, float | None]
 """Of the build, the run and the verify stage. None where one did not pass."""
 
 
+class _Damaged(PresmokeError):
+    """SQLite finds the file corrupt."""
+
+
 class History:
     """Every method raises PresmokeError when the file is damaged, newer or not writable."""
 
@@ -101,7 +107,20 @@ class History:
             database.executemany(f"{_INSERT_TIMING} DO NOTHING", rows)
 
     def add(self, record: RunRecord) -> None:
-        """A resumed run replaces its earlier entry."""
+        """A resumed run replaces its earlier entry. A damaged file makes way for a new one."""
+        try:
+            self.timings(record.start.plan.arch, record.is_virtual)  # The next run must read it.
+            self._add(record)
+        except _Damaged as damage:
+            aside = f"{self.path}.damaged-{time.strftime('%Y%m%d_%H%M%S')}-{os.getpid()}"
+            with self._errors():
+                for suffix in ("-journal", ""):
+                    with suppress(FileNotFoundError):
+                        os.rename(f"{self.path}{suffix}", aside + suffix)
+            self._add(record)
+            raise PresmokeError(f"{damage}; it is now {aside}, and a new one has begun") from None
+
+    def _add(self, record: RunRecord) -> None:
         start, virtual = record.start, record.is_virtual
         results = {r: durations_of(r) for r in record.results if r.is_final and r.attempts}
         with self._writing() as database:
@@ -173,7 +192,9 @@ class History:
         try:
             yield
         except (sqlite3.Error, OSError, ValueError, msgspec.DecodeError) as error:
-            raise PresmokeError(f"history {self.path}: {error}") from None
+            # Its subclasses are for a file that is busy, read-only or on a full disk.
+            kind = _Damaged if type(error) is sqlite3.DatabaseError else PresmokeError
+            raise kind(f"history {self.path}: {error}") from None
 
 
 def durations_of(result: CaseResult) -> Durations:

@@ -177,19 +177,33 @@ class RunRecord(Struct, eq=False, dict=True):
                 f"the run is partial: {missing} of {len(self.results)} cases did not end"
             )
         for host in self.hosts_without_a_driver:
-            said = host.npu_smi_error
-            problems.append(f"every case that took a card skipped itself, and npu-smi: {said}")
+            cause = f"npu-smi: {host.npu_smi_error}" if host.npu_smi_error else "CANN is missing"
+            problems.append(f"every case that took a card skipped itself, and {cause}")
+        if self.untested and not (problems or self.failures):
+            problems.append(_nothing_passed(self.untested))
         if self.start.options.fail_on_flaky and self.flaky:
             problems.append(f"--fail-on-flaky, and {len(self.flaky)} passed only on a later try")
         return problems
 
+    @cached_property
+    def untested(self) -> list[CaseResult]:
+        """The cases whose pass a green run needs, if none of them passed.
+
+        Those are the ones that take cards, or in a run without any such, all that were asked for.
+        """
+        work = [result for result in self.results if result.case.tests_cards]
+        work = work or [result for result in self.results if result.case.is_work]
+        has_passed = any(result.status is Status.PASS for result in work)
+        return [] if has_passed or self.start.options.dry_run else work
+
     @property
     def hosts_without_a_driver(self) -> list[HostInfo]:
-        """Where npu-smi cannot reach the cards, cases that find none skip themselves."""
+        """The hosts that cannot reach their cards, on which every case skipped itself."""
         hosts = []
         for name, host in self.hosts.items():
             attempts = (a for r in self.results for a in r.attempts if a.host == name and a.cards)
-            if host.npu_smi_error and {a.status for a in attempts} == {Status.SKIP}:
+            is_unfit = host.npu_smi_error or host.lacks_runtime
+            if is_unfit and {a.status for a in attempts} == {Status.SKIP}:
                 hosts.append(host)
         return hosts
 
@@ -219,3 +233,12 @@ class RunRecord(Struct, eq=False, dict=True):
     @property
     def ended(self) -> float:
         return self.events[-1].time
+
+
+def _nothing_passed(skipped: list[CaseResult]) -> str:
+    reason, count = Counter(result.reason for result in skipped).most_common(1)[0]
+    where = " on a card" if skipped[0].case.tests_cards else ""
+    return (
+        f'no case passed{where}: {count} of {len(skipped)} skipped with "{reason}". '
+        "Give the cases what they need, or declare the skip with the key `skip`"
+    )

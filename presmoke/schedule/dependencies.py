@@ -80,7 +80,9 @@ class Dependencies:
         assert run.outcome is not None
         for dependent in self._dependents.get(run, ()):
             if dependent.outcome is None and run in self._unmet_needs[dependent]:
-                if run.outcome.status is not Status.PASS:
+                may_skip = run.case.id in dependent.case.skippable_needs
+                is_forgone = may_skip and run.outcome.kind is Reason.SKIPPED
+                if run.outcome.status is not Status.PASS and not is_forgone:
                     yield dependent, self._skip(dependent)
                 else:
                     self._unmet_needs[dependent].remove(run)

@@ -216,6 +216,9 @@ class Scheduler:
             if isinstance(event, CardQuarantined):
                 self._actions.append(NoteQuarantine(event.host, event.card, event.evidence))
                 self._woken += self._placement.start_over()
+            elif isinstance(event, RunStopped):
+                self._stop()
+                return True
         demands = {self._run_of[case]: demand for case, demand in review.demands.items()}
         # A stage is never cut off, so a task that is no longer wanted ends after its build.
         unwanted = [

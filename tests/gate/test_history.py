@@ -44,12 +44,19 @@ def test_a_report_that_is_missing_is_a_warning(project):
     assert "nowhere.json" in run.report.warnings[0]
 
 
-def test_a_damaged_history_is_a_warning_and_is_left_as_it_is(project):
+@pytest.mark.parametrize("sound_bytes", [0, 5000])
+def test_a_damaged_history_is_set_aside_and_a_new_one_begins(project, sound_bytes):
     project.case("a")
-    history = project.write("history.db", "not a database, but somebody's notes\n" * 20)
-    before = history.read_bytes()
-    run = project.run(history=history).assert_all_agree(0)
-    assert str(history) in run.stderr and history.read_bytes() == before
+    project.run().assert_all_agree(0)
+    history = project.root / ".presmoke/history.db"
+    damaged = history.read_bytes()[:sound_bytes].ljust(history.stat().st_size, b"?")
+    history.write_bytes(damaged)
+    run = project.run().assert_all_agree(0)
+    (aside,) = history.parent.glob("history.db.damaged-*")
+    assert str(aside) in run.stderr and aside.read_bytes() == damaged
+    assert "warning" not in project.run().assert_all_agree(0).stderr
+    with closing(sqlite3.connect(history)) as database:
+        assert database.execute("SELECT count(*) FROM runs").fetchone() == (2,)
 
 
 def test_a_history_that_cannot_be_written_is_a_warning(project):

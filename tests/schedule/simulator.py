@@ -46,7 +46,7 @@ from presmoke.schedule.profile_checks import PassReviewer
 from presmoke.schedule.scheduler import Policy, Progress, Scheduler
 
 THREE_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
-_NOTHING = Command((), "", "", 0)
+_NOTHING = Command((), "", "", 0, may_skip=True)
 
 
 class Effect(NamedTuple):
