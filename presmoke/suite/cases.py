@@ -6,12 +6,14 @@ import shlex
 import zlib
 from collections import Counter
 from collections.abc import Container, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from presmoke.errors import PresmokeError
 from presmoke.model.case import Case, Command, Stage
 from presmoke.settings.table import Settings
+from presmoke.suite import globs
 from presmoke.suite.definition import Definition, Program
 from presmoke.suite.sources.directories import RUNNER
 
@@ -72,6 +74,19 @@ def has_row(definition: Definition, mode: str, arch: str) -> bool:
     return supported or skip_reason(definition, mode) is not None
 
 
+def inputs_of(definition: Definition, root: Path) -> tuple[str, ...]:
+    """The globs of the key `inputs`, from the project root and without braces."""
+    written = definition.keys.get("inputs", ())
+    plain = (each for glob in written for each in globs.alternatives(glob))
+    return tuple(dict.fromkeys(_from_root(glob, definition.directory, root) for glob in plain))
+
+
+def _from_root(glob: str, directory: str, root: Path) -> str:
+    if glob.startswith(("./", "../")):
+        return os.path.relpath(Path(directory).resolve() / glob, root.resolve())
+    return glob.strip("/")
+
+
 def _lowered(names: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(name.strip().lower() for name in names) if names else ()
 
@@ -104,6 +119,7 @@ def make_case(definition: Definition, mode: str, stem: str, settings: Settings) 
         matrix=definition.matrix,
         item=definition.item,
         paths=definition.paths,
+        inputs=inputs_of(definition, settings.project_root),
         **{key: keys[key] for key in _PASSED_ON if key in keys},
     )
 

@@ -1,7 +1,7 @@
 """Which cases a set of changed files touches."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from presmoke import git
@@ -10,6 +10,7 @@ from presmoke.model.case import Case, CaseKey
 from presmoke.model.layout import JOURNAL
 from presmoke.settings.table import Settings
 from presmoke.suite import globs
+from presmoke.suite.cases import inputs_of
 from presmoke.suite.definition import Definition
 from presmoke.suite.dependencies import Edges
 from presmoke.suite.sources.directories import SAMPLES_DIR, samples_without_a_runner
@@ -28,7 +29,7 @@ def changed_cases(
     owners = _by_path(definitions)
     watchers: dict[str, list[str]] = {}
     for definition in definitions:
-        for glob in _input_globs(definition, root):
+        for glob in inputs_of(definition, root):
             watchers.setdefault(glob, []).append(definition.id)
 
     def users(path: Path) -> list[str]:
@@ -113,17 +114,8 @@ def _links_to(changed: Iterable[Path], links: Mapping[Path, str]) -> dict[Path, 
     return found
 
 
-def _input_globs(definition: Definition, root: Path) -> Iterator[str]:
-    """Inputs start at the project root, or at the case when they begin with `./` or `../`."""
-    for glob in definition.keys.get("inputs", ()):
-        if glob.startswith(("./", "../")):
-            yield os.path.relpath(Path(definition.directory).resolve() / glob, root)
-        else:
-            yield glob.lstrip("/")
-
-
 def _covers(glob: str, name: str) -> bool:
-    return bool(globs.matcher(glob, glob.rstrip("/") + "/*")(name))
+    return bool(globs.path_matcher(glob)(name))
 
 
 def _own_output(settings: Settings, changed: Sequence[Path], owners: Iterable[Path]) -> set[Path]:

@@ -1,20 +1,46 @@
 """Globs over case ids and file paths.
 
 `*` crosses slashes, and `**/` also matches no directory at all. Brackets are plain text,
-because matrix ids contain them.
+because matrix ids contain them. `{a,b}` matches either text, and also itself.
 """
 
 import re
 from collections.abc import Callable
 from functools import cache
 
+from presmoke.errors import PresmokeError
+
+MAX_ALTERNATIVES = 1024
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _WILDCARDS = {"**/": "(?:.*/)?", "*": ".*", "?": "."}
 
 
 @cache
 def matcher(*globs: str) -> Callable[[str], object]:
     """A function that is true of a text which one of the globs matches as a whole."""
-    return re.compile("|".join(map(_expression, globs)) or "(?!)", re.DOTALL).fullmatch
+    plain = dict.fromkeys(each for glob in globs for each in (glob, *alternatives(glob)))
+    return re.compile("|".join(map(_expression, plain)) or "(?!)", re.DOTALL).fullmatch
+
+
+def path_matcher(*globs: str) -> Callable[[str], object]:
+    """A function that is true of a path which one of the globs matches, or a directory above it."""
+    return matcher(*globs, *(glob.rstrip("/") + "/*" for glob in globs))
+
+
+def alternatives(glob: str) -> list[str]:
+    """The globs without braces that a glob stands for, as a shell expands them."""
+    found = [glob]
+    while any(map(_BRACES.search, found)):
+        found = list(dict.fromkeys(each for text in found for each in _expand_once(text)))
+        if len(found) > MAX_ALTERNATIVES:
+            raise PresmokeError(f'"{glob}" has more than the limit of {MAX_ALTERNATIVES} forms')
+    return found
+
+
+def _expand_once(glob: str) -> list[str]:
+    if not (braces := _BRACES.search(glob)):
+        return [glob]
+    return [glob[: braces.start()] + text + glob[braces.end() :] for text in braces[1].split(",")]
 
 
 def _expression(glob: str) -> str:
@@ -24,4 +50,4 @@ def _expression(glob: str) -> str:
 
 
 def is_glob(text: str) -> bool:
-    return "*" in text or "?" in text
+    return "*" in text or "?" in text or bool(_BRACES.search(text))

@@ -160,3 +160,11 @@ def test_own_changes_leave_out_dependents_inputs_and_shared_files(repo):
         repo.write(name, "changed")
     keys = cases_with_own_changes(selection(repo).cases, repo.root, "HEAD")
     assert {key.id for key in keys} == {"lib", "sample"}
+
+
+def test_a_cases_inputs_start_at_the_project_root(repo):
+    repo.case("braces", inputs=["/include/{a,b}/", "./{x,{y,z}}.h"])
+    cases = cases_of(repo)
+    assert cases["watcher"].inputs == ("include/**", "cases/common/*.py")
+    own = tuple(f"cases/braces/{name}.h" for name in "xyz")
+    assert cases["braces"].inputs == ("include/a", "include/b", *own)
