@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from presmoke.ascend import cann
 from presmoke.ascend.codes import RUNTIME_CODES
 from presmoke.errors import PresmokeError
 from presmoke.host.attempt import Attempt
@@ -122,7 +123,11 @@ class Host:
             retry_cards=settings.retry_cards,
             missing_programs=missing_programs(wanted, found.environ),
             npu_smi_error=found.npu_smi_error if cards else None,
+            lacks_runtime=found.lacks_runtime,
+            cann_home=str(home) if (home := cann.home_of(found.environ)) else None,
+            cann_version=cann.toolkit_version(home) if home else None,
             has_probe=found.probe is not None,
+            has_own_probe=found.has_own_probe,
             only_blocks=found.only_blocks,
         )
         _allow_many_files()

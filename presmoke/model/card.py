@@ -62,6 +62,9 @@ class HostInfo(Struct, frozen=True, kw_only=True):
     """What npu-smi said in place of its table, on a host whose real cards the run uses."""
     lacks_runtime: bool = False
     """Its real cards have no CANN to drive them."""
+    cann_home: str | None = None
+    cann_version: str | None = None
+    """Both are of the CANN that its stages use."""
     has_probe: bool = False
     has_own_probe: bool = False
     """The probe is the user's command, so its failures are never put down to the probe."""

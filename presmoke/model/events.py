@@ -18,10 +18,12 @@ from presmoke.model.outcome import (
     Sign,
     Status,
 )
-from presmoke.model.plan import Plan, RunOptions, Shard
+from presmoke.model.plan import Plan, PlannedCase, RunOptions, Shard
 from presmoke.model.profile import KernelReference, ProfileSummary
 
 JOURNAL_FORMAT = 1
+NO_EXCUSE = "excuses no failure"
+"""In the warning that a comparison could not be made. A resume compares again, and drops it."""
 
 
 class Event(Struct, frozen=True, kw_only=True, tag_field="event"):
@@ -43,6 +45,12 @@ class RunStarted(Event, frozen=True, kw_only=True, tag="run_started"):
     """None in the journals of earlier releases."""
 
 
+class CasesAdded(Event, frozen=True, kw_only=True, tag="cases_added"):
+    """The plan gains cases. A pytest session learns of its tests only as its workers collect."""
+
+    cases: tuple[PlannedCase, ...]
+
+
 class RunResumed(Event, frozen=True, kw_only=True, tag="run_resumed"):
     """What stopped the run before no longer counts."""
 
@@ -52,6 +60,8 @@ class RunStopped(Event, frozen=True, kw_only=True, tag="run_stopped"):
 
     reason: str
     signal: int | None = None
+    exit_code: int | None = None
+    """The code with which a pytest session ends, since pytest has its own."""
     lacks_cases: bool = False
     """A merge lacks a shard, so its plan does not name all that it should have run."""
 
@@ -299,6 +309,7 @@ class CaseCompared(CaseEvent, frozen=True, kw_only=True, tag="case_compared"):
 
 EVENT_TYPES: tuple[type[Event], ...] = (
     RunStarted,
+    CasesAdded,
     RunResumed,
     RunStopped,
     RunFinished,

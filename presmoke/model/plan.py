@@ -15,6 +15,8 @@ class PlannedCase(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """It is selected for its own sake, and is not declared skipped."""
     tests_cards: bool = False
     """It is work, and takes cards."""
+    node_id: str = ""
+    """Of a test of `pytest --npu`: the argument that selects it."""
     is_setup: bool = False
     flaky: str | None = None
     xfail: str | None = None
@@ -99,6 +101,8 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     werror: bool = False
     fail_on_flaky: bool = False
     dry_run: bool = False
+    is_pytest: bool = False
+    """The run is a `pytest --npu` session, whose cases the gate cannot run."""
     report_format: str = "all"
     price_per_hour: float | None = None
     """Of one host."""

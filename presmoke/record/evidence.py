@@ -60,14 +60,14 @@ class Evidence:
 
     def assign_blame(self, result: CaseResult) -> None:
         if result.kind is Reason.SLOWER:
-            result.blame, result.evidence = "case", _story(result.attempts, self._record)
+            result.blame, result.evidence = "case", story(result.attempts, self._record)
             return
         wrong = [attempt for attempt in result.attempts if attempt.went_wrong]
         if not any(attempt.status is Status.FAIL for attempt in wrong) and not result.flaky:
             return
         judged = {a: self._attempts[a] for a in result.attempts if a in self._attempts}
         cards = {card: None for each in wrong for card in judged[each].cards}
-        result.evidence = _story(result.attempts, self._record)
+        result.evidence = story(result.attempts, self._record)
         if quarantined := [card for card in cards if card.in_quarantine]:
             ids = [card.card.id for card in quarantined]
             result.evidence += f"; {name_cards(ids)} went into quarantine"
@@ -80,7 +80,7 @@ class Evidence:
             victims += [] if result in victims[-1:] else [result]
 
 
-def _story(attempts: Sequence[Attempt], record: RunRecord) -> str:
+def story(attempts: Sequence[Attempt], record: RunRecord) -> str:
     """Such as: timed out on card 3, then passed on card 0."""
     if record.start.options.repeat > 1:
         attempts = sorted(

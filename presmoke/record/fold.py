@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from presmoke.errors import PresmokeError
 from presmoke.model.case import Stage
 from presmoke.model.events import (
+    NO_EXCUSE,
     AttemptFinished,
     AttemptKept,
     CardChecked,
@@ -15,6 +18,7 @@ from presmoke.model.events import (
     CaseEvent,
     CaseFinished,
     CaseReopened,
+    CasesAdded,
     CommitTried,
     ControlStarted,
     Event,
@@ -75,6 +79,12 @@ class RecordBuilder:
         match event:
             case CaseEvent():
                 self._apply_to_case(event, self.results[event.key])
+            case CasesAdded():
+                added = {case.key: CaseResult(case) for case in event.cases}
+                self.results.update(added)
+                record.results += added.values()
+                plan = replace(record.start.plan, cases=record.start.plan.cases + event.cases)
+                record.start = replace(record.start, plan=plan)
             case HostJoined():
                 self._add_host(event)
             case HostLost():
@@ -107,6 +117,7 @@ class RecordBuilder:
                 record.has_finished = True
             case RunResumed():
                 record.stops, record.has_finished = [], False
+                record.warnings = [each for each in record.warnings if NO_EXCUSE not in each]
 
     def finish(self) -> RunRecord:
         """Derive what the events leave open. Call it once, after the last of them."""

@@ -18,6 +18,7 @@ from presmoke.model.events import (
     JOURNAL_FORMAT,
     AttemptFinished,
     CardChecked,
+    CasesAdded,
     Event,
     RunStarted,
 )
@@ -157,6 +158,9 @@ def decode_event(line: bytes) -> Event | None:
     if isinstance(event, RunStarted):
         _check_format(event.format)
         for case in event.plan.cases:
+            _check_name(case.file_name)
+    elif isinstance(event, CasesAdded):
+        for case in event.cases:
             _check_name(case.file_name)
     elif isinstance(event, AttemptFinished):
         _check_name(event.directory)

@@ -222,6 +222,8 @@ class RunRecord(Struct, eq=False, dict=True):
 
     @property
     def exit_code(self) -> int:
+        if given := [stop.exit_code for stop in self.stops if stop.exit_code]:
+            return given[-1]
         return 128 + self.exit_signal if self.exit_signal else int(self.verdict is Status.FAIL)
 
     @property
@@ -240,5 +242,5 @@ def _nothing_passed(skipped: list[CaseResult]) -> str:
     where = " on a card" if skipped[0].case.tests_cards else ""
     return (
         f'no case passed{where}: {count} of {len(skipped)} skipped with "{reason}". '
-        "Give the cases what they need, or declare the skip with the key `skip`"
+        "Give the cases what they need, or declare their skip with `skip`"
     )
