@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import pytest
 
-from presmoke.report.text import one_line
+from presmoke.text import one_line
 
 Location = tuple[str, int | None, str]
 Phase = Literal["setup", "call", "teardown"]

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Mapping
 from contextlib import suppress
 
-from presmoke.report.text import printable
+from presmoke.text import printable
 
 OUTPUT_BYTES = 2**14
 _FRAME_OF_THE_HARNESS = re.compile(
