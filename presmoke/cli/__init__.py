@@ -94,7 +94,7 @@ def _make_streams_safe() -> None:
 
 
 def _complain(message: str, is_gate: bool) -> None:
-    from presmoke.report.text import printable
+    from presmoke.text import printable
 
     try:
         print(printable(message), file=sys.stderr)

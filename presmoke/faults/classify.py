@@ -53,6 +53,8 @@ def _ended_early(case: Case, latest: StageFinished) -> Result | None:
     skipped = Sign.SKIPPED if on_card else Sign.NONE
     if latest.ending is Ending.BROKEN:
         return _failure(Reason.BROKEN, Sign.NONE, latest.problem or "broken")
+    if latest.collided and not latest.stuck:
+        return _failure(Reason.SHARED_FILES, Sign.NONE)
     # A hang or an interruption is tried again, which must not undo what went wrong before it.
     if latest.ending is not Ending.EXITED and (wrong := _wrong_result(latest, failed)):
         return wrong

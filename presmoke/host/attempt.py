@@ -1,11 +1,15 @@
 """One attempt of a case, and where it writes on this host."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from presmoke.model.case import Case
 from presmoke.model.layout import ARTIFACTS_DIR, BUILD_DIR, AttemptFiles
+
+_FILE_CLOCK = 5
+"""CLOCK_REALTIME_COARSE, by which Linux dates files."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,7 @@ class Attempt:
     case: Case
     number: int
     is_control: bool = False
+    began_ns: int = field(default_factory=lambda: time.clock_gettime_ns(_FILE_CLOCK))
 
     @cached_property
     def files(self) -> AttemptFiles:

@@ -103,15 +103,15 @@ class OutputCollector:
             problem = await asyncio.to_thread(msprof.finish, profile, scratch)
             if problem and order.status is Status.PASS:
                 self._warn(case, problem)
-        # Without its run stage, an attempt would pick up what an earlier one left.
-        if (attempt.run_dir / attempt.files.stage_log(Stage.RUN)).exists():
-            await asyncio.to_thread(_collect, case, variables, profile)
+        if Stage.RUN in case.commands:
+            await asyncio.to_thread(_collect, case, variables, profile, attempt.began_ns)
 
     def _warn(self, case: Case, message: str) -> None:
         self._deliver(Warned(message=f"{case.label}: {message}"))
 
 
-def _collect(case: Case, variables: Mapping[str, str], profile: Path) -> None:
+def _collect(case: Case, variables: Mapping[str, str], profile: Path, since_ns: int) -> None:
+    """Copy what `profile_paths` names, less the files that an earlier attempt wrote."""
     directory, profile = case.commands[Stage.RUN].directory, profile.resolve()
     escaped = {name: glob.escape(value) for name, value in variables.items()}
     patterns = [Template(pattern).safe_substitute(escaped) for pattern in case.profile_paths]
@@ -120,17 +120,17 @@ def _collect(case: Case, variables: Mapping[str, str], profile: Path) -> None:
     for source in sorted({Path(os.path.realpath(Path(directory, name))) for name in names}):
         if taken.isdisjoint([source, *source.parents]):
             taken.add(source)
-            _copy(source, profile)
+            _copy(source, profile, since_ns)
 
 
-def _copy(source: Path, profile: Path) -> None:
+def _copy(source: Path, profile: Path, since_ns: int) -> None:
     if profile.is_relative_to(source):
         raise PresmokeError(f"{source} holds the run directory")
     # The name tells the layout, so it is kept, in a numbered directory if it is taken.
     targets = (profile / str(number or "") / source.name for number in count())
     target = next(target for target in targets if not os.path.lexists(target))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_dir():
-        shutil.copytree(source, target, symlinks=True)
-    else:
-        shutil.copy(source, target)
+    for file in source.rglob("*") if source.is_dir() else [source]:
+        if (file.is_symlink() or not file.is_dir()) and file.lstat().st_ctime_ns >= since_ns:
+            copy = target / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy, follow_symlinks=False)

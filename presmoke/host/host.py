@@ -17,6 +17,7 @@ from presmoke.errors import PresmokeError
 from presmoke.host.attempt import Attempt
 from presmoke.host.background import Background
 from presmoke.host.builds import SavedBuilds
+from presmoke.host.case_outputs import CaseOutputs
 from presmoke.host.cgroup import Cgroup
 from presmoke.host.collect_outputs import OutputCollector
 from presmoke.host.cpus import choose_slots, usable_cpus
@@ -53,8 +54,8 @@ from presmoke.model.messages import (
 from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
 from presmoke.settings.table import Settings
 
-MAX_KEEPERS_LOST = 2
-"""So often a case runs again after its keeper was killed. Then it may be the killer, and fails."""
+MAX_RESTARTS = 3
+"""After a killed keeper or a collision. A case that meets more may be their cause, and fails."""
 
 
 class Briefing(NamedTuple):
@@ -96,7 +97,7 @@ class Host:
         """That place. Controls do not count."""
         self._warned_of: set[tuple[CaseKey, str]] = set()
         """The runtime codes that cases have printed without failing."""
-        self._keepers_lost: Counter[CaseKey] = Counter()
+        self._restarts: Counter[CaseKey] = Counter()
 
     def open(self, cases: Sequence[Case]) -> HostInfo:
         """Blocks. Raises PresmokeError if the cases cannot run here."""
@@ -115,6 +116,8 @@ class Host:
         self._leases = Leases(self._name, settings, usable, found.environ)
         self._exits.callback(self._leases.close)
         self._warnings = found.pool.warnings if needs_a_card else ()
+        self._case_outputs = CaseOutputs(wanted, settings.project_root, settings.own_dir)
+        self._exits.callback(self._case_outputs.close)
         self._info = HostInfo(
             name=self._name,
             pid=os.getpid(),
@@ -129,6 +132,7 @@ class Host:
             has_probe=found.probe is not None,
             has_own_probe=found.has_own_probe,
             only_blocks=found.only_blocks,
+            written=self._case_outputs.written_before(),
         )
         _allow_many_files()
         return self._info
@@ -141,6 +145,7 @@ class Host:
         found = self._found
         temp_dirs = TempDirs()
         self._keepers.remove_at_exit(temp_dirs.root)
+        self._keepers.remove_at_exit(self._case_outputs.open(briefing.run_dir, briefing.run_id))
         self._env = StageEnv(
             self._settings, self._info, found.environ, briefing.run_dir, briefing.run_id, temp_dirs
         )
@@ -149,7 +154,9 @@ class Host:
         self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
         shares_cards = self._settings.npu_slots > 1
         diagnosis = Diagnosis(self._env, Cgroup(), self._snapshots, shares_cards, deliver)
-        self._stages = Stages(self._settings, self._env, self._jobs, self._builds, diagnosis)
+        self._stages = Stages(
+            self._settings, self._env, self._jobs, self._builds, self._case_outputs, diagnosis
+        )
         self._probe = Probe(self._settings, found, self._jobs, briefing.run_dir, deliver)
         is_virtual = not found.pool.has_real_cards
         self._rests = Rests(self._leases, self._snapshots, self._background, is_virtual)
@@ -176,9 +183,9 @@ class Host:
             case Release():
                 self._rests.release(order.lease)
             case FileAttempt():
-                self._under_way.pop(order.key, None)
+                attempt = self._under_way.pop(order.key)
                 filed = self._moves[order.key] = asyncio.get_running_loop().create_future()
-                self._background.spawn(self._file(order, filed))
+                self._background.spawn(self._file(order, attempt, filed))
             case NoteQuarantine():
                 self._env.avoid_card(order.card)
                 self._leases.note_quarantine(order.card, order.evidence)
@@ -243,15 +250,22 @@ class Host:
             log_error = None if order.stage is Stage.CLEANUP else str(error)
             outcome = Outcome("broken", problem=str(error), log_error=log_error)
         event = event or stage_finished(order, outcome)
-        if outcome.lost_keeper and self._keepers_lost[order.key] < MAX_KEEPERS_LOST:
-            self._keepers_lost[order.key] += 1
-            event = replace(event, ending=Ending.INTERRUPTED)
+        if outcome.lost_keeper or event.collided:
+            event = self._limit_restarts(event)
         if outcome.log_error:
             self._deliver(RunStopped(reason=f"the run cannot be recorded: {outcome.log_error}"))
         self._warn(attempt.case, event)
         if order.cards and not self._jobs.aborted:
             self._tend_cards(order.leases[0], event, outcome.was_killed)
         self._deliver(event)
+
+    def _limit_restarts(self, event: StageFinished) -> StageFinished:
+        """The stage has no result of its own, so its attempt starts over."""
+        self._restarts[event.key] += 1
+        if self._restarts[event.key] > MAX_RESTARTS:
+            problem = event.problem or "another case kept writing to its directory"
+            return replace(event, ending=Ending.BROKEN, problem=problem)
+        return replace(event, ending=Ending.INTERRUPTED) if event.ending is Ending.BROKEN else event
 
     def _set_artifacts_aside(self, attempt: Attempt) -> None:
         """Move those of the attempt before this one to that attempt's directory."""
@@ -290,14 +304,17 @@ class Host:
             self._rests.note(order.lease, result.was_killed, result.was_busy)
         self._deliver(result.event)
 
-    async def _file(self, order: FileAttempt, filed: asyncio.Future[None]) -> None:
-        case = self._cases[order.key]
-        attempt = Attempt(self._run_dir, case, order.attempt, order.is_control)
+    async def _file(
+        self, order: FileAttempt, attempt: Attempt, filed: asyncio.Future[None]
+    ) -> None:
+        case = attempt.case
         if not order.is_control:
             self._filed[order.key] = AttemptFiles(order.directory, case.file_name)
         if order.status is Status.PASS:
             self._leases.note_pass(order.cards)
         try:
+            with suppress(OSError):  # The next run takes the attempt for one that was killed.
+                await self._case_outputs.end(order.key)
             has_profile = await self._outputs.file(order, attempt)
         finally:
             filed.set_result(None)

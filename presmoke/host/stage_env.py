@@ -65,6 +65,10 @@ class StageEnv:
     def stacks_file(self, attempt: Attempt) -> str:
         return f"{self.temp_dirs.of_case(attempt.case.key)}.stacks"
 
+    def progress_file(self, attempt: Attempt) -> str:
+        """Where a pytest that a stage starts notes its tests."""
+        return f"{self.temp_dirs.of_case(attempt.case.key)}.progress"
+
     def variables(
         self, attempt: Attempt, cards: Sequence[int] = (), ports: Mapping[str, str] = {}
     ) -> dict[str, str]:
@@ -81,6 +85,7 @@ class StageEnv:
             "PRESMOKE_LEASED_CARDS": ",".join(map(str, cards)),
             "PRESMOKE_ARTIFACT_DIR": str(attempt.artifact_dir),
             "PRESMOKE_JUNIT": str(attempt.junit),
+            "PRESMOKE_PROGRESS": self.progress_file(attempt),
             "PRESMOKE_PROFILE_DIR": str(attempt.profile_dir),
         }
         if case.has_build_dir:

@@ -19,18 +19,21 @@ from presmoke.cards.leases import Lease
 from presmoke.files import remove_tree
 from presmoke.host.attempt import Attempt
 from presmoke.host.builds import SavedBuilds
+from presmoke.host.case_outputs import CaseOutputs
 from presmoke.host.diagnosis import Diagnosis
 from presmoke.host.directories import has_entries, remove_directory
 from presmoke.host.environment import find_bash
 from presmoke.host.jobs import Jobs
+from presmoke.host.pytest_progress import write_junit
 from presmoke.host.stage_env import StageEnv
 from presmoke.keeper.client import python_command
 from presmoke.keeper.protocol import Job, Outcome
+from presmoke.keeper.secrets import Secrets, mask_file, mask_text, secrets_in
 from presmoke.model.case import CaseKey, Command, Stage
 from presmoke.model.events import HungProcess, StageFinished
 from presmoke.model.layout import LOG_NAMES, AttemptFiles
 from presmoke.model.messages import RunStage
-from presmoke.model.outcome import SKIP_EXIT_CODE, Ending, Purpose
+from presmoke.model.outcome import SKIP_EXIT_CODE, Ending, InnerTests, Purpose
 from presmoke.settings.table import Settings
 
 MAX_RUNTIME_LOGS = 200
@@ -45,12 +48,14 @@ class Stages:
         env: StageEnv,
         jobs: Jobs,
         builds: SavedBuilds,
+        outputs: CaseOutputs,
         diagnosis: Diagnosis,
     ) -> None:
         self._settings = settings
         self._env = env
         self._jobs = jobs
         self._builds = builds
+        self._outputs = outputs
         self._diagnosis = diagnosis
         self._bash = find_bash(env.environ)
         self._may_run_again = settings.retry_limit > 0 or settings.repeat > 1
@@ -64,6 +69,7 @@ class Stages:
         remove_tree(attempt.junit)
         case = attempt.case
         is_fresh = order.fresh or order.stage in (Stage.CLEAN, Stage.BUILD)
+        await self._outputs.begin(case, is_fresh)
         # What a build left there may know its own path.
         if is_fresh or not self._builds.holds(case, "tmp"):
             await self._env.temp_dirs.remove(case.key)
@@ -81,35 +87,52 @@ class Stages:
         """The stage logs to `files`."""
         case, now = attempt.case, time.monotonic()
         wait_s = now - self._ready_since.get(order.key, now) if order.cards else 0.0
-        before, outcome = None, _NOTHING_TO_DO
-        if order.stage in case.commands:
-            before = self._diagnosis.before()
+        if order.stage not in case.commands:
+            event, outcome = stage_finished(order, _NOTHING_TO_DO), _NOTHING_TO_DO
+        else:
             job = self._job(order, attempt, files, leases, wait_s)
             locks = [descriptor for lease in leases for descriptor in lease.descriptors]
-            if case.profile and order.stage is Stage.RUN and not attempt.is_control:
-                outcome = await self._run_under_msprof(job, attempt, locks)
-            else:
-                outcome = await self._jobs.run(job, locks)
+            event, outcome = await self._run_job(order, attempt, job, locks, wait_s)
         if order.stage is Stage.BUILD and outcome.rc == 0 and self._may_run_again:
             await self._builds.save(case, self._build_outputs(attempt))
         if order.stage is Stage.CLEANUP:
             await self._builds.discard(case)
             await remove_directory(attempt.build_dir)
             await self._env.temp_dirs.remove(case.key)
-        if order.cards and has_entries(attempt.runtime_log_dir):
-            codes = await asyncio.to_thread(codes_in_logs, attempt.runtime_log_dir)
-            outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
-        event = stage_finished(order, outcome, wait_s)
-        if event.codes and order.stage not in (Stage.CLEAN, Stage.CLEANUP):
+        self._ready_since[order.key] = time.monotonic()
+        return event, outcome
+
+    async def _run_job(
+        self, order: RunStage, attempt: Attempt, job: Job, locks: list[int], wait_s: float
+    ) -> tuple[StageFinished, Outcome]:
+        """Run the stage's command, and gather all that shows how it went."""
+        case = attempt.case
+        if order.stage is Stage.CLEANUP:
+            outcome = await self._jobs.run(job, locks)
+            return stage_finished(order, outcome), outcome
+        before = self._diagnosis.before()
+        self._outputs.before_stage(case, order.stage)
+        if case.profile and order.stage is Stage.RUN and not attempt.is_control:
+            outcome = await self._run_under_msprof(job, attempt, locks)
+        else:
+            outcome = await self._jobs.run(job, locks)
+        if has_entries(attempt.runtime_log_dir):
+            codes = await asyncio.to_thread(
+                _read_logs, attempt.runtime_log_dir, secrets_in(job.env)
+            )
+            if order.cards:
+                outcome = outcome._replace(codes=tuple(dict.fromkeys((*outcome.codes, *codes))))
+        event = await self._outputs.after_stage(case, stage_finished(order, outcome, wait_s))
+        if event.codes and order.stage is not Stage.CLEAN:
             error = reported_error(event.codes, outcome.expected_codes, case.provokes_error)
             event = replace(event, runtime_error=error)
-        if before:
-            event = await self._diagnosis.explain(order, attempt, outcome, event, before)
-        if order.stage is not Stage.CLEANUP and os.path.lexists(attempt.junit):
-            event = replace(
-                event, tests=await asyncio.to_thread(inner_tests.summarise, attempt.junit)
-            )
-        self._ready_since[order.key] = time.monotonic()
+        event = await self._diagnosis.explain(order, attempt, outcome, event, before)
+        progress = self._env.progress_file(attempt)
+        if os.path.lexists(attempt.junit) or os.path.lexists(progress):
+            ended = None if outcome.ending == "exited" else before.time + outcome.duration_s
+            files = attempt.junit, Path(progress)
+            tests = await asyncio.to_thread(_inner_tests, *files, ended, secrets_in(job.env))
+            event = replace(event, tests=tests)
         return event, outcome
 
     def _build_outputs(self, attempt: Attempt) -> dict[str, Path]:
@@ -218,3 +241,29 @@ def codes_in_logs(directory: Path) -> list[str]:
             text += file.read(RUNTIME_LOG_BYTES)
             codes += find_codes(text.decode(errors="replace"))
     return codes
+
+
+def _read_logs(directory: Path, secrets: Secrets) -> list[str]:
+    """The error codes in the runtime's logs, which lose their secrets."""
+    for path in filter(Path.is_file, directory.rglob("*")) if secrets else ():
+        with suppress(OSError):
+            mask_file(path, secrets)
+    return codes_in_logs(directory)
+
+
+def _inner_tests(
+    junit: Path, progress: Path, ended: float | None, secrets: Secrets
+) -> InnerTests | None:
+    """`ended` is when presmoke began to end the stage. What that made it write is no result."""
+    unfinished, is_late = None, False
+    with suppress(OSError):
+        is_late = ended is not None and junit.stat().st_mtime > ended
+    with suppress(OSError):
+        if ended is not None and (is_late or not os.path.lexists(junit)):
+            unfinished = write_junit(progress, junit)
+    progress.unlink(missing_ok=True)
+    with suppress(OSError):
+        mask_file(junit, secrets)
+    if unfinished is not None:
+        return replace(inner_tests.summarise(junit), unfinished=mask_text(unfinished, secrets))
+    return inner_tests.summarise(junit) if os.path.lexists(junit) and not is_late else None

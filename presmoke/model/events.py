@@ -62,6 +62,8 @@ class RunStopped(Event, frozen=True, kw_only=True, tag="run_stopped"):
     signal: int | None = None
     exit_code: int | None = None
     """The code with which a pytest session ends, since pytest has its own."""
+    untested: tuple[CaseKey, ...] = ()
+    """In a merge, the cases of a shard that is red because none of them passed."""
     lacks_cases: bool = False
     """A merge lacks a shard, so its plan does not name all that it should have run."""
 
@@ -247,6 +249,8 @@ class StageFinished(CaseEvent, frozen=True, kw_only=True, tag="stage_finished", 
     """From a `SKIP: ` line, or from the last line before exit code 77."""
     written: tuple[str, ...] = ()
     """The case's output locations in which a file has changed during the attempt."""
+    collided: bool = False
+    """Another attempt was under way in one of those, so neither result can be trusted."""
     changed_build: bool = False
     """It changed or removed a file that the build left there, so a retry must build again."""
     stale_output: str | None = None

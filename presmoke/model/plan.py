@@ -81,6 +81,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     digest: str = ""
     """Names the selection before it was split into shards."""
     suggestions: tuple[Suggestion, ...] = ()
+    other_shards: dict[int, list[str]] = {}
+    """The labels of each other shard's cases, so that a merge can name what it lacks."""
 
 
 class RunOptions(Struct, frozen=True, kw_only=True):

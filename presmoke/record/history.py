@@ -16,7 +16,7 @@ from presmoke.model.case import CaseKey, Stage, Timing
 from presmoke.model.events import RunStarted
 from presmoke.model.outcome import Ending
 from presmoke.model.profile import EarlierTimings, KernelTimings
-from presmoke.profiling.slowdowns import largest
+from presmoke.profiling.slowdowns import representatives
 from presmoke.record.kernel_timings import timings_of
 from presmoke.record.run import CaseResult, RunRecord
 
@@ -219,7 +219,7 @@ def _kernels(run: int | None, record: RunRecord) -> Iterator[tuple[object, ...]]
     for result in record.results:
         timings = timings_of(record, result.deciding)
         if result.is_final and timings.kernels:
-            kept = replace(timings, kernels=largest(timings.kernels, KERNELS_KEPT))
+            kept = replace(timings, kernels=tuple(representatives(timings.kernels).values()))
             yield run, result.case.id, result.case.mode, msgspec.json.encode(kept).decode()
 
 

@@ -89,6 +89,10 @@ class CaseRun:
         self.builds: dict[str, bool] = {}
         """The hosts that have its files, and whether another attempt can start from them."""
         self.finished: dict[Stage, StageFinished] = {}
+        self.shared_paths: tuple[str, ...] = ()
+        """Its output locations that other cases have too."""
+        self.is_restorable = True
+        """Whether a host can undo what its run stage wrote, so that a retry need not build."""
 
     def move_to(self, state: State, task: Task | None = None) -> None:
         """A move to WAITING brings the task for which the case waits."""

@@ -56,7 +56,7 @@ class Dependencies:
 
     def may_begin(self, run: CaseRun) -> bool:
         # Waiting with a lock or a card in hand could keep it from the very case that is awaited.
-        holds_something = run.case.locks or Stage.BUILD in run.case.card_stages
+        holds_something = run.case.locks or run.shared_paths or Stage.BUILD in run.case.card_stages
         builds_first = Stage.BUILD in run.case.commands and Stage.RUN in run.case.commands
         may_wait_later = builds_first and not holds_something
         return not self._unmet_needs[run] and (may_wait_later or self.may_run(run))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Stage
 from presmoke.schedule.case_run import CaseRun
+from presmoke.schedule.turns import Turns
 
 
 class Queue:
@@ -48,7 +49,8 @@ class Lane:
 
 
 class HostState:
-    def __init__(self, info: HostInfo) -> None:
+    def __init__(self, info: HostInfo, turns: Turns) -> None:
+        self.turns = turns
         self.name = info.name
         self.info = info
         self.builds = Lane(info.slots.builds)
@@ -69,7 +71,8 @@ class HostState:
         return self.cpu_runs if stage is Stage.RUN else self.checks
 
     def is_locked_for(self, run: CaseRun) -> bool:
-        return any(self.locks.get(lock, run) is not run for lock in run.case.locks)
+        is_locked = any(self.locks.get(lock, run) is not run for lock in run.case.locks)
+        return is_locked or self.turns.must_wait(run)
 
     def take_locks(self, run: CaseRun) -> bool:
         """Returns whether another case has had one of them since this case did."""
@@ -77,13 +80,14 @@ class HostState:
         was_shared = any(self.last_lock_holders.get(lock) is not run for lock in mine)
         self.locks.update(mine)
         self.last_lock_holders.update(mine)
-        return was_shared
+        return self.turns.enter(run) or was_shared
 
     def let_go(self, run: CaseRun) -> None:
         """The case's task is over: it leaves the queues, and gives up its locks."""
         for lane in (self.builds, self.cpu_runs, self.checks):
             lane.waiting.discard(run)
         self.leave_ready(run)
+        self.turns.leave(run)
         for lock in run.case.locks:
             if self.locks.get(lock) is run:
                 del self.locks[lock]

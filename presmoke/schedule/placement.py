@@ -45,7 +45,8 @@ class Placement:
         builds = is_new and first in (Stage.CLEAN, Stage.BUILD) and first not in case.card_stages
         is_tied = family.paths or (len(family.members) > 1 and len(self._hosts) > 1)
         ties = (family, run in family.path_users) if is_tied else None
-        key = self._key_of[run] = builds, (task.host, case.locks, case.cards, case.requires, ties)
+        locks = case.locks + run.shared_paths
+        key = self._key_of[run] = builds, (task.host, locks, case.cards, case.requires, ties)
         with self._changing(key) as queue:
             queue.push(run, priority=is_new)
         if is_new and case.cards:

@@ -17,6 +17,7 @@ from presmoke.model.events import (
     RunStopped,
     StageFinished,
 )
+from presmoke.model.locations import Extent, output_locations, shared_paths
 from presmoke.model.messages import (
     AbortStages,
     Action,
@@ -35,6 +36,7 @@ from presmoke.schedule.outcomes import Outcomes
 from presmoke.schedule.placement import Placement
 from presmoke.schedule.profile_checks import PassReviewer, ProfileChecks
 from presmoke.schedule.stages import Stages
+from presmoke.schedule.turns import Turns
 
 
 class Policy(NamedTuple):
@@ -86,7 +88,12 @@ class Scheduler:
         self._woken = deque(self._runs.values())
         """The cases for which something has changed that may let them go on."""
         wake = self._woken.append
-        self._hosts = {host.name: HostState(host) for host in hosts}
+        locations = output_locations(cases)
+        shared, turns = shared_paths(locations), Turns(p for host in hosts for p in host.written)
+        for key, own in locations.items():
+            self._runs[key].shared_paths = tuple(each.path for each in own if each.path in shared)
+            self._runs[key].is_restorable = all(each.extent is not Extent.TOP for each in own)
+        self._hosts = {host.name: HostState(host, turns) for host in hosts}
         self._judge = judge = Judge(hosts, self, policy.retries, policy.repeat)
         self._dependencies = dependencies = Dependencies(self._runs)
         widths = {case.cards for case in cases if case.cards}

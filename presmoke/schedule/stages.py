@@ -101,6 +101,9 @@ class Stages:
             run.builds.pop(host.name)
             return Result(Status.PASS)
         run.finished[event.stage] = event
+        host.turns.note_written(event.written)
+        if event.changed_build or event.collided:
+            run.builds[host.name] = False
         if task.lease is not None and set(task.stages).isdisjoint(run.case.card_stages):
             self._leases.release(task.lease)
             task.lease = None
@@ -150,9 +153,11 @@ class Stages:
             run.finished = {s: done for s, done in run.finished.items() if s not in task.stages}
         if stage is Stage.RUN and not case.cards:
             self._judge.begin(run.info, host, ())
-        # We do not know a runner's files, so only a new build is free of an attempt's output.
-        if stage is not Stage.CLEANUP:
-            run.builds[host] = stage is Stage.RUN or (stage is Stage.VERIFY and not case.is_runner)
+        # A runner may write anywhere, and only its own `clean` knows where.
+        if stage is Stage.VERIFY:
+            run.builds[host] = run.builds.get(host, False) and not case.is_runner
+        elif stage is not Stage.CLEANUP:
+            run.builds[host] = stage is Stage.RUN and run.is_restorable
         self.running[run] = lane
         family = self._dependencies.family_of[run]
         order = RunStage(

@@ -1,6 +1,7 @@
 """Let a keeper ask a Python process for its stacks, even while that is stuck in C code.
 
-Stages have this directory on PYTHONPATH, so any Python may load it, and it must disturb none.
+It also offers pytest the plugin in `for_pytest`. Stages have this directory on PYTHONPATH, so any
+Python may load it, and it must disturb none.
 """
 
 import os
@@ -15,8 +16,23 @@ try:
 except Exception:
     pass
 
-# Make way for the module that this one hides. `site` expects the ImportError if there is none.
 _here = os.path.dirname(os.path.abspath(__file__))
+
+
+class _OfferPlugin:
+    """Only a process that imports pytest gets to see the plugin. This finder finds nothing."""
+
+    _directory = os.path.join(_here, "for_pytest")
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pytest" and self._directory not in sys.path:
+            sys.path.append(self._directory)
+
+
+if "PRESMOKE_PROGRESS" in os.environ:
+    sys.meta_path.insert(0, _OfferPlugin())
+
+# Make way for the module that this one hides. `site` expects the ImportError if there is none.
 sys.path[:] = [_entry for _entry in sys.path if os.path.abspath(_entry) != _here]
 del sys.modules[__name__]
 __import__(__name__)

@@ -1,0 +1,158 @@
+"""Remember, from run to run, which files of the checkout a stage wrote.
+
+Each output location has one ledger file. Hosts that share a checkout share those, under a lock.
+"""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from presmoke.errors import PresmokeError
+from presmoke.host.file_listing import Listing, changes
+from presmoke.model.case import Stage
+from presmoke.model.locations import SOURCE_SUFFIXES
+
+FORMAT = 1
+_SOURCE_SUFFIXES = tuple(map(os.fsencode, SOURCE_SUFFIXES))
+
+
+class Writer(Struct, frozen=True, array_like=True):
+    run_id: str = ""
+    case: str = ""
+    stage: Stage = Stage.RUN
+
+    @property
+    def is_build(self) -> bool:
+        return self.stage in (Stage.CLEAN, Stage.BUILD)
+
+
+class Output(Struct, array_like=True):
+    writer: Writer
+    content: tuple[int, int]
+    """Its mtime and size. With others, someone has since made the file their own."""
+    is_ours: bool
+    """A stage made it, where others were there before and only overwritten."""
+
+
+class Ledger(Struct):
+    format: int = FORMAT
+    outputs: dict[bytes, Output] = {}
+    was_written: bool = False
+    """In the latest run that used the location."""
+    begun: int = 0
+    """How many attempts have ever begun here."""
+    under_way: dict[str, int] = {}
+    """How many have not ended, by session."""
+    latest: Writer = Writer()
+    before: Listing = {}
+    """As it was when those began, in case their session is killed."""
+
+    def note(self, before: Listing, after: Listing, writer: Writer, is_sure: bool = True) -> None:
+        """Put what differs down to the writer. Unless `is_sure`, none of it becomes ours."""
+        for name in changes(before, after):
+            known, entry = self.outputs.pop(name, None), after.get(name)
+            is_new = name not in before
+            # A source is a stage's only in a directory that a stage made.
+            parent = self.outputs.get(name.rpartition(b"/")[0])
+            if entry is None or (name.endswith(_SOURCE_SUFFIXES) and not (known or parent)):
+                continue
+            is_ours = known.is_ours if known else is_new and is_sure
+            if is_ours or not entry.is_directory:
+                by = known.writer if known and entry.is_directory else writer
+                self.outputs[name] = Output(by, (entry.modified_ns, entry.size), is_ours)
+
+    def forget_edited(self, listing: Listing) -> None:
+        self.outputs = {
+            name: output
+            for name, output in self.outputs.items()
+            if (entry := listing.get(name)) and output.content == (entry.modified_ns, entry.size)
+        }
+
+
+class Ledgers:
+    """The ledgers of a checkout, and this process's session among those that use them."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self.session = os.urandom(8).hex()
+        self.session_lock = directory / "sessions" / self.session / "lock"
+        """Have it removed when the last stage has ended, even after a kill: that dates the end."""
+        self._descriptor: int | None = None
+
+    def open_session(self) -> None:
+        self.session_lock.parent.mkdir(parents=True)
+        self._descriptor = os.open(self.session_lock, os.O_RDWR | os.O_CREAT, 0o666)
+        _lock(self._descriptor, fcntl.LOCK_EX)
+
+    def close_session(self, all_ended: bool) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+            with suppress(OSError):
+                self.session_lock.unlink()
+                if all_ended:
+                    self.session_lock.parent.rmdir()
+
+    def is_alive(self, session: str) -> bool:
+        if session == self.session:
+            return True
+        try:
+            with open(self._directory / "sessions" / session / "lock", "rb") as file:
+                _lock(file.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def end_of(self, session: str) -> int | None:
+        """When the last stage of a killed session ended, in ns. None if its keepers died too."""
+        directory = self._directory / "sessions" / session
+        with suppress(OSError):
+            return None if os.listdir(directory) else directory.stat().st_mtime_ns
+        return None
+
+    def path_of(self, name: str) -> str:
+        return f"{self._directory}/{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
+
+    def read(self, name: str) -> Ledger:
+        try:
+            return _decode(Path(self.path_of(name)).read_bytes(), self.path_of(name))
+        except OSError:
+            return Ledger()
+
+    @contextmanager
+    def changing(self, name: str, may_wait: bool) -> Iterator[Ledger]:
+        """Raises BlockingIOError if another has it open, unless `may_wait`."""
+        path = self.path_of(name)
+        with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as file:
+            _lock(file.fileno(), fcntl.LOCK_EX | (0 if may_wait else fcntl.LOCK_NB))
+            old = file.readall()
+            ledger = _decode(old, path)
+            yield ledger
+            new = msgspec.msgpack.encode(ledger)
+            os.pwrite(file.fileno(), len(new).to_bytes(8, "big") + new, 0)
+
+
+def _decode(data: bytes, path: str) -> Ledger:
+    """The length comes first, so that one write replaces a longer ledger."""
+    try:
+        ledger = msgspec.msgpack.decode(data[8 : 8 + int.from_bytes(data[:8], "big")], type=Ledger)
+    except msgspec.DecodeError:
+        return Ledger()
+    if ledger.format > FORMAT:
+        raise PresmokeError(f"{path}: format {ledger.format} needs a newer presmoke")
+    return ledger
+
+
+def _lock(descriptor: int, how: int) -> None:
+    try:
+        fcntl.flock(descriptor, how)
+    except BlockingIOError:
+        raise
+    except OSError:
+        pass  # Some network file systems have no locks.
