@@ -126,7 +126,8 @@ def _ending(attempt: Attempt, end: StageFinished, error: Error | None) -> tuple[
     if name := _signal(end):
         is_told = certain and (name in certain.text or (name == "SIGABRT" and rank <= Rank.FATAL))
         return "" if is_told else f"ended by {name}", certain
-    return "" if error else f"exit code {end.rc}, and no output", error
+    output = "no output" if end.output[0] == end.output[1] else "no error in the output"
+    return "" if error else f"exit code {end.rc}, and {output}", error
 
 
 def _signal(end: StageFinished) -> str | None:
@@ -138,7 +139,7 @@ def _key(cause: Error, errors: Errors) -> tuple[Scope, str]:
 
     A harmless error may show in the logs of all cases, so the last error must match too.
     """
-    if cause.rank is Rank.DIAGNOSED:
+    if cause.rank is Rank.DIAGNOSED or cause != _surest(errors):
         return cause.scope, cause.key
     limit = Rank.FATAL if cause.rank is Rank.FATAL else max(cause.rank, Rank.MENTION)
     last = next(error for error in reversed(errors.found) if error.rank <= limit)
@@ -150,15 +151,20 @@ def _signature(
 ) -> str | None:
     if not errors.is_complete or len(inner) != (attempt.tests.failed if attempt.tests else 0):
         return None
-    texts = [ending, *(f"{error.text} {error.identity}" for error in errors.found)]
+    unlisted = [cause] if (cause := errors.cause) and cause not in errors.found else []
+    texts = [ending, *(f"{error.text} {error.identity}" for error in errors.found + unlisted)]
     texts += (f"{test.full_name} {test.message}" for test in inner)
-    if errors.cause and errors.cause.rank > Rank.FATAL:  # The true cause may have no known shape.
+    if (surest := _surest(errors)) and surest.rank > Rank.FATAL:  # The fault has no known shape.
         texts.append(errors.last_line)
     # Parallel builds print in any order, and a launcher lets some ranks print and not others.
     parts = sorted({_portable(without_noise(text), record) for text in texts})
     diagnosed = sum(error.rank is Rank.DIAGNOSED for error in errors.found)
     step = attempt.steps[-1]
     return _digest([step.stage.value, attempt.reason, f"{step.rc} {diagnosed}", *parts])
+
+
+def _surest(errors: Errors) -> Error | None:
+    return min(errors.found, key=lambda error: error.rank, default=None)
 
 
 def _portable(text: str, record: RunRecord) -> str:

@@ -9,10 +9,10 @@ from presmoke.causes.log import Line, Log
 
 
 class Rank(IntEnum):
-    """How surely an error is why the stage failed. The cause is the first of the best rank."""
+    """How surely an error is why the stage failed. The lowest number is the surest."""
 
     DIAGNOSED = 1
-    """By a compiler, a linker, CMake, a test framework or a sanitizer."""
+    """It was diagnosed by a compiler, a linker, CMake, a test framework or a sanitizer."""
     FATAL = 2
     """It ended a process, or came from the device's runtime."""
     HANDLED = 3
@@ -39,13 +39,17 @@ class Scope(IntEnum):
 class Error(NamedTuple):
     line: Line
     text: str
-    """What a report shows."""
+    """The error as a report shows it."""
     rank: Rank
     scope: Scope
     identity: str = ""
     """What two logs must have in common to have this same error, if that is not `text`."""
     extent: range = range(0)
     """The offsets of all its lines, if it has several, as a traceback does."""
+    test: str = ""
+    """The test that raised it, whose name `text` begins with."""
+    earlier: tuple["Error", ...] = ()
+    """The exceptions that it is chained to, the oldest first."""
 
     @property
     def key(self) -> str:
@@ -55,14 +59,12 @@ class Error(NamedTuple):
 
 class Errors(NamedTuple):
     found: list[Error]
-    """In the order of the log."""
+    """The errors that the readers know, in the order of the log."""
     is_complete: bool
     """False if there were too many to read them all."""
     last_line: str = ""
-
-    @property
-    def cause(self) -> Error | None:
-        return min(self.found, key=lambda error: error.rank, default=None)
+    cause: Error | None = None
+    """The error that names the fault. It need not be among `found`."""
 
 
 class Reader(NamedTuple):

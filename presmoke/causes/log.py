@@ -25,6 +25,10 @@ _FIELD = (
 _LOGGER = re.compile(rf"\[?[DIWEF]\d{{3,4}} [\d:.]+ [^\]]*\] ?|{_FIELD}(?: *{_FIELD}){{0,12}} ?")
 _TIME = re.compile(r"\d\d:\d\d:\d\d")
 _LEVEL_IN_PREFIX = re.compile(rf"^\[?[DIWEF](?=\d{{3,4}} )|\b(?:{_LEVEL})\b")
+_INFO = re.compile(
+    r"\s*(?:\[[^\[\]]{0,60}\] ?){0,3}?"
+    r"(?:(?i:\[ *(?:info|debug|trace) *[\]|]|(?:info|debug):)|(?:INFO|DEBUG)\b(?![=_]))"
+)
 
 
 class Line(NamedTuple):
@@ -37,6 +41,11 @@ class Line(NamedTuple):
     """The prefix that names the rank or the worker which printed it."""
     level: str
     """The first letter of the level in a logger's prefix."""
+
+    @property
+    def is_info(self) -> bool:
+        """Whether the program itself marks the line as INFO, DEBUG or TRACE."""
+        return self.level in ("D", "I") or bool(_INFO.match(self.text))
 
 
 class Log:
@@ -51,7 +60,7 @@ class Log:
         return os.pread(self._descriptor, max(0, min(end, self.end) - start), start)
 
     def read(self, start: int, end: int) -> bytes:
-        """With a newline for each carriage return that ends a line. Offsets stay as they are."""
+        """These bytes, with a newline for each carriage return. Offsets stay as they are."""
         data = self.read_exactly(start, end)
         return data.replace(b"\r\n", b" \n").replace(b"\r", b"\n") if b"\r" in data else data
 

@@ -3,20 +3,20 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice, pairwise
+from itertools import pairwise
 
-from presmoke.causes.error import Error, Errors, Rank, Reader, Scope
+from presmoke.causes.choice import choose_cause, last_words
+from presmoke.causes.error import Error, Errors, Rank, Reader
 from presmoke.causes.log import Log
 from presmoke.causes.readers import READERS
-from presmoke.causes.wording import rank_of
 
 BLOCK_BYTES, LAST_BLOCK_BYTES = 2**14, 2**12
 OVERLAP_BYTES = 100
-"""More than a marker takes."""
+"""Blocks overlap by more than a marker takes."""
 MAX_ERRORS = 100
-"""Of one reader in one log."""
+"""The most errors that one reader takes from one log."""
 MAX_LINES = 300
-"""That one reader is given. Past either limit, it only gets the log's last marked lines."""
+"""The most lines that one reader gets. Past a limit, it only gets the last marked lines."""
 LAST_LINES = 30
 
 # `-Werror`, `max error: 0.001` and `failed: 0` may stand in every line. The commonest comes first.
@@ -24,7 +24,6 @@ _NOT_HARMLESS = rb"(?!: 0\.)(?<!werror)(?![a-z]*[ :=]+(?:0\b|\d+\.\d))"
 _WORDS = {
     word: re.compile(re.escape(word) + _NOT_HARMLESS) for reader in READERS for word in reader.words
 }
-_PROGRESS = re.compile(r"\s*$|\[ *\d+[%/]|-- |\+ |\S*make(?:\[\d+\])?: |\s*Start +\d+: |\W+$")
 
 
 def find_errors(log: Log) -> Errors:
@@ -35,13 +34,14 @@ def find_errors(log: Log) -> Errors:
                 search.run(offset, block)
     found = _distinct([error for search in searches for error in search.found])
     if all(error.rank is Rank.WRAPPER for error in found):
-        found += _last_words(log, found[0] if found else None)
-    last_line = "".join(error.key for error in _last_words(log, None))
-    return Errors(found, all(search.is_complete for search in searches), last_line)
+        found += last_words(log, found[0] if found else None)
+    last_line = "".join(error.key for error in last_words(log, None))
+    is_complete = all(search.is_complete for search in searches)
+    return Errors(found, is_complete, last_line, choose_cause(found, log))
 
 
 def _blocks(log: Log) -> Iterator[tuple[int, bytes, set[bytes]]]:
-    """Each with the readers' words that it holds. They are counted off from the end."""
+    """Each block's offset, its bytes, and the readers' words that it holds."""
     ends = [log.end, *range(log.end - LAST_BLOCK_BYTES, log.start, -BLOCK_BYTES), log.start]
     for start, end in pairwise(reversed(ends)):
         block = log.read(start, end + OVERLAP_BYTES)
@@ -100,16 +100,3 @@ def _distinct(errors: list[Error]) -> list[Error]:
         for offset, error in sorted(by_line.items())
         if error.extent or error.rank < Rank.PLAIN or not any(offset in each for each in quoted)
     ]
-
-
-def _last_words(log: Log, wrapper: Error | None) -> list[Error]:
-    """What a program printed before it failed, if no line looks like an error."""
-    end = log.end
-    if wrapper:
-        end = wrapper.extent.start if wrapper.extent else wrapper.line.offset
-    for line in islice(log.backwards(end), LAST_LINES):
-        if not _PROGRESS.match(line.text):
-            return [Error(line, line.text.strip(), rank_of(line.text, Rank.LAST_LINE), Scope.CASE)]
-        if wrapper and line.text:
-            break
-    return []

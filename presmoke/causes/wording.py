@@ -3,6 +3,7 @@
 import os
 import re
 
+from presmoke.ascend.codes import find_codes
 from presmoke.causes.error import Rank, Scope
 
 _WRAPPER = re.compile(
@@ -31,6 +32,50 @@ _ABOUT_A_FILE = re.compile(
 )
 _ABSOLUTE_PATH = re.compile(r"(?:^|[\s'\"=])/[\w.]")
 _VAGUE = re.compile(r"(?i)(?:fail(?:ed|ure)?|error|失败|错误)\W*(?:(?:ret|rc|code)\W*-?\d\W*)?$")
+_ELSEWHERE = re.compile(
+    r"(?i)\b(?:see|refer to|reported as|check|look at)\b.{0,50}"
+    r"\b(?:above|below|stack ?trace|traceback|logs?|error message)\b"
+    r"|(?:died|exited|terminated) unexpectedly|process disappeared|(?:closed|reset) by peer"
+)
+_ONLY_A_FAILURE = re.compile(
+    r"(?i)(?:\b(?:code|errno|error no|ret|rc|status|result|error)|(?-i:Ret))(?: is)?[ :=>(\[-]*"
+    r"(?:\d+|0x[\da-f]+)\W*$|\binner error\W*$|failed to (?:start|run .*pipeline)\W*$"
+    r"|\b(?:failed|failure|error|an exception|detail)\W*$|^\W*\w+ failed: \S+-op\d+$"
+)
+_DECORATION = re.compile(r"^\s*[\w.]*(?:Error|Exception)\b:?|\[[^\[\]]*\]|\bat \d+:\d+:.*")
+_WRONG_VALUE = re.compile(
+    r"(?i)mismatch(?!\w*\W+0\b)|\bdiffers?\b|\bwrong\b|incorrect|not (?:equal|close|match)"
+    r"|\b(?:expect(?:ed)?|want(?:ed)?|golden|should be)\b[ :=\w]{0,12}?-?\d|\d ?!= ?-?\d"
+)
+_SUCCESS = re.compile(r"(?i)\b(?:ok|pass(?:ed)?|success\w*)\W*$|\b(?:0|no) (?:mismatch|wrong)")
+
+
+def names_a_fault(text: str) -> bool:
+    """False for a banner, a generic code, a bare "failed", and a pointer to another error."""
+    if set(find_codes(text)) - {"EZ9999"} or re.search(r"[Aa]ssert|Check failed", text):
+        return True
+    return not (
+        is_banner(text)
+        or points_elsewhere(text)
+        or _WRAPPER.search(text)
+        or _ONLY_A_FAILURE.search(text)
+    )
+
+
+def is_banner(text: str) -> bool:
+    """Whether the text has no words but a heading's, so that the message follows it."""
+    rest = _DECORATION.sub("", text)
+    is_bare_exception = not rest and ":" not in text
+    return not is_bare_exception and (rest.rstrip().endswith(":") or not re.search(r"\w", rest))
+
+
+def points_elsewhere(text: str) -> bool:
+    """Whether the text refers to an error in another place or another process."""
+    return bool(_ELSEWHERE.search(text))
+
+
+def shows_a_wrong_result(text: str) -> bool:
+    return bool(_WRONG_VALUE.search(text)) and not _SUCCESS.search(text)
 
 
 def rank_of(text: str, otherwise: Rank) -> Rank:
@@ -38,12 +83,12 @@ def rank_of(text: str, otherwise: Rank) -> Rank:
 
 
 def is_missing_from_host(text: str) -> bool:
-    """Such an error is the same wherever in the code it is met."""
+    """Whether the host lacks something, which is one error wherever in the code it is met."""
     return bool(_MISSING_FROM_HOST.search(text))
 
 
 def is_vague(text: str) -> bool:
-    """It says that something failed, and not why."""
+    """Whether the text ends by saying that something failed, and not why."""
     return bool(_VAGUE.search(text))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from presmoke.causes.diagnosis import failing_attempt
 from presmoke.causes.groups import causes_of
+from presmoke.model.outcome import Status
 from presmoke.record.evidence import explain_codes
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import summaries
@@ -28,6 +29,7 @@ def template_values(record: RunRecord) -> dict[str, Any]:
         "headline": summaries.headline(record),
         "notes": summaries.notes(record),
         "causes": causes_of(record),
+        "skips": [result for result in record.results if result.status is Status.SKIP],
         "max_causes": MAX_CAUSES,
         "faults": summaries.FAULTS,
         "cards": [(card, leftovers_on(card, record)) for card in record.cards.values()],

@@ -1,6 +1,5 @@
 """`FINAL_REPORT.md`, and its shorter form for a CI system's own page."""
 
-from presmoke.model.outcome import Status
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.context import template_values
@@ -22,7 +21,6 @@ def final_report(record: RunRecord, templates: Templates) -> str:
         "FINAL_REPORT.md.j2",
         **template_values(record),
         figures=_figures(record),
-        skips=[result for result in record.results if result.status is Status.SKIP],
         artifacts={name: record.directory / file for name, file in _ARTIFACTS.items()},
     )
 

@@ -1,19 +1,23 @@
 """`report.html`. Templates render what a reader needs first; scripts draw the rest from data."""
 
 from collections.abc import Iterator
+from functools import partial
 from urllib.parse import urlencode
 
 from markupsafe import Markup
 
+from presmoke.model.events import CardChecked
 from presmoke.model.outcome import Status
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import summaries
 from presmoke.report.context import template_values
+from presmoke.report.excerpts import excerpt
 from presmoke.report.kernel_charts import kernel_charts
 from presmoke.report.page_data import page_data
 from presmoke.report.templates import Templates
 from presmoke.text import duration, iso_time
 
+CHECK_OUTPUT_BYTES = 1500
 MAX_SNAPSHOTS = 12
 """How many npu-smi snapshots from the middle of the run are shown."""
 # No value can hold a NUL once it is escaped, so the page splits here and nowhere else.
@@ -45,12 +49,19 @@ def report_page(record: RunRecord, templates: Templates) -> Iterator[bytes]:
         about=[(name, value) for name, value in _about(record) if value],
         kernel_charts=kernel_charts(record),
         link=_link,
+        check_output=partial(_check_output, record),
         data=Markup(_DATA),
     )
     before, has_data, after = page.encode(errors="replace").partition(_DATA.encode())
     yield before
     yield from page_data(record) if has_data else ()
     yield after
+
+
+def _check_output(record: RunRecord, check: CardChecked) -> str:
+    """The end of a failed check's log, which a copy of the page cannot link to."""
+    has_log = check.log_file and check.status is Status.FAIL
+    return excerpt(record.directory / check.log_file, 0, CHECK_OUTPUT_BYTES) if has_log else ""
 
 
 def _link(result: CaseResult) -> str:

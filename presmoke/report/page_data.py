@@ -23,7 +23,7 @@ _Json = dict[str, object]
 
 
 def page_data(record: RunRecord) -> Iterator[bytes]:
-    """In pieces, a case at a time."""
+    """The JSON in pieces, a case at a time."""
     data = _Data(record)
     yield _encode(data.header()).removesuffix(b"}") + b',"cases":['
     for number, result in enumerate(record.results):
@@ -32,7 +32,7 @@ def page_data(record: RunRecord) -> Iterator[bytes]:
 
 
 def _encode(value: object) -> bytes:
-    """Without `<`, no text can end the script element."""
+    """JSON without `<`, so that no text can end the script element."""
     return encode_json(value).replace(b"<", b"\\u003c")
 
 
@@ -68,6 +68,8 @@ class _Data:
         record = self._record
         in_use = summaries.working_cards(record)
         return {
+            "id": record.start.run_id,
+            "directory": str(record.directory),
             "seconds": max(0.001, self._since_start(record.ended)),
             "faults": {blame or "null": words for blame, words in summaries.FAULTS.items()},
             "hosts": [self._host(name) for name in record.hosts],
@@ -122,7 +124,7 @@ class _Data:
         }
 
     def _tests(self, attempt: Attempt) -> _Json | None:
-        """The failed ones come first, and then the skipped ones."""
+        """An attempt's inner tests: the failed ones first, and then the skipped ones."""
         if (counts := attempt.tests) is None or counts.problem:
             return None
         order = (Status.FAIL, Status.SKIP, Status.PASS)

@@ -22,7 +22,8 @@ FAULTS = {"case": "the case's fault", "card": "the card's fault", None: "fault n
 WIDE_CAUSE = 5
 """The headline tells of a cause with this many cases."""
 NAMED = 10
-"""Of the cases in a note."""
+"""How many cases a note names."""
+_ARCHS_HINT = "Supported archs: "
 _NO_SLOTS = Slots(jobs=0, builds=0, make_jobs=0, npu_slots=0, cpu_run_slots=0)
 
 
@@ -36,7 +37,7 @@ class CardUse(NamedTuple):
 
 
 def slots_of(record: RunRecord, host: str | None = None) -> Slots:
-    """A dry run has no host."""
+    """The slots of this host, or of the first. All are 0 in a dry run, which has no host."""
     info = record.hosts.get(host or "") or next(iter(record.hosts.values()), None)
     return info.slots if info else _NO_SLOTS
 
@@ -48,7 +49,7 @@ def working_cards(record: RunRecord) -> list[CardRecord]:
 
 
 def card_use(record: RunRecord, cards: Sequence[CardRecord]) -> CardUse:
-    """A card is there while its host is, as for the cost: shards need not run at the same time."""
+    """How busy these cards were while their hosts were in the run. Shards need not overlap."""
     per_card, seconds = slots_of(record).npu_slots or 1, host_seconds(record)
     busy = sum(card.busy_s for card in cards)
     available = per_card * sum(seconds[card.host] for card in cards)
@@ -69,13 +70,13 @@ def primary_run(record: RunRecord) -> str:
 
 
 def card_list(record: RunRecord) -> str:
-    """Such as `0,1,2`, or on several hosts `a:0,1 b:0,1`."""
+    """The cards of the pool, such as `0,1,2`, or on several hosts `a:0,1 b:0,1`."""
     pools = {name: ",".join(str(c.id) for c in host.pool) for name, host in record.hosts.items()}
     return " ".join(f"{name}:{ids}" if len(pools) > 1 else ids for name, ids in pools.items())
 
 
 def place(record: RunRecord, host: str, card_ids: Sequence[int]) -> str:
-    """Such as `card 3`, or on several hosts `card 3 of a`. It may be empty."""
+    """Where something ran: `card 3`, on several hosts `card 3 of a`, or nothing."""
     parts = [name_cards(card_ids)] if card_ids else []
     return " of ".join([*parts, host] if len(record.hosts) > 1 else parts)
 
@@ -99,7 +100,7 @@ def card_trouble(record: RunRecord) -> list[str]:
 
 
 def describe_check(check: CardChecked) -> str:
-    """Such as `control vector/add failed: timeout`."""
+    """A check of a card in words, such as `control vector/add failed: timeout`."""
     what = f"control {check.case.label}" if check.case else check.kind
     outcome = {Status.PASS: "passed", Status.FAIL: "failed", Status.SKIP: "skipped"}[check.status]
     why = shorten(check.reason.strip().rpartition("\n")[2], 200)
@@ -192,12 +193,31 @@ def notes(record: RunRecord) -> list[str]:
     if record.start.options.dry_run:
         found.append("This was a dry run: nothing ran.")
     elif record.nothing_ran and record.verdict is Status.PASS:
-        found.append(NOTHING_RAN_NOTE if record.results else "NOTHING RAN: no case was selected.")
+        found.append(
+            NOTHING_RAN_NOTE
+            if record.results
+            else f"NOTHING RAN: no case was selected for {record.start.plan.arch}."
+        )
+    is_of_a_change = "--changed-since" in record.start.options.selection
+    if (is_of_a_change or not record.results) and (others := _for_other_archs(record)):
+        found.append(f"Not run, since they are not for {record.start.plan.arch}: {others}.")
     if known := let_through(record):
         found.append(f"Let through as known failures: {names(known)}.")
     if record.start.options.stages == "build":
         found.append("Only the builds ran.")
     return [*found, VIRTUAL_NOTE] if record.is_virtual else found
+
+
+def _for_other_archs(record: RunRecord) -> str:
+    """The cases that the selection left out for their arch, each with its archs."""
+    hints = {
+        each.example: each.hint
+        for each in record.start.plan.suggestions
+        if each.hint.startswith(_ARCHS_HINT)
+    }
+    return listed(
+        [f"{case} ({hint.removeprefix(_ARCHS_HINT)})" for case, hint in hints.items()], NAMED
+    )
 
 
 def reproduce(record: RunRecord, result: CaseResult) -> str:

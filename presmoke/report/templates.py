@@ -18,7 +18,7 @@ class Templates:
             self.warm_up()
 
     def warm_up(self) -> None:
-        """For a moment in which nobody waits for it."""
+        """Load Jinja and compile the templates. Call it while the run is waiting for its stages."""
         self._renderer.compile_all()
 
     def render(self, name: str, /, **values: Any) -> str:

@@ -8,10 +8,6 @@ const PURPOSES = {
 };
 const dialog = byId("case");
 
-function fileLink(path, text) {
-  return element("a", { href: `./${path.split("/").map(encodeURIComponent).join("/")}` }, text);
-}
-
 function stepTable(steps) {
   const names = ["Exit code", "Time", "Waited", "CPU time", "Peak memory"];
   const titles = names.map((name) => element("th", { class: "number" }, name));
@@ -66,8 +62,7 @@ function attemptView(attempt) {
     attempt.hang && element("details", { open: "" },
       element("summary", {}, "Where it hung"), element("pre", { tabindex: 0 }, attempt.hang)),
     outputs,
-    element("p", { class: "others" }, attempt.files.map(([text, path]) => fileLink(path, text)),
-      element("span", { class: "faint" }, "(needs the run directory)")));
+    element("p", { class: "others" }, attempt.files.map(([text, path]) => fileView(path, text))));
 }
 
 function openCase(entry) {

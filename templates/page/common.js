@@ -46,6 +46,24 @@ function goTo(changes, { replace = false } = {}) {
   showAddress();
 }
 
+// A page cannot see whether a file exists without loading it. So it links to the run's files only
+// where it was written, or in a directory named after the run, as in an upload.
+const folders = location.pathname.split("/").slice(0, -1).map(decodeFolder);
+const hasFiles = folders.join("/") === run.directory || folders.at(-1) === run.id;
+
+function decodeFolder(name) {
+  try {
+    return decodeURIComponent(name);
+  } catch {
+    return name;
+  }
+}
+
+function fileView(path, text) {
+  if (!hasFiles) return element("span", { class: "faint" }, `${text}: `, element("code", {}, path), " ");
+  return element("a", { href: `./${path.split("/").map(encodeURIComponent).join("/")}` }, text);
+}
+
 // Scrolls each log to its cause.
 function showMarks(parent) {
   for (const mark of parent.querySelectorAll("pre mark")) {

@@ -51,6 +51,9 @@ function copyCommand(button) {
 }
 
 byId("theme").onclick = () => document.documentElement.classList.toggle("dark");
+for (const file of document.querySelectorAll("[data-file]")) {
+  file.replaceWith(fileView(file.lastChild.textContent, file.dataset.file));
+}
 setUpTable();
 setUpTimeline();
 addEventListener("popstate", showAddress);

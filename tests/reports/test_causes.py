@@ -19,6 +19,8 @@ PYTHON = """Traceback (most recent call last):
     print("error: never printed")
 numpy.exceptions.AxisError: axis 2 is out of bounds
 """
+UNIFIED = "--- a\t2026-01-01\n+++ b\t2026-01-01\n@@ -7,4 +7,4 @@\n 1\n 2\n-5\n+4\n 6\n"
+WRONG = "out[3] = 4.5, expected 5.0"
 
 
 def causes(tmp_path, outputs, rc=1):
@@ -51,6 +53,16 @@ def causes(tmp_path, outputs, rc=1):
         ("a.sh: line 1: lspci: command not found\n" + "ok\n" * 9 + "error: no", 1, "error: no"),
         ("=== FAILURES ===\n/t.py:5: KeyError: 1\n=== 1 failed ===\n", 1, "/t.py:5: KeyError: 1"),
         ("FAILED t.py::test_a - KeyE...\n=== 1 failed ===\n", 1, "FAILED t.py::test_a"),
+        ("3c3\n< 5\n---\n> 4\n", 1, 'the output differs at line 3: "< 5" against "> 4"'),
+        ("2a3\n> error: 4\n", 1, 'the output differs at line 2: "> error: 4"'),
+        (UNIFIED, 1, 'the output differs at line 9: "-5" against "+4"'),
+        ("1,9000d0\n" + "< 1\n" * 9000, 1, 'the output differs at line 1: "< 1"'),
+        ("[ERROR] no stream\n1d0\n< 1\n", 1, "[ERROR] no stream"),
+        ("a.bin b.bin differ: byte 3, line 1\n", 1, "a.bin b.bin differ: byte 3, line 1"),
+        (f"{WRONG}\nfreeing\n[INFO] device reset ok\n", 1, WRONG),
+        (f"{WRONG}\ntest failed!\n", 1, WRONG),
+        ("sum is 7\n" + "INFO: closing\n" * 50, 1, "sum is 7"),
+        ("[INFO] retried after ret = 507033\n", 1, "exit code 1, and no error in the output"),
         ("launching\n", 139, "ended by SIGSEGV"),
         ("launching\n", 124, "timeout"),
         ("[ERROR] link down\nwaiting\n", 124, "timeout, after: [ERROR] link down"),
@@ -155,6 +167,8 @@ PYTEST = (
         ("max error 0.002\ntest failed!", "max error 97.5\ntest failed!", False),
         ("error: 2 of 64 values differ", "error: 64 of 64 values differ", False),
         ("[ERROR] no cache\nbad tile", "[ERROR] no cache\nbad stream", False),
+        ("1c1\n< 1\n---\n> 2\n3d2\n< 9\n", "1c1\n< 1\n---\n> 7\n3d2\n< 9\n", False),
+        (f"{WRONG}\n[INFO] reset", f"{WRONG}1\n[INFO] reset", False),
         (OLD * 500, OLD * 500, False),
     ],
     ids=lambda value: str(value)[-25:],

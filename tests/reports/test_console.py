@@ -16,7 +16,9 @@ import pytest
 from presmoke.model.case import Stage
 from presmoke.model.events import StageStarted
 from presmoke.record.fold import RecordBuilder
+from presmoke.report.console.output import spans
 from presmoke.report.console.progress import seconds_left
+from presmoke.report.console.summary import summary
 from tests.reports.journals import HOST, START, Story
 from tests.support.project import wait_until
 
@@ -196,3 +198,25 @@ def test_the_estimate_follows_whatever_is_narrowest(tmp_path):
     assert left([(21, 1)] * 8) == 80, "the builds"
     assert left([(11, 10)] * 4 + [None] * 4) == 40, "a new case counts as a usual one"
     assert left([(100, 100), (1, 1)], running_for=30) == 70, "the longest case"
+
+
+def test_the_summary_begins_with_the_verdict_unless_the_project_has_the_devkits_layout(tmp_path):
+    def beginnings():
+        record = Story(tmp_path / "run", root=str(tmp_path)).case("add", rc=1, output="boom").load()
+        lines = ("".join(span.text for span in spans(line)) for line in summary(record))
+        return re.findall(r"^ +(FAIL|cause|Output):", "\n".join(lines), re.M)
+
+    assert beginnings() == ["FAIL", "cause", "Output"]
+    (tmp_path / "scripts/presmoke/cases").mkdir(parents=True)
+    assert beginnings() == ["Output", "cause", "FAIL"]
+
+
+def test_a_change_to_cases_of_another_arch_names_them_and_their_arch(project):
+    project.case("add")
+    project.case("simt/gather", archs=["dav-3510"])
+    identity = ["-c", "user.name=ci", "-c", "user.email=ci@example.com"]
+    for command in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Add cases"]):
+        subprocess.run(["git", *command], cwd=project.root, check=True)
+    project.write("cases/simt/gather/kernel.c", "")
+    run = project.run("--allow-empty", changed_since="HEAD")
+    assert "not for dav-2201: simt/gather (dav-3510)." in run.stdout

@@ -68,3 +68,8 @@ def test_many_causes_stay_within_the_limits(project, tmp_path):
 
 def test_elsewhere_there_are_no_commands(red_run):
     assert commands(red_run) == []
+
+
+def test_the_step_summary_names_the_skips(hostile_run):
+    skips = hostile_run.step_summary.partition("## Skips")[2]
+    assert "\n| skips | " in skips and "\n| told | " in skips

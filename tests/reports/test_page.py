@@ -317,3 +317,18 @@ def test_a_run_without_cards_has_a_timeline_of_its_host(project, visit):
     page = visit(project.run(modes="cpu,sim", cards=None).directory, "#case=add&mode=sim")
     expect(page.locator("dialog h2")).to_have_text("PASS add [sim]")
     expect(page.locator(".lane", has_text="host").locator("polyline")).to_be_attached()
+
+
+def test_a_copy_of_the_page_alone_has_no_dead_link(tmp_path, visit):
+    run_dir, links = tmp_path / "a run", "a[href]:not([href^='#'])"
+    (run_dir / "probes").mkdir(parents=True)
+    (run_dir / "probes/1.log").write_text("no answer from the card\n")
+    eventful(run_dir)
+    page = visit(run_dir, "#case=ops/pad&mode=npu")
+    expect(page.locator(links)).to_have_text(["log", "log", "The whole log"])
+
+    shutil.copy(run_dir / "report.html", tmp_path)
+    page = visit(tmp_path, "#case=ops/pad&mode=npu")
+    expect(page.locator("dialog")).to_contain_text("The whole log: full_card")
+    expect(page.locator("#cards pre")).to_have_text("no answer from the card")
+    expect(page.locator(links)).to_have_count(0)

@@ -36,7 +36,8 @@ def read_report(line: Line, log: Log) -> Error | None:
     text = exception_text([each.text[1:] for each in marked[marked.index(first) :]])
     origin, scope = _origin([*below[:2], *(each.text for each in above[:4])])
     error = exception_error(first, text, origin, scope, Rank.DIAGNOSED)
-    return error._replace(text=f"{title[1]}: {text}", extent=range(earlier.offset, marked[-1].end))
+    extent = range(earlier.offset, marked[-1].end)
+    return error._replace(text=f"{title[1]}: {text}", extent=extent, test=title[1])
 
 
 def _is_marked(line: Line) -> bool:

@@ -11,6 +11,7 @@ from presmoke.causes.wording import is_missing_from_host, locate, rank_of, scope
 
 MAX_TRACEBACK_LINES = 3000
 RAISED_FROM, WHILE_HANDLING = "The above exception was", "During handling of the above"
+RAISED_AS = " (raised as "
 
 _HEADER = re.compile(r"([ |+]*)[\w ]*Traceback \(most recent call last\):$")
 _FRAME = re.compile(r' +File "(?P<file>.*)", line (?P<line>\d+)(?:, in (?P<function>.*))?')
@@ -23,7 +24,7 @@ _SYNTAX = re.compile(r"\s*(?:Syntax|Indentation|Tab)Error: ")
 
 class _Traceback(NamedTuple):
     line: Line
-    """That of the exception."""
+    """The line that names the exception."""
     text: str
     origin: str
     """The innermost frame outside the libraries, with its source."""
@@ -58,7 +59,7 @@ def read_traceback(line: Line, log: Log) -> Error | None:
     root = outer = telling.pop()
     while telling and telling[-1].link == RAISED_FROM:
         root = telling.pop()
-    text = root.text if root.text in outer.text else f"{root.text} (raised as {outer.text})"
+    text = root.text if root.text in outer.text else f"{root.text}{RAISED_AS}{outer.text})"
     above = [each.text.strip() for each in log.before(line, 3)]
     test = next(filter(None, map(_UNITTEST.match, above)), None)
     is_ignored = any(text.startswith("Exception ignored") for text in above[:1])
@@ -66,8 +67,12 @@ def read_traceback(line: Line, log: Log) -> Error | None:
     if is_ignored or line.level in ("D", "I", "W"):
         rank = Rank.MENTION
     error = exception_error(root.line, text, root.origin, root.scope, rank)
+    earlier = chain[: chain.index(root)]
     return error._replace(
-        text=f"{test[1]}: {text}" if test else text, extent=range(line.offset, last.line.end)
+        text=f"{test[1]}: {text}" if test else text,
+        extent=range(line.offset, last.line.end),
+        test=test[1] if test else "",
+        earlier=tuple(exception_error(x.line, x.text, x.origin, x.scope, rank) for x in earlier),
     )
 
 

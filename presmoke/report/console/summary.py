@@ -1,6 +1,11 @@
-"""The closing summary. It begins with the shell script's lines, which other programs read."""
+"""The closing summary: the verdict, the causes, and then the fields of the devkit's script.
+
+In a project with the script's layout, other programs read those fields, so they come first.
+"""
 
 from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
 
 from presmoke.causes.diagnosis import failing_attempt
 from presmoke.causes.groups import Cause, causes_of
@@ -15,15 +20,36 @@ from presmoke.text import abridged, count
 TAIL_LINES = 5
 STACK_LINES = 15
 LISTED = 10
-"""Of causes with their logs, flaky cases and findings. The reports have all."""
+"""How many causes get their logs, and how many lines a section has. The reports have all."""
+DEVKIT_CASES = "scripts/presmoke/cases"
 _RULE = "=" * 40
 _ORIGIN_STYLES = {"new": "bold red", "known": ""}
 
 
 def summary(record: RunRecord) -> Iterator[Line]:
+    verdict, causes, fields = (
+        _verdict(record),
+        _causes(record),
+        ([f"  {x}"] for x in _devkit_fields(record)),
+    )
+    is_devkit = Path(record.start.project_root, DEVKIT_CASES).is_dir()
     yield [_RULE]
     yield [Span("Presmoke Summary:", "bold")]
-    yield from ([f"  {line}"] for line in _figures(record))
+    yield from chain(fields, causes, verdict) if is_devkit else chain(verdict, causes, [[]], fields)
+    yield [f"  Open {record.directory}/report.html"]
+    yield [_RULE]
+
+
+def _verdict(record: RunRecord) -> Iterator[Line]:
+    headline = summaries.headline(record)
+    style = "bold green" if record.verdict is Status.PASS else "bold red"
+    yield [Span(f"  {record.verdict.value}: {headline}", style)]
+    for note in summaries.notes(record):
+        if note.lower() not in headline.lower():
+            yield [Span(f"  {note}", "yellow")]
+
+
+def _causes(record: RunRecord) -> Iterator[Line]:
     if record.failures:
         yield [Span("  Failed cases:", "bold red")]
     for number, cause in enumerate(causes_of(record)):
@@ -34,14 +60,9 @@ def summary(record: RunRecord) -> Iterator[Line]:
     yield from _section("Cards", summaries.card_trouble(record))
     yield from _section("Profile findings", list(_findings(record)))
     yield from _section("Warnings", record.warnings)
-    yield from ([Span(f"  {note}", "yellow")] for note in summaries.notes(record))
-    style = "bold green" if record.verdict is Status.PASS else "bold red"
-    yield [Span(f"  {record.verdict.value}: {summaries.headline(record)}", style)]
-    yield [f"  Open {record.directory}/report.html"]
-    yield [_RULE]
 
 
-def _figures(record: RunRecord) -> Iterator[str]:
+def _devkit_fields(record: RunRecord) -> Iterator[str]:
     counts, use = record.counts, summaries.card_use(record, summaries.working_cards(record))
     plan, cost = record.start.plan, summaries.cost(record)
     yield f"Output: {record.directory}"
