@@ -8,12 +8,13 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from presmoke.ascend.codes import RUNTIME_CODES, find_codes
 from presmoke.causes.attempt_output import open_output, tests_of
 from presmoke.causes.error import Error, Errors, Rank, Scope, without_noise
 from presmoke.inner_tests import InnerTest
 from presmoke.model.events import StageFinished
 from presmoke.model.layout import BUILD_DIR, RUNNING_DIR
-from presmoke.model.outcome import Reason, Status
+from presmoke.model.outcome import Ending, Reason, Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord
 from presmoke.text import one_line, shorten
 
@@ -21,7 +22,7 @@ MAX_HEADLINE_CHARS = 300
 
 _TOLD_BY_THE_OUTPUT = (
     *(Reason.NONZERO_RC, Reason.TIMEOUT, Reason.INNER_TESTS),
-    *(Reason.FORBIDDEN_OUTPUT, Reason.MISSING_OUTPUT),
+    *(Reason.FORBIDDEN_OUTPUT, Reason.MISSING_OUTPUT, Reason.RUNTIME_ERROR),
 )
 _SIGNALS = {each.value: each.name for each in signal.Signals}
 _RUN_FILES = rf"(?<![^\s'\"=(])/[^\s'\"]*/(?:{re.escape(BUILD_DIR)}|{re.escape(RUNNING_DIR)})/"
@@ -87,16 +88,19 @@ def _diagnose(record: RunRecord, attempt: Attempt) -> Diagnosis:
 
     end = attempt.steps[-1].end
     if end is None or attempt.kind not in _TOLD_BY_THE_OUTPUT:
-        return Diagnosis(_tidy(attempt.reason), Scope.RUN, attempt.reason)
+        scope = Scope.CASE if attempt.kind is Reason.STALE_OUTPUT else Scope.RUN
+        return Diagnosis(_tidy(attempt.reason), scope, attempt.reason)
     with open_output(record, attempt, attempt.steps[-1]) as log:
         errors = find_errors(log) if log else Errors([], end.output[0] == end.output[1])
+    if attempt.kind is Reason.RUNTIME_ERROR:
+        return _runtime_error(record, attempt, errors)
     ending, cause = _ending(attempt, end, errors.cause)
     headline = ", after: ".join(filter(None, [ending, cause.text if cause else ""]))
     scope, key = _key(cause, errors) if cause and not ending else (Scope.CASE, ending)
     inner = [test for test in tests_of(record, attempt) if test.status is Status.FAIL]
     if inner:
         # The test's own message beats a guess from the output, though not a hang or a crash.
-        is_cut_short = attempt.kind is Reason.TIMEOUT or _signal(end)
+        is_cut_short = end.ending is Ending.TIMED_OUT or _signal(end)
         if not (is_cut_short or (cause and cause.rank <= Rank.HANDLED)) and inner[0].message:
             headline, scope = inner[0].message, Scope.CASE
         if inner[0].name not in headline:
@@ -110,6 +114,27 @@ def _diagnose(record: RunRecord, attempt: Attempt) -> Diagnosis:
     )
 
 
+def _runtime_error(record: RunRecord, attempt: Attempt, errors: Errors) -> Diagnosis:
+    """Diagnose a stage that exited with 0 after a code, which may be only in the runtime's logs."""
+    from presmoke.causes.readers.ascend import shared_fault
+
+    code = attempt.kind.detail_of(attempt.reason) or ""
+    printed = (e for e in errors.found if code in find_codes(e.text) and not e.line.is_info)
+    error = next(printed, None)
+    meaning = (
+        f"{attempt.reason}: {RUNTIME_CODES[code].meaning}"
+        if code in RUNTIME_CODES
+        else attempt.reason
+    )
+    return Diagnosis(
+        _tidy(f"{meaning}, in: {error.text}" if error else meaning),
+        Scope.RUN if shared_fault(attempt.reason) else Scope.SAMPLE,
+        attempt.reason,
+        error.line.offset if error else None,
+        _signature(record, attempt, " ".join(sorted(attempt.codes)), errors, []),
+    )
+
+
 def _ending(attempt: Attempt, end: StageFinished, error: Error | None) -> tuple[str, Error | None]:
     """How the stage ended, if the error does not say it all; and the error, if it bears on that."""
     rank = error.rank if error else Rank.WRAPPER
@@ -117,7 +142,8 @@ def _ending(attempt: Attempt, end: StageFinished, error: Error | None) -> tuple[
     if attempt.kind is Reason.TIMEOUT:
         frames = [each.stack.strip().partition("\n")[0] for each in end.hung if each.stack.strip()]
         return f"timeout at {frames[-1]}" if frames else attempt.reason, certain
-    if attempt.kind is Reason.MISSING_OUTPUT:
+    lacks_tests = attempt.kind is Reason.INNER_TESTS and not (end.tests and end.tests.failed)
+    if attempt.kind is Reason.MISSING_OUTPUT or lacks_tests or end.ending is Ending.TIMED_OUT:
         return attempt.reason, certain
     if attempt.kind is not Reason.NONZERO_RC:
         return ("", error) if rank <= Rank.MENTION else (attempt.reason, None)

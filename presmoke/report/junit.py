@@ -154,7 +154,9 @@ class _Testcase:
             f"npu_slot={int(bool(step.cards))} rc={step.rc} command={step.command}"
             for step in attempt.steps
         )
-        text = parts.text([*lines, "", "logs:", f"  case_log: {directory}/{attempt.files.log}", ""])
+        if log := summaries.log_of(attempt, self._record):
+            lines += ["", "logs:", f"  case_log: {directory}/{log}"]
+        text = parts.text([*lines, ""])
         for step in attempt.steps:
             sizes = _FAILING_OUTPUT if step is attempt.failing_step else _OTHER_OUTPUT
             if output := self._output(attempt, step, sizes):

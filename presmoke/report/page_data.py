@@ -68,8 +68,7 @@ class _Data:
         record = self._record
         in_use = summaries.working_cards(record)
         return {
-            "id": record.start.run_id,
-            "directory": str(record.directory),
+            "directory": record.directory.name,
             "seconds": max(0.001, self._since_start(record.ended)),
             "faults": {blame or "null": words for blame, words in summaries.FAULTS.items()},
             "hosts": [self._host(name) for name in record.hosts],
@@ -97,7 +96,8 @@ class _Data:
         }
 
     def _attempt(self, attempt: Attempt) -> _Json:
-        files = [("The whole log", attempt.files.log)]
+        log = summaries.log_of(attempt, self._record)
+        files = [("The whole log", log)] if log else []
         files += [("Runtime logs", attempt.files.runtime_logs)] if attempt.has_runtime_logs else []
         files += (
             [("Profile", f"{attempt.files.analysis}/findings.html")] if attempt.analysis else []

@@ -106,7 +106,7 @@ def _attempt(record: RunRecord, attempt: Attempt) -> Json:
         "number": attempt.number,
         "purpose": attempt.purpose,
         "directory": files.directory,
-        "log_file": files.log,
+        "log_file": summaries.log_of(attempt, record),
         "runtime_errors": explain_codes(attempt, record),
         "runtime_logs": files.runtime_logs if attempt.has_runtime_logs else None,
         "profile": files.profile if attempt.has_profile else None,

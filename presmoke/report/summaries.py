@@ -113,6 +113,15 @@ def remarks_on(attempt: Attempt, record: RunRecord) -> list[str]:
     return [*explain_codes(attempt, record), *hints]
 
 
+def log_of(attempt: Attempt | None, record: RunRecord) -> str | None:
+    """The path of an attempt's log. A test of `pytest --npu` that printed nothing has none."""
+    if attempt is None:
+        return None
+    end = attempt.steps[-1].end
+    is_silent = record.start.options.is_pytest and not (end and end.output[1])
+    return None if is_silent else attempt.files.log
+
+
 def hang_of(attempt: Attempt) -> str:
     """The processes of a stage that timed out, each with its stack."""
     end = attempt.steps[-1].end
@@ -137,6 +146,8 @@ def headline(record: RunRecord) -> str:
     """The run in a sentence or two."""
     counts, said = record.counts, ["The run ended early."] if ended_early(record) else []
     if record.failures:
+        lacking = [name for name, host in record.hosts.items() if host.lacks_runtime]
+        said += [f"CANN is missing on {listed(lacking, NAMED)}."] if lacking else []
         said += _about_failures(record)
     elif record.problems:
         said.append(f"No case failed, but {record.problems[0]}.")
@@ -203,6 +214,10 @@ def notes(record: RunRecord) -> list[str]:
         found.append(f"Not run, since they are not for {record.start.plan.arch}: {others}.")
     if known := let_through(record):
         found.append(f"Let through as known failures: {names(known)}.")
+    if declared := [result for result in record.results if result.case.flaky]:
+        found.append(f"Declared flaky: {names(declared)}.")
+    if declared := [result for result in record.results if result.case.xfail]:
+        found.append(f"Expected to fail: {names(declared)}.")
     if record.start.options.stages == "build":
         found.append("Only the builds ran.")
     return [*found, VIRTUAL_NOTE] if record.is_virtual else found
@@ -222,6 +237,8 @@ def _for_other_archs(record: RunRecord) -> str:
 
 def reproduce(record: RunRecord, result: CaseResult) -> str:
     """The command that runs this case alone."""
+    if result.case.node_id:
+        return shlex.join([*record.start.options.reproduce, result.case.node_id])
     only = ["--modes", result.case.mode, f"--exact-filter={result.case.id}"]
     if not result.case.id.startswith("-"):
         only[2:] = ["--exact-filter", result.case.id]

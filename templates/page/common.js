@@ -47,16 +47,11 @@ function goTo(changes, { replace = false } = {}) {
 }
 
 // A page cannot see whether a file exists without loading it. So it links to the run's files only
-// where it was written, or in a directory named after the run, as in an upload.
-const folders = location.pathname.split("/").slice(0, -1).map(decodeFolder);
-const hasFiles = folders.join("/") === run.directory || folders.at(-1) === run.id;
+// in a directory that has the name of the one that it was written to.
+const hasFiles = unescapeUrl(location.pathname.split("/").at(-2) ?? "") === run.directory;
 
-function decodeFolder(name) {
-  try {
-    return decodeURIComponent(name);
-  } catch {
-    return name;
-  }
+function unescapeUrl(text) {
+  return new URLSearchParams(`=${text.replaceAll("+", "%2B").replaceAll("&", "%26")}`).get("");
 }
 
 function fileView(path, text) {

@@ -238,3 +238,15 @@ def test_an_endless_log_is_reported_by_its_head_its_first_error_and_its_tail(pro
         assert head < text.index("cut ...]", head) < text.index("LAST\n", head)
         assert len(text) < 100_000
     assert "&LAST\n" in run.stdout and len(run.stdout) < 12_000
+
+
+def test_a_failure_that_no_exit_code_shows_has_a_cause_that_says_why(project):
+    project.case("faults", run="echo sync failed, ret = 507035; echo done")
+    project.case("hangs", run="echo result is wrong; sleep 60", forbid=["is wrong"], timeout=0.5)
+    project.case("promises", run=": $PRESMOKE_JUNIT; echo 1 retry failed")
+    run = project.run(retries=0)
+    assert [result.cause for result in run.report.results] == [
+        "runtime error 507035: vector core exception, in: sync failed, ret = 507035",
+        "forbidden output: is wrong, and then a timeout",
+        "inner tests: it wrote no file to PRESMOKE_JUNIT",
+    ]

@@ -102,7 +102,7 @@ def test_findings_are_in_the_markdown_and_the_json(tmp_path):
 
 
 def test_a_moved_run_is_reported_again_from_its_journal_and_logs(red_run, project, tmp_path):
-    moved = shutil.copytree(red_run.directory, tmp_path / "moved 报告")
+    moved = shutil.copytree(red_run.directory, tmp_path / "moved 报告" / red_run.directory.name)
     for name in ("report.html", "report.json", "junit.xml"):
         (moved / name).unlink()
     again = project.command("report", moved)
@@ -117,7 +117,9 @@ def test_report_and_compare_take_the_url_of_an_upload(red_run, project, tmp_path
     url = (tmp_path / "store" / red_run.directory.name).as_uri()
     assert project.command("report", url).code == 1
     (page,) = project.root.glob("presmoke_reports/*/report.html")
-    assert page.read_text() == red_run.read("report.html")
+    assert page.read_text().replace(page.parent.name, red_run.directory.name) == red_run.read(
+        "report.html"
+    )
     compared = json.loads(project.command("compare", red_run.directory, url, "--json").stdout)
     assert compared["after"]["run"] == url and len(compared["still_failing"]) == 4
     assert "ValueError" in compared["still_failing"][-1]["reason"]

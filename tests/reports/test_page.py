@@ -325,7 +325,7 @@ def test_a_copy_of_the_page_alone_has_no_dead_link(tmp_path, visit):
     (run_dir / "probes/1.log").write_text("no answer from the card\n")
     eventful(run_dir)
     page = visit(run_dir, "#case=ops/pad&mode=npu")
-    expect(page.locator(links)).to_have_text(["log", "log", "The whole log"])
+    expect(page.locator(links)).to_have_text(["The whole log", "log", "log"])
 
     shutil.copy(run_dir / "report.html", tmp_path)
     page = visit(tmp_path, "#case=ops/pad&mode=npu")

@@ -45,7 +45,8 @@ class Directory(Struct):
 
     def arguments(self, record: RunRecord) -> str:
         if self.is_retry:
-            return shlex.join(["--exact-filter", self.entries[0][0].case.id])
+            case = self.entries[0][0].case
+            return shlex.join([case.node_id] if case.node_id else ["--exact-filter", case.id])
         return shlex.join(record.start.options.selection)
 
 

@@ -34,6 +34,8 @@ def devkit_row(
     """One attempt, or a case that had none. `base` goes before each path."""
     steps = attempt.steps if attempt else []
     failing = attempt.failing_step if attempt else None
+    log = summaries.log_of(attempt, record)
+    source = "case-runner" if result.case.is_runner else "case.toml"
     return {
         "example": result.case.id,
         "arch": record.start.plan.arch,
@@ -43,14 +45,16 @@ def devkit_row(
         "failing_step": failing.command if failing else None,
         "rc": attempt.rc if attempt else None,
         "duration_s": round(attempt.duration_s, 6) if attempt else 0.0,
-        "log_file": base + attempt.files.log if attempt else None,
-        "stage_log_files": [base + log for log in stage_logs(attempt)] if attempt else [],
-        "source": "case-runner" if result.case.is_runner else "case.toml",
+        "log_file": log and base + log,
+        "stage_log_files": [base + path for path in stage_logs(attempt, record)],
+        "source": "pytest" if record.start.options.is_pytest else source,
         "steps": [step_row(step) for step in steps],
     }
 
 
-def stage_logs(attempt: Attempt) -> list[str]:
+def stage_logs(attempt: Attempt | None, record: RunRecord) -> list[str]:
+    if attempt is None or not summaries.log_of(attempt, record):
+        return []
     return list(dict.fromkeys(attempt.files.stage_log(step.stage) for step in attempt.steps))
 
 

@@ -30,7 +30,7 @@ def timings_table(record: RunRecord) -> str:
     for result in record.results:
         attempt, steps = result.deciding, _latest_steps(result)
         failing = attempt.failing_step if attempt else None
-        logs = stage_logs(attempt) if attempt else []
+        log, logs = summaries.log_of(attempt, record), stage_logs(attempt, record)
         row = (
             *(run, result.case.id, arch, result.case.mode, result.status.value),
             attempt.rc if attempt else None,
@@ -40,7 +40,7 @@ def timings_table(record: RunRecord) -> str:
             failing.command if failing else None,
             "; ".join(map(_step_summary, steps)),
             " && ".join(step.command for step in steps),
-            f"{record.directory}/{attempt.files.log}" if attempt else None,
+            log and f"{record.directory}/{log}",
             ";".join(f"{record.directory}/{log}" for log in logs),
             len(result.attempts),
             _cards(attempt) if attempt else None,
