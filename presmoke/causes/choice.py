@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 from presmoke.causes.diffs import first_difference
 from presmoke.causes.error import Error, Rank, Scope
-from presmoke.causes.log import Line, Log
+from presmoke.causes.log import REACH_BYTES, Line, Log
 from presmoke.causes.readers import ascend, compilers, plain
 from presmoke.causes.readers.python import RAISED_AS
 from presmoke.causes.wording import (
@@ -40,10 +40,10 @@ def choose_cause(found: list[Error], log: Log) -> Error | None:
     if best is None or best.rank >= Rank.LAST_LINE:
         wrapper = next((error for error in errors if error.rank is Rank.WRAPPER), None)
         inner = _behind(wrapper, errors, log) if wrapper else None
-        return inner or _wrong_result(log, log.end) or _last_remark(log, wrapper) or best
+        return inner or _unmarked_fault(log, log.end) or _last_remark(log, wrapper) or best
     if _is_telling(best):
         return best
-    return _behind(best, errors, log) or _wrong_result(log, _start(best), MAX_GAP_BYTES) or best
+    return _behind(best, errors, log) or best
 
 
 def last_words(log: Log, wrapper: Error | None) -> list[Error]:
@@ -74,11 +74,12 @@ def _before(log: Log, offset: int) -> Iterator[Line]:
     return islice((line for line in lines if not line.is_info), LAST_LINES)
 
 
-def _wrong_result(log: Log, end: int, reach: int | None = None) -> Error | None:
-    """The first of the last lines before `end` that shows a wrong value."""
-    lines = (x for x in _before(log, end) if reach is None or end - x.end <= reach)
-    if wrong := [line for line in lines if shows_a_wrong_result(line.text)]:
-        return Error(wrong[-1], wrong[-1].text.strip(), Rank.MENTION, Scope.CASE)
+def _unmarked_fault(log: Log, end: int, reach: int = REACH_BYTES) -> Error | None:
+    """The first of the last lines before `end` that shows a wrong value or a logger's `[error]`."""
+    for line in reversed([line for line in _before(log, end) if end - line.end <= reach]):
+        is_logged = "[error]" in line.prefix and names_a_fault(line.text)
+        if is_logged or shows_a_wrong_result(line.text):
+            return Error(line, line.text.strip(), Rank.MENTION, Scope.CASE)
     return None
 
 
@@ -105,11 +106,13 @@ def _behind(wrapper: Error, errors: list[Error], log: Log) -> Error | None:
     if is_banner(words) and not inside:
         inside = _after_the_banner(message, wrapper)
     # The plain lines after an exception may come from the program's shutdown.
-    sure = [e for e in inside if e.rank <= Rank.FATAL or is_banner(words) or wrapper.test]
+    is_message = is_banner(words) or wrapper.test
+    sure = [e for e in inside if _is_telling(e) and (is_message or e.rank <= Rank.FATAL)]
     chained = [error for error in reversed(wrapper.earlier) if _is_telling(error)]
     others = [error for error in errors if error is not wrapper and not error.test]
     beside = _beside(wrapper, others, is_anywhere=points_elsewhere(words))
-    fault = next(iter([*sure, *chained, *beside, *inside]), None)
+    unmarked = _unmarked_fault(log, _start(wrapper), MAX_GAP_BYTES)
+    fault = next(filter(None, [*sure, *chained, *beside, unmarked, *inside]), None)
     if fault and wrapper.test:
         return fault._replace(text=f"{wrapper.test}: {fault.text}")
     return fault
@@ -130,7 +133,7 @@ def _message(wrapper: Error, log: Log) -> list[Line]:
 def _errors_in(message: list[Line], wrapper: Error, log: Log) -> list[Error]:
     """The errors in an exception's message, the surest first."""
     errors = []
-    for line in message:
+    for line in (line for line in message if not is_banner(line.text)):
         error = compilers.read(line, log) or ascend.read(line, log) or plain.read(line, log)
         if error and error.rank <= Rank.PLAIN:
             is_shared = error.scope is Scope.RUN and error.rank <= Rank.FATAL
@@ -139,9 +142,9 @@ def _errors_in(message: list[Line], wrapper: Error, log: Log) -> list[Error]:
 
 
 def _after_the_banner(message: list[Line], wrapper: Error) -> list[Error]:
-    """The first line of a message that says something, past any source that it quotes."""
+    """The first line of a message that is no heading, past any source that it quotes."""
     carets = [number for number, line in enumerate(message) if _CARET.match(line.text)]
-    lines = (line for line in message[carets[0] if carets else 0 :] if names_a_fault(line.text))
+    lines = (line for line in message[carets[0] if carets else 0 :] if not is_banner(line.text))
     errors = (Error(line, line.text.strip(), Rank.PLAIN, Scope.RUN) for line in lines)
     return [_part_of(wrapper, error) for error in islice(errors, 1)]
 

@@ -20,7 +20,7 @@ _PROCESS = re.compile(
 _LEVEL = r"DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL"
 _FIELD = (
     rf"(?:\d[\d/T.,:+-]{{3,}}Z?(?![\w.])|(?:{_LEVEL})\b|\[[^\[\]]{{1,120}}\]|\w+\(\d+,[^()]*\)"
-    r"|[\w.]+(?= - )|[-|](?= )|:)"
+    r"|\w+\.py:\d+\]|[\w.]+(?= - )|[-|](?= )|:)"
 )
 _LOGGER = re.compile(rf"\[?[DIWEF]\d{{3,4}} [\d:.]+ [^\]]*\] ?|{_FIELD}(?: *{_FIELD}){{0,12}} ?")
 _TIME = re.compile(r"\d\d:\d\d:\d\d")
@@ -40,12 +40,14 @@ class Line(NamedTuple):
     process: str
     """The prefix that names the rank or the worker which printed it."""
     level: str
-    """The first letter of the level in a logger's prefix."""
+    """The first letter of the level in a logger's prefix, if that is in capitals."""
+    prefix: str = ""
+    """The logger's whole prefix."""
 
     @property
     def is_info(self) -> bool:
         """Whether the program itself marks the line as INFO, DEBUG or TRACE."""
-        return self.level in ("D", "I") or bool(_INFO.match(self.text))
+        return self.level in ("D", "I") or any(map(_INFO.match, (self.prefix, self.text)))
 
 
 class Log:
@@ -100,10 +102,11 @@ class Log:
 
 
 def _parse(data: bytes, offset: int, end: int) -> Line:
-    text, process, level = _COLOUR.sub("", data.decode(errors="replace")), "", ""
+    text, process, level, prefix = _COLOUR.sub("", data.decode(errors="replace")), "", "", ""
     if found := _PROCESS.match(text):
         process, text = found[0].strip(), text[found.end() :]
     if (found := _LOGGER.match(text)) and _TIME.search(found[0]):
-        named = _LEVEL_IN_PREFIX.search(found[0])
+        prefix = found[0]
+        named = _LEVEL_IN_PREFIX.search(prefix)
         level, text = named[0].lstrip("[")[0] if named else "", text[found.end() :]
-    return Line(offset, end, text.rstrip(), process, level)
+    return Line(offset, end, text.rstrip(), process, level, prefix)

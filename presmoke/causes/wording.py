@@ -40,7 +40,7 @@ _ELSEWHERE = re.compile(
 _ONLY_A_FAILURE = re.compile(
     r"(?i)(?:\b(?:code|errno|error no|ret|rc|status|result|error)|(?-i:Ret))(?: is)?[ :=>(\[-]*"
     r"(?:\d+|0x[\da-f]+)\W*$|\binner error\W*$|failed to (?:start|run .*pipeline)\W*$"
-    r"|\b(?:failed|failure|error|an exception|detail)\W*$|^\W*\w+ failed: \S+-op\d+$"
+    r"|\b(?:failed|failure|error|an exception|detail)\W*$|\b(?:launch|run|execute) \w+ failed: \S+$"
 )
 _DECORATION = re.compile(r"^\s*[\w.]*(?:Error|Exception)\b:?|\[[^\[\]]*\]|\bat \d+:\d+:.*")
 _WRONG_VALUE = re.compile(
@@ -65,7 +65,7 @@ def names_a_fault(text: str) -> bool:
 def is_banner(text: str) -> bool:
     """Whether the text has no words but a heading's, so that the message follows it."""
     rest = _DECORATION.sub("", text)
-    is_bare_exception = not rest and ":" not in text
+    is_bare_exception = text and not rest and ":" not in text and "[" not in text
     return not is_bare_exception and (rest.rstrip().endswith(":") or not re.search(r"\w", rest))
 
 

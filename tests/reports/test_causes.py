@@ -13,6 +13,7 @@ from presmoke.report.excerpts import quote_failure
 from tests.reports.journals import Story
 from tests.support.samples import SAMPLES, needs_samples
 
+LOGS = Path(__file__).parent / "logs"
 CMAKE = "-- Performing Test HAVE_X - Failed\nCMake Error at CMakeLists.txt:4 (message):\n  no ASC\n"
 PYTHON = """Traceback (most recent call last):
   File "verify.py", line 3, in <module>
@@ -20,6 +21,8 @@ PYTHON = """Traceback (most recent call last):
 numpy.exceptions.AxisError: axis 2 is out of bounds
 """
 UNIFIED = "--- a\t2026-01-01\n+++ b\t2026-01-01\n@@ -7,4 +7,4 @@\n 1\n 2\n-5\n+4\n 6\n"
+FAILS = PYTHON.rpartition("numpy")[0] + "RuntimeError: launch failed\n"
+DURING = "During handling of the above exception, another exception occurred:"
 WRONG = "out[3] = 4.5, expected 5.0"
 
 
@@ -63,6 +66,9 @@ def causes(tmp_path, outputs, rc=1):
         (f"{WRONG}\ntest failed!\n", 1, WRONG),
         ("sum is 7\n" + "INFO: closing\n" * 50, 1, "sum is 7"),
         ("[INFO] retried after ret = 507033\n", 1, "exit code 1, and no error in the output"),
+        ("[ERROR] no cache\n" + "ok\n" * 200 + FAILS, 1, "RuntimeError: launch failed"),
+        ("[ERROR] no stream\n" + FAILS, 1, "[ERROR] no stream"),
+        (PYTHON + f"\n{DURING}\n\n" + FAILS, 1, PYTHON.splitlines()[-1]),
         ("launching\n", 139, "ended by SIGSEGV"),
         ("launching\n", 124, "timeout"),
         ("[ERROR] link down\nwaiting\n", 124, "timeout, after: [ERROR] link down"),
@@ -76,8 +82,8 @@ def test_the_first_error_is_the_headline(tmp_path, output, rc, headline):
 
 @pytest.mark.parametrize(
     "directory",
-    [Path(__file__).parent / "logs", pytest.param(SAMPLES / "logs", marks=needs_samples)],
-    ids=["own", "shared"],
+    [LOGS, LOGS / "frameworks", pytest.param(SAMPLES / "logs", marks=needs_samples)],
+    ids=["own", "frameworks", "shared"],
 )
 @pytest.mark.parametrize("padding", [0, 3000], ids=["alone", "in the middle"])
 def test_real_logs_get_the_right_line_and_the_right_groups(tmp_path, directory, padding):
@@ -186,6 +192,15 @@ def test_a_failure_is_the_same_in_another_run_only_if_all_its_errors_are(
     assert same_cause(stored["fingerprint"], signature_of(record, record.results[0])) == is_same
 
 
+def test_the_sample_logs_keep_the_signatures_that_the_last_release_stored(tmp_path):
+    stored = json.loads((LOGS / "signatures.json").read_text())
+    story = Story(tmp_path)
+    for name, right in json.loads((LOGS / "expected.json").read_text()).items():
+        story.case(name, rc=right["exit"], output=(LOGS / name).read_text())
+    record = story.load()
+    assert {r.case.id: signature_of(record, r) for r in record.results} == stored
+
+
 def test_a_failure_whose_log_is_gone_is_the_same_as_no_other(tmp_path):
     record = Story(tmp_path).case("add", rc=1, output="error: no T").load()
     (tmp_path / record.results[0].deciding.files.stage_log(Stage.RUN)).unlink()
@@ -194,7 +209,7 @@ def test_a_failure_whose_log_is_gone_is_the_same_as_no_other(tmp_path):
 
 
 def test_any_jumble_of_real_lines_has_a_cause_that_is_marked_once(tmp_path):
-    logs = sorted((Path(__file__).parent / "logs").glob("*.log"))
+    logs = sorted(LOGS.rglob("*.log"))
     lines = [line for log in logs for line in log.read_text().splitlines()]
     rng, story = random.Random(1), Story(tmp_path)
     for number in range(300):

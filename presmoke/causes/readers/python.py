@@ -128,7 +128,7 @@ def _rest_of_message(line: Line, log: Log, margin: int) -> tuple[list[str], str,
 
 
 def read_syntax_error(line: Line, log: Log) -> Error | None:
-    """In the main script, it comes without a traceback."""
+    """Read a syntax error in the main script, which comes without a traceback."""
     if _SYNTAX.match(line.text):
         for frame in filter(None, (_FRAME.match(each.text) for each in log.before(line, 4))):
             file, scope = locate(frame["file"])

@@ -24,7 +24,7 @@ def read_report(line: Line, log: Log) -> Error | None:
 
 
 def read_undefined_behaviour(line: Line, log: Log) -> Error | None:
-    """By default, the program goes on after it."""
+    """Read a report of undefined behaviour, after which the program goes on by default."""
     if not (found := _UNDEFINED.match(line.text)):
         return None
     file, scope = locate(found["file"])
