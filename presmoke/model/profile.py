@@ -65,6 +65,8 @@ class KernelTimings(Struct, frozen=True):
     card_name: str | None = None
     has_profile: bool = False
     """A profile need not hold kernels."""
+    edits: str = ""
+    """A digest of the checkout's uncommitted edits. Empty if it had none."""
 
 
 class EarlierTimings(Struct, frozen=True):
@@ -75,10 +77,12 @@ class EarlierTimings(Struct, frozen=True):
 
 
 class KernelReference(Struct, frozen=True):
-    """What the reports hold a case's kernels against. `history` begins with the oldest run."""
+    """What the reports hold a case's kernels against. `history` begins with the oldest commit."""
 
     baseline: KernelTimings | None = None
     history: tuple[EarlierTimings, ...] = ()
+    parents: dict[str, str] = {}
+    """The parent of each commit of `history` and of the run's own, if it has exactly one."""
 
 
 class RankTime(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """The values of `page/kernels.html.j2`: a case's kernels against the baseline and the history."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -8,6 +9,7 @@ from presmoke.model.events import KernelsReferenced
 from presmoke.model.profile import EarlierTimings, Kernel, KernelReference, KernelTimings
 from presmoke.profiling.slowdowns import (
     Change,
+    Identity,
     KernelComparison,
     compare_kernels,
     difference_between,
@@ -15,19 +17,31 @@ from presmoke.profiling.slowdowns import (
     largest,
     steps,
 )
-from presmoke.record.history import KERNELS_KEPT
 from presmoke.record.kernel_timings import timings_of
 from presmoke.record.run import Attempt, RunRecord
 
-MAX_SLOWER = 30
+MAX_SLOWER, MAX_LARGEST = 30, 12
 TREND_WIDTH, TREND_HEIGHT = 150, 24
 
 
 class Step(Struct, frozen=True):
+    """A lasting change of a kernel's time between two runs."""
+
     x: float
     y: float
     ratio: float
-    commit: str | None
+    since: EarlierTimings
+    until: EarlierTimings
+    is_one_commit: bool
+    """`until` ran at the child of the commit of `since`."""
+
+    @property
+    def has_new_commits(self) -> bool:
+        return self.since.commit != self.until.commit
+
+    @property
+    def has_edits(self) -> bool:
+        return self.since.timings.edits != self.until.timings.edits
 
 
 class Trend(Struct, frozen=True):
@@ -61,7 +75,8 @@ class KernelChart(Struct, frozen=True):
 
     @property
     def needs_a_look(self) -> bool:
-        return bool(self.slower or self.comparison.note or self.comparison.vanished)
+        has_slowed = any(s.ratio > 1 for row in self.rows if row.trend for s in row.trend.steps)
+        return bool(self.slower or has_slowed or self.comparison.note or self.comparison.vanished)
 
 
 def kernel_charts(record: RunRecord) -> dict[Attempt, KernelChart]:
@@ -78,38 +93,58 @@ def kernel_charts(record: RunRecord) -> dict[Attempt, KernelChart]:
 
 
 def _chart(now: EarlierTimings, reference: KernelReference) -> KernelChart:
-    """The slower kernels come first, and then the largest."""
+    """The kernels that are slower than the baseline, those with a step, and the largest."""
     comparison = compare_kernels(reference.baseline or KernelTimings(), now.timings)
     changes = {identity(change.after): change for change in comparison.changes}
-    slower, kernels = comparison.slower, largest(now.timings.kernels, len(now.timings.kernels))
-    shown = dict.fromkeys([*(each.after for each in slower[:MAX_SLOWER]), *kernels[:KERNELS_KEPT]])
-    runs = [run for run in reference.history if not difference_between(run.timings, now.timings)]
+    kernels = largest(now.timings.kernels, len(now.timings.kernels))
+    series: dict[Identity, list[tuple[EarlierTimings, Kernel]]] = defaultdict(list)
+    for run in _comparable_runs(now, reference.history):
+        for kernel in run.timings.kernels:
+            series[identity(kernel)].append((run, kernel))
+    trends = {
+        kernel: _trend([*earlier, (now, kernel)], reference.parents)
+        for kernel in kernels
+        if (earlier := series.get(identity(kernel)))
+    }
+    slower = [change.after for change in comparison.slower]
+    stepped = [kernel for kernel, trend in trends.items() if trend.steps]
+    stepped.sort(key=lambda kernel: trends[kernel].steps[-1].ratio < 1)
     rows = []
-    for kernel in shown:
+    for kernel in dict.fromkeys(
+        [*slower[:MAX_SLOWER], *stepped[:MAX_SLOWER], *kernels[:MAX_LARGEST]]
+    ):
         change = changes.get(identity(kernel))
         before_us = change.before.median_us if change else 0.0
         bars = (
             round(100 * us / max(before_us, kernel.median_us), 1)
             for us in (before_us, kernel.median_us)
         )
-        series = [
-            (run.commit, earlier)
-            for run in runs
-            for earlier in run.timings.kernels
-            if identity(earlier) == identity(kernel)
-        ]
-        trend = _trend([*series, (now.commit, kernel)]) if series else None
-        rows.append(Row(kernel, change, next(bars), next(bars), trend))
+        rows.append(Row(kernel, change, next(bars), next(bars), trends.get(kernel)))
     return KernelChart(rows, len(kernels) - len(rows), comparison, len(slower))
 
 
-def _trend(series: Sequence[tuple[str | None, Kernel]]) -> Trend:
-    commits, kernels = zip(*series, strict=True)
+def _comparable_runs(
+    now: EarlierTimings, history: Sequence[EarlierTimings]
+) -> list[EarlierTimings]:
+    """The earlier runs of the trend. A commit's clean runs stand for it, where it has any.
+
+    Runs with edits still follow those if they may have led to this run's own edits.
+    """
+    runs = [run for run in history if not difference_between(run.timings, now.timings)]
+    clean = {run.commit for run in (*runs, now) if not run.timings.edits}
+    edited = [r for r in runs if r.timings.edits and now.timings.edits and r.commit == now.commit]
+    others = (run for run in runs if run not in edited)
+    return [run for run in others if not run.timings.edits or run.commit not in clean] + edited
+
+
+def _trend(series: Sequence[tuple[EarlierTimings, Kernel]], parents: Mapping[str, str]) -> Trend:
+    runs, kernels = zip(*series, strict=True)
     highest_us = max(kernel.median_us for kernel in kernels)
     xs = [round(TREND_WIDTH * index / (len(series) - 1), 1) for index in range(len(series))]
     ys = [round(TREND_HEIGHT * (1 - kernel.median_us / highest_us), 1) for kernel in kernels]
-    return Trend(
-        " ".join(f"{x},{y}" for x, y in zip(xs, ys, strict=True)),
-        len(series),
-        [Step(xs[i], ys[i], change.ratio, commits[i]) for i, change in steps(kernels).items()],
-    )
+    found = []
+    for index, change in steps(kernels).items():
+        since, until = runs[index - 1], runs[index]
+        is_one_commit = parents.get(until.commit, "") == since.commit
+        found.append(Step(xs[index], ys[index], change.ratio, since, until, is_one_commit))
+    return Trend(" ".join(f"{x},{y}" for x, y in zip(xs, ys, strict=True)), len(series), found)
