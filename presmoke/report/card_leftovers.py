@@ -6,7 +6,7 @@ from presmoke.model.card import Card
 from presmoke.record.run import CardRecord, RunRecord
 
 MEMORY_NOISE_MB = 512
-"""The driver's own use drifts."""
+"""Growth up to this is ignored, since the driver's own use of memory drifts."""
 
 
 class Leftovers(NamedTuple):
@@ -26,7 +26,7 @@ class Leftovers(NamedTuple):
 
     @property
     def remark(self) -> str:
-        """Empty if the card is as it was found."""
+        """What the run left on the card, in words. Empty if the card is as it was found."""
         parts = [f"{self.memory_mb} MB more memory in use"] if self.memory_mb else []
         if pids := ", ".join(map(str, self.pids)):
             parts.append(f"new processes {pids}" if len(self.pids) > 1 else f"new process {pids}")
@@ -36,7 +36,7 @@ class Leftovers(NamedTuple):
 
 
 def leftovers_on(card: CardRecord, record: RunRecord) -> Leftovers | None:
-    """None unless npu-smi listed the card both times."""
+    """The card before and after the run. None unless npu-smi listed it both times."""
 
     def seen(occasion: str) -> list[Card]:
         taken = (s for s in record.snapshots if (s.host, s.occasion) == (card.host, occasion))

@@ -13,7 +13,7 @@ from presmoke.text import printable, shorten
 CUT = "[... cut ...]"
 MAX_LINE_CHARS = 400
 LINES_BEFORE, LINES_AFTER = 2, 3
-"""Around a cause."""
+"""How many lines are quoted around a cause."""
 
 
 class Quote(NamedTuple):

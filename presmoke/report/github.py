@@ -13,9 +13,9 @@ from presmoke.report.templates import Templates
 from presmoke.text import count, one_line, shorten
 
 MAX_ANNOTATIONS = 10
-"""Of each level. GitHub shows no more for a step."""
+"""GitHub shows no more than this many errors, and as many warnings, for a step."""
 MAX_SUMMARY_BYTES = 2**20
-"""GitHub drops a longer one whole."""
+"""GitHub drops a step summary that is longer than this."""
 
 
 def annotations(record: RunRecord, environ: Mapping[str, str]) -> Iterator[str]:
@@ -62,7 +62,7 @@ def _error(record: RunRecord, cause: Cause, workspace: Path) -> str:
 
 
 def _source_location(headline: str, workspace: Path) -> dict[str, str]:
-    """Only an absolute path says which file a compiler meant."""
+    """The file and line of a compiler's error, if its path is absolute and in the workspace."""
     if found := DIAGNOSTIC.match(headline):
         file = Path(os.path.normpath(found["file"]))
         if file.is_absolute() and file.is_relative_to(workspace):
@@ -79,5 +79,5 @@ def _command(name: str, lines: list[str], **properties: str) -> str:
 
 
 def _escape(text: str) -> str:
-    """While commands are stopped or filtered, the older syntax must not be found in it either."""
+    """Escape text for a workflow command, and defuse the older `##[` syntax in it."""
     return shorten(one_line(text), 1000).replace("%", "%25").replace("##[", "## [")

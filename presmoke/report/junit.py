@@ -24,7 +24,7 @@ _CUT_NOTE = "Cut to keep this file under 30 MB."
 
 
 def junit_xml(record: RunRecord) -> Iterator[str]:
-    """In pieces, since the logs of a large run would not fit in a tree."""
+    """The file in pieces, since the logs of a large run would not fit in a tree."""
     shortest = {result: _shortest(result) for result in record.results}
     spare = parts.MAX_FILE_BYTES - sum(map(parts.size, shortest.values()))
     room = parts.Room(spare, sum(map(_weight, record.results)))
@@ -71,7 +71,7 @@ def _testcase(result: CaseResult, children: list[str]) -> str:
 
 
 def _shortest(result: CaseResult) -> str:
-    """The outcome alone."""
+    """A testcase that has only its outcome."""
     if result.status is Status.PASS:
         return _testcase(result, [parts.element("system-out", _CUT_NOTE)])
     tag = "failure" if result.status is Status.FAIL else "skipped"
@@ -114,7 +114,7 @@ class _Testcase:
         return parts.element("failure", details, message=message, type="PresmokeFailure")
 
     def _earlier_failures(self) -> Iterator[str]:
-        """Under Surefire's names."""
+        """The case's earlier failed attempts, under Surefire's element names."""
         result = self._result
         tag = "flakyFailure" if result.status is Status.PASS else "rerunFailure"
         earlier = [a for a in result.attempts if a is not result.deciding and a.went_wrong]

@@ -53,7 +53,7 @@ def testcase(classname: str, name: str, seconds: float, children: Iterable[str])
 
 
 def run_error(message: str) -> str:
-    """A CI system that reads only one file must see red in it, also if no testcase failed."""
+    """An error testcase for a red run in which no testcase failed, so that the file is red too."""
     message = shorten(message, MAX_LINE_CHARS)
     error = element("error", text([message]), message=message, type="PresmokeError")
     return testcase("presmoke", "presmoke.run", 0, [error])

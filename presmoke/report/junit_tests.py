@@ -22,7 +22,7 @@ def has_inner_tests(record: RunRecord) -> bool:
 
 
 def junit_tests_xml(record: RunRecord) -> Iterator[str]:
-    """A case at a time, since each may have a large file."""
+    """The file, a case at a time, since each case may have many tests."""
     weights = {r: _weight(counts) for r in record.results if (counts := _counts(r))}
     reserved = sum(parts.size(_suite(result, [], left_out=10**6)) for result in weights)
     room = parts.Room(parts.MAX_FILE_BYTES - reserved, sum(weights.values()))
@@ -48,7 +48,7 @@ def _weight(counts: InnerTests) -> int:
 
 
 def _tests(record: RunRecord, result: CaseResult) -> list[InnerTest]:
-    """The failures of a case that was let through are skips, as the case is."""
+    """A case's inner tests. If the case was let through, its failures become skips too."""
     tests = tests_of(record, result.deciding)
     if result.kind is not Reason.KNOWN_FAILURE:
         return tests

@@ -15,7 +15,7 @@ _SUFFIXES = {"s": "_seconds", "1": "_ratio", "": ""}
 
 
 class Gauge(NamedTuple):
-    """Named as OpenTelemetry would, so that a collector arrives at the names in `metrics.prom`."""
+    """A gauge with an OpenTelemetry name, which a collector turns into that in `metrics.prom`."""
 
     name: str
     unit: str
@@ -24,7 +24,7 @@ class Gauge(NamedTuple):
 
 
 def metrics_text(record: RunRecord) -> str:
-    """Without timestamps, which node_exporter and the Pushgateway refuse."""
+    """The gauges as text, without timestamps, which node_exporter and the Pushgateway refuse."""
     common = {"arch": record.start.plan.arch, "shard": str(record.start.shard or "")}
     lines = []
     for gauge in (*run_gauges(record), _identity(record), _case_durations(record)):
@@ -38,7 +38,7 @@ def metrics_text(record: RunRecord) -> str:
 
 
 def run_gauges(record: RunRecord) -> list[Gauge]:
-    """Those whose number of series does not grow with the suite, or with each run."""
+    """The gauges whose number of series does not grow with the suite, or with each run."""
     return [*_of_the_run(record), *_of_the_cards(record)]
 
 

@@ -48,7 +48,7 @@ class Renderer:
             self._bundled.get_template(name)
 
     def render(self, name: str, values: dict[str, Any]) -> str:
-        """A fault in a team's template must not cost them the report."""
+        """Render a template. If a team's own fails, warn and use the bundled one."""
         if self._custom is not self._bundled:
             try:
                 return self._custom.get_template(name).render(values)
@@ -70,7 +70,7 @@ def _read_custom(directory: Path, known: list[str], warn: Callable[[str], None])
 
 @jinja2.pass_eval_context
 def _finalize(context: jinja2.nodes.EvalContext, value: object) -> object:
-    """Jinja escapes HTML itself; the other templates are Markdown."""
+    """Escape a value for Markdown. For HTML, which Jinja escapes, only make it printable."""
     if value is None:
         return ""
     if isinstance(value, Markup | int | float):

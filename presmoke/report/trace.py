@@ -69,7 +69,7 @@ class _Trace:
             }
 
     def _free_lane(self, host: str, card_id: int | None, start: int, end: int) -> int:
-        """Perfetto drops slices that overlap on one thread."""
+        """A thread that is free for this slice. Perfetto drops slices that overlap on one."""
         lanes = self._lanes_free_at[host, card_id]
         lane = next((n for n, free_at in enumerate(lanes) if free_at <= start), len(lanes))
         lanes[lane : lane + 1] = [end]

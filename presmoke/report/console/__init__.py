@@ -51,7 +51,7 @@ class Console:
         self._progress = Progress(builder.record)
         self._commentary = Commentary(builder, self._progress, self._verbose, self._quiet)
         self._print([self._commentary.opening()])
-        if not self._quiet and _is_watched():
+        if not self._quiet and _is_interactive():
             from presmoke.report.console.live import Panel
 
             self._panel = Panel(self._stdout, self._progress)
@@ -72,7 +72,7 @@ class Console:
                 self.warn(event.message)
 
     def close(self) -> None:
-        """The run's events are over."""
+        """Stop the clock and take the panel away. Call it after the run's last event."""
         self._closed.set()
         if self._clock.ident is not None:
             self._clock.join()
@@ -87,7 +87,7 @@ class Console:
         self._print(summary(record))
 
     def last_line(self, passed: bool) -> None:
-        """Never in colour: callers compare it."""
+        """Print the line that callers compare, which is never in colour."""
         (self._stdout if passed else self._stderr).print(
             [[SUCCESS_LINE if passed else FAILURE_LINE]]
         )
@@ -132,6 +132,6 @@ class Console:
                 self.warn(f"cannot write the step summary to {path}: {error.strerror}")
 
 
-def _is_watched() -> bool:
-    """Some CI systems give a job a terminal, and record all that is drawn on it."""
+def _is_interactive() -> bool:
+    """Whether a person sees stdout. Some CI systems give a job a terminal, and record it."""
     return is_terminal(sys.stdout) and os.environ.get("CI", "").lower() in ("", "0", "false")

@@ -84,7 +84,7 @@ class Commentary:
                 yield from self._failed_try(result)
 
     def slow_stages(self, now: float, slow_after: float) -> Iterator[Line]:
-        """A stage is named again each time that its age has doubled."""
+        """A line for each slow stage, and again each time that its age has doubled."""
         for running in self._progress.running.values():
             if now - running.start.time >= (age := slow_after * 2**running.notices):
                 running.notices += 1
@@ -127,7 +127,7 @@ class Commentary:
             yield from self._log(result, attempt)
 
     def _log(self, result: CaseResult, attempt: Attempt) -> Iterator[Line]:
-        """Its end and its cause, unless that cause has been shown."""
+        """The end of a failed attempt's log and its cause, unless that cause has been shown."""
         if not attempt.went_wrong:
             return
         key = cause_key(self._record, result, attempt)
@@ -152,7 +152,7 @@ class Commentary:
 
 
 def log_lines(quotes: list[Quote], mark: str = " ") -> Iterator[Line]:
-    """The cause is red, with `mark` in its margin."""
+    """Quoted lines of a log. The cause is red, with `mark` in its margin."""
     for text, is_cause in quotes:
         margin = f"    {mark if is_cause else ' '} | "
         yield [Span(margin, "dim"), Span(text.expandtabs(4), "red" if is_cause else "")]

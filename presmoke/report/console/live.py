@@ -6,13 +6,14 @@ from typing import IO, cast
 
 from rich.console import Console, Group
 from rich.live import Live
+from rich.table import Column, Table
 from rich.text import Text
 
 from presmoke.model.case import Stage
 from presmoke.record.run import CardRecord
 from presmoke.report.console.output import Line, Output, Span, spans
 from presmoke.report.console.progress import Progress, Running
-from presmoke.text import duration
+from presmoke.text import abridged, duration
 
 BAR_CELLS = 20
 NARROWEST_WITH_A_BAR = 72
@@ -26,7 +27,7 @@ class Panel:
         self._progress = progress
         self._waiting: list[Line] = []
         self._console = Console(
-            file=cast("IO[str]", _Forgiving(output)),
+            file=cast("IO[str]", _RichStream(output)),
             force_terminal=True,
             color_system="standard" if output.has_colour else None,
         )
@@ -45,13 +46,11 @@ class Panel:
 
     def refresh(self, now: float) -> None:
         width, height = self._console.size
-        rows = list(self._card_rows(now, width))
-        if len(rows) > (room := max(1, height // 2)):
-            rows[room - 1 :] = [Text(f"and {len(rows) - room + 1} more cards", "dim")]
-        rows += [*self._cpu_row(), self._progress_row(now, width)]
+        rows = [*self._cpu_row(), self._progress_row(now, width)]
         for row in rows:
             row.truncate(width - 1, overflow="crop")
-        self._live.update(Group(Text(), *rows), refresh=not self._waiting)
+        cards = self._card_table(now, width - 1, max(1, height // 2))
+        self._live.update(Group(Text(), *cards, *rows), refresh=not self._waiting)
         self._flush()
 
     def close(self) -> None:
@@ -63,7 +62,7 @@ class Panel:
             self._console.print(Text("\n").join(map(_text, self._waiting)), soft_wrap=True)
             self._waiting = []
 
-    def _card_rows(self, now: float, width: int) -> Iterator[Text]:
+    def _card_table(self, now: float, width: int, height: int) -> Iterator[Table | Text]:
         record = self._progress.record
         on_card: dict[tuple[str, int], list[Running]] = defaultdict(list)
         for running in self._progress.running.values():
@@ -74,11 +73,16 @@ class Panel:
             for (host, card_id), card in list(record.cards.items())
             if (host, card_id) in on_card or not (card.card.spare or card.card.excluded)
         }
-        widest = max(map(len, cards), default=0)
-        for name, card in cards.items():
-            row = _text([Span(f"{name:{widest}} ", "cyan")])
-            stages = on_card[card.host, card.card.id]
-            yield row + _activity(card, stages, now, room=width - 1 - row.cell_len)
+        shown = list(cards)[: height if len(cards) <= height else height - 1]
+        table = Table.grid(Column(style="cyan", no_wrap=True), Column(no_wrap=True), padding=(0, 1))
+        room = width - 1 - max(map(len, shown), default=0)
+        for name in shown:
+            card = cards[name]
+            table.add_row(
+                _text([name]), _activity(card, on_card[card.host, card.card.id], now, room)
+            )
+        yield table
+        yield from (Text(more, "dim") for more in abridged(list(cards), len(shown))[len(shown) :])
 
     def _cpu_row(self) -> Iterator[Text]:
         stages = (r.start for r in self._progress.running.values() if not r.start.cards)
@@ -116,7 +120,7 @@ def _text(line: Line) -> Text:
     return Text.assemble(*spans(line))
 
 
-class _Forgiving:
+class _RichStream:
     """The stream as rich needs it. A terminal that hangs up must not end the run."""
 
     def __init__(self, output: Output) -> None:
@@ -124,4 +128,4 @@ class _Forgiving:
         self.encoding = output.stream.encoding
 
     def flush(self) -> None:
-        """`write` has done so."""
+        """Do nothing, since `write` flushes."""

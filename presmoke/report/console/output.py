@@ -27,7 +27,7 @@ Line = Sequence[Span | str]
 
 
 def spans(line: Line) -> list[Span]:
-    """With nothing left that a terminal would obey."""
+    """The parts of a line, without anything that a terminal would obey."""
     parts = (Span(part) if isinstance(part, str) else part for part in line)
     return [Span(one_line(part.text), part.style) for part in parts]
 
@@ -43,7 +43,7 @@ def is_terminal(stream: TextIO) -> bool:
 
 
 class Output:
-    """A closed pipe or a full disk silences it; the run goes on."""
+    """A stream of lines. A closed pipe or a full disk silences it, and the run goes on."""
 
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
@@ -53,7 +53,7 @@ class Output:
         self.write("".join(self.render(line) + "\n" for line in lines))
 
     def print_json(self, value: object) -> None:
-        """In ASCII, which every locale can print, and with nothing that a CI system obeys."""
+        """Print JSON in ASCII, which suits every locale, with nothing that a CI system obeys."""
         self.write(
             json.dumps(msgspec.to_builtins(value), indent=2).replace("##", r"#\u0023") + "\n"
         )

@@ -25,7 +25,7 @@ class Running(Struct):
     start: StageStarted
     label: str
     notices: int = 0
-    """How often it has been called slow."""
+    """How many SLOW lines the stage has had."""
 
 
 class Progress:
@@ -57,7 +57,7 @@ class Progress:
                 self._ended.pop(event.key, None)
 
     def line(self, now: float) -> Line:
-        """Such as: 12/40 in 31.0s, about 1m 10s left: 11 passed, 1 failed."""
+        """The progress, such as: 12/40 in 31.0s, about 1m 10s left: 11 passed, 1 failed."""
         elapsed = self.record.elapsed_s + max(0.0, now - self.record.ended)
         parts: list[Span | str] = [Span(f"{self.done}/{self.total}", "bold")]
         parts.append(f" in {_roughly(elapsed)}")
@@ -74,7 +74,7 @@ class Progress:
 
 
 def seconds_left(record: RunRecord, now: float) -> float | None:
-    """By the narrowest of the cards, the build slots and the longest case. None without history."""
+    """Estimate the rest of the run from cards, slots and the longest case. None without history."""
     known = [r.case for r in record.results if r.case.expected_s is not None]
     if not known or not record.hosts:
         return None

@@ -51,7 +51,7 @@ class Directory(Struct):
 
 
 def directories_of(record: RunRecord) -> list[Directory]:
-    """Every card of the pool has one, also if it got no case."""
+    """The run's directories. Every card of the pool has one, also if it got no case."""
     names = Directories()
     for host in record.hosts.values():
         names.add_host(host)

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 def directory_report(
     record: RunRecord, rows: Sequence[Json], cards: Sequence[CardRecord], host: str | None
 ) -> Json:
-    """The shell script's format, in which paths are absolute."""
+    """A directory's report in the script's format, in which paths are absolute."""
     statuses = [row["status"] for row in rows]
     return {
         **devkit_header(record),

@@ -22,7 +22,7 @@ _Line = tuple[float, str]
 
 
 def opening_status(record: RunRecord) -> str:
-    """What is known while the run goes on."""
+    """The text of `status.txt` while the run goes on."""
     return _format(list(_from_events(record)))
 
 
