@@ -1,37 +1,53 @@
 """Compare the headers of an asc-devkit checkout with those of the installed CANN."""
 
-import filecmp
 import os
 import platform
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
-
-from presmoke.ascend.cann import home_of
+from typing import NamedTuple
 
 HEADER_DIRS = ("include", "impl")
 
 
-def header_warning(root: Path, environ: Mapping[str, str]) -> str | None:
-    """A warning if the installed headers, which the samples build with, are not the checkout's."""
-    home = home_of(environ)
-    candidates = [home / "asc", home / f"{platform.machine()}-linux/asc"] if home else []
-    installed = next(filter(os.path.isdir, candidates), None)
-    differing = sorted(_differing_headers(root, installed)) if installed else []
-    if not differing:
-        return None
-    more = f" and {len(differing) - 1} more" if len(differing) > 1 else ""
-    return (
-        f"this checkout's headers differ from those in {installed}: {differing[0]}{more}. "
-        "The samples build with the installed ones; install the checkout to test it"
-    )
+class HeaderChange(NamedTuple):
+    """The headers that a change touches, by their path in the checkout."""
+
+    touched: frozenset[str] = frozenset()
+    added: frozenset[str] = frozenset()
 
 
-def _differing_headers(root: Path, installed: Path) -> Iterator[str]:
-    """A header that only the checkout has does not count, since not all are installed."""
+def not_installed(root: Path, home: Path, change: HeaderChange | None) -> list[str]:
+    """The headers of `change` that the CANN in `home` does not have as the checkout has them.
+
+    If the change is not known, all headers count that both have.
+    """
+    candidates = [home / "asc", home / f"{platform.machine()}-linux/asc"]
+    installed = next(filter(os.path.isdir, candidates), candidates[0])
+    if change is None:
+        return sorted(_differing(root, installed))
+
+    def is_left_out(name: str) -> bool:
+        """Neither it nor an older header beside it is installed."""
+        beside = (str(path.relative_to(root)) for path in (root / name).parent.glob("*.h"))
+        older = {name} - change.added or set(beside) - change.added
+        return bool(older) and not any(os.path.exists(installed / each) for each in {name, *older})
+
+    names = sorted(n for n in change.touched if _content(root / n) != _content(installed / n))
+    # Some headers are only compiled into libraries. An install of this very checkout shows which.
+    is_excused = installed.is_dir() and names and all(map(is_left_out, names))
+    return [] if is_excused and not any(_differing(root, installed)) else names
+
+
+def _differing(root: Path, installed: Path) -> Iterator[str]:
     for directory in HEADER_DIRS:
         for header in (root / directory).rglob("*.h"):
             name = header.relative_to(root)
-            with suppress(OSError):
-                if not filecmp.cmp(header, installed / name, shallow=False):
-                    yield str(name)
+            if (theirs := _content(installed / name)) is not None and theirs != _content(header):
+                yield str(name)
+
+
+def _content(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes()
+    except OSError:
+        return None

@@ -17,20 +17,21 @@ from presmoke.commits.runner import CommitRunner, check_prepare
 from presmoke.commits.search import Answer
 from presmoke.errors import PresmokeError
 from presmoke.files import hide_from_git
+from presmoke.gate.arch import default_arch
 from presmoke.gate.ci_job import ending_with_the_job
 from presmoke.gate.interrupts import Interrupted, Interrupts
-from presmoke.gate.run_times import RunTimes
 from presmoke.host.discover_host import discover_host
 from presmoke.host.environment import callers_environment
 from presmoke.host.run_lock import run_lock
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
+from presmoke.record.run_times import RunTimes
 from presmoke.report.console.output import Output
-from presmoke.report.text import count
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
 from presmoke.suite.select import select
+from presmoke.text import count
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +48,11 @@ def execute(args: argparse.Namespace) -> int:
     root = settings.project_root
     ends = resolve(root, "--good", args.good), resolve(root, "--bad", args.bad)
     commits = first_parent_line(root, *ends)
-    cases = _cases_named(args.case, settings)
     progress = Output(sys.stderr if args.json else sys.stdout)
     environ, interrupts = callers_environment(), Interrupts()
     with ending_with_the_job(os.environ), Keepers() as keepers, ExitStack() as exits:
+        default_arch(settings, environ, keepers)
+        cases = _cases_named(args.case, settings)
         needs_a_card = any(case.cards for case in cases)
         pool = discover_host(keepers, settings, environ, needs_a_card).pool
         interrupts.install()

@@ -5,11 +5,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from presmoke.causes.groups import headlines_of
 from presmoke.cli.runs import local_run
 from presmoke.record.comparison import compare
 from presmoke.record.fold import load_run
 from presmoke.report.across_runs import describe_comparison
-from presmoke.report.causes import headlines_of
 from presmoke.report.console.output import Output
 
 

@@ -9,7 +9,7 @@ from presmoke.cli.runs import local_run, publish
 from presmoke.errors import PresmokeError
 from presmoke.record.directory import start_journal, withdraw_verdict
 from presmoke.record.fold import fold, load_run
-from presmoke.record.merge import merge_runs
+from presmoke.record.merge import merge_runs, refuse_pytest_session
 from presmoke.report.console import Console
 from presmoke.report.templates import Templates
 from presmoke.settings.flags import add_flags
@@ -39,7 +39,10 @@ def _merge(args: argparse.Namespace, out: Path) -> int:
         load_settings(vars(args), os.environ, args.home).template_dir, console.warn
     )
     with tempfile.TemporaryDirectory(prefix="presmoke-") as downloads:
-        runs = [load_run(local_run(given, Path(downloads))) for given in args.runs]
+        runs = [
+            refuse_pytest_session(load_run(local_run(given, Path(downloads))))
+            for given in args.runs
+        ]
         journal, aside = start_journal(out)
         with journal:
             if aside:

@@ -12,10 +12,10 @@ from presmoke.host.discover_host import missing_programs
 from presmoke.host.environment import capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case, requirement_reason
-from presmoke.report.text import one_line
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
+from presmoke.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -35,21 +35,27 @@ class Cluster:
         self._target = choose_target(settings)
         self._session = os.urandom(8).hex()
         self._exits = ExitStack()
+        self._run_lock = self._exits.enter_context(ExitStack())  # It is released last.
         self._dask_exits = AsyncExitStack()
         self._opening: asyncio.Task[Any] | None = None
         self._links: dict[str, Link] = {}
         self._last_attempts: dict[CaseKey, AttemptFiles] = {}
 
+    @property
+    def is_local(self) -> bool:
+        """Whether this machine plays all hosts, in this very checkout."""
+        return isinstance(self._target, Local)
+
+    def on_each_host(self, function: Callable[..., T], *arguments: object) -> dict[str, T]:
+        """What `function` returns there, by the host's name. It needs no `open`."""
+        self._connect()
+        calls = _all(link.call(function, *arguments) for link in self._links.values())
+        return dict(zip(self._links, self._submit(calls).result(), strict=True))
+
     def open(self, cases: Sequence[Case]) -> list[HostInfo]:
-        extras.require("cluster")
         self._file_names = {case.key: case.file_name for case in cases}
-        # Dask logs tracebacks for what is an ordinary event here, such as a lost host.
-        logging.disable()
-        self._exits.enter_context(shared_run_lock(self._settings.run_lock_path, self._session))
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="dask", daemon=True).start()
-        self._exits.callback(self._loop.call_soon_threadsafe, self._loop.stop)
-        self._exits.callback(lambda: self._submit(self._close()).result())
+        self._run_lock.enter_context(shared_run_lock(self._settings.run_lock_path, self._session))
+        self._connect()
         return self._submit(self._open(cases)).result()
 
     def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> None:
@@ -96,14 +102,29 @@ class Cluster:
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    async def _open(self, cases: Sequence[Case]) -> list[HostInfo]:
+    def _connect(self) -> None:
+        if self._links:
+            return
+        extras.require("cluster")
+        # Dask logs tracebacks for what is an ordinary event here, such as a lost host.
+        logging.disable()
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="dask", daemon=True).start()
+        self._exits.callback(self._loop.call_soon_threadsafe, self._loop.stop)
+        self._exits.callback(lambda: self._submit(self._close()).result())
+        self._submit(self._link_up()).result()
+
+    async def _link_up(self) -> None:
         self._opening = asyncio.current_task()
         members = await gather_members(self._target, self._environ, self._dask_exits)
         self._links = {member.name: Link(member, self._session) for member in members}
-        links, root = self._links.values(), self._settings.project_root
-        if not isinstance(self._target, Local):
+        if not self.is_local:
+            root = self._settings.project_root
             ours = identify(str(root))
-            await _all(link.check_identity(root, ours) for link in links)
+            await _all(link.check_identity(root, ours) for link in self._links.values())
+
+    async def _open(self, cases: Sequence[Case]) -> list[HostInfo]:
+        self._opening, links = asyncio.current_task(), self._links.values()
         # In turn, since hosts that share a file system also share the run lock.
         for link in links:
             await link.join(self._settings)

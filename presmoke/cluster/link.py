@@ -11,7 +11,7 @@ from presmoke.cluster.file_chunks import Chunk, write_chunk
 from presmoke.cluster.identity import Identity, difference, identify
 from presmoke.cluster.members import Member
 from presmoke.cluster.outbox import Lane
-from presmoke.cluster.remote_host import Drain, Membership, RemoteHost, answer
+from presmoke.cluster.remote_host import Drain, Membership, RemoteHost, answer, call_in_a_thread
 from presmoke.errors import PresmokeError
 from presmoke.host.host import Briefing
 from presmoke.keeper.client import OVERDUE_S
@@ -56,6 +56,13 @@ class Link:
             raise self._named(error) from None
         if problem := difference(ours, theirs):
             raise PresmokeError(f"host {member.name} {problem}")
+
+    async def call(self, function: Callable[..., T], *arguments: object) -> T:
+        """Call a function on the host, which need not have joined."""
+        try:
+            return cast(T, await self._request(call_in_a_thread, function, arguments))
+        except Exception as error:
+            raise self._named(error) from None
 
     async def join(self, settings: Settings) -> None:
         member = self._member
@@ -166,13 +173,18 @@ class Link:
         self._deliver(HostLost(host=self._member.name, reason=reason))
 
     async def _ask(self, method: Callable[..., Awaitable[T]], *arguments: object) -> T:
-        member, request = self._member, pickle.dumps((method, arguments))
+        return cast(T, await self._request(answer, method, arguments, self._membership))
+
+    async def _request(
+        self, handler: Callable[..., object], function: object, arguments: object, *first: object
+    ) -> object:
+        member, request = self._member, pickle.dumps((function, arguments))
         result = pickle.loads(
-            await member.connection.call(member.address, answer, self._membership, request)
+            await member.connection.call(member.address, handler, *first, request)
         )
         if isinstance(result, PresmokeError):
             raise result
-        return cast(T, result)
+        return result
 
     def _named(self, error: Exception) -> PresmokeError:
         return PresmokeError(f"host {self._member.name}: {_reason(error)}")

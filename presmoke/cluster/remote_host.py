@@ -11,6 +11,7 @@ from presmoke.cluster.outbox import Item, Lane, Outbox
 from presmoke.cluster.run_lock import shared_run_lock
 from presmoke.cluster.work_dir import clear_work_dir, work_dir
 from presmoke.errors import PresmokeError
+from presmoke.files import hide_from_git
 from presmoke.host.environment import callers_environment
 from presmoke.host.host import Briefing, Host
 from presmoke.keeper.client import OVERDUE_S, Keepers
@@ -18,6 +19,7 @@ from presmoke.model.card import HostInfo
 from presmoke.model.case import Case
 from presmoke.model.events import RunStopped
 from presmoke.model.messages import AbortStages, FileAttempt, Order, Reply
+from presmoke.record.run_times import RunTimes
 from presmoke.settings.table import Settings
 
 if TYPE_CHECKING:
@@ -66,9 +68,10 @@ class RemoteHost:
         if membership.is_local and settings.state_dir is not None:
             settings = copy.copy(settings)
             vars(settings)["state_dir"] /= membership.name
-        self._root = settings.project_root
+        self._root, self._own_dir = settings.project_root, settings.own_dir
         # The run lock goes last, when no process of the run is left.
         self._exits.enter_context(shared_run_lock(settings.run_lock_path, membership.session))
+        self._run_time = self._exits.enter_context(ExitStack())
         keepers = self._exits.enter_context(Keepers())
         if membership.owns_the_process:
             keepers.adopt_orphans()
@@ -97,6 +100,11 @@ class RemoteHost:
 
         try:
             self._work_dir.mkdir(parents=True, exist_ok=True)
+            if not self._membership.is_local:  # Or its cases' outputs would pass for edits.
+                hide_from_git(self._own_dir)
+                self._run_time.enter_context(
+                    RunTimes(self._own_dir).running(self._work_dir, self._cases)
+                )
             self._host.begin(briefing._replace(run_dir=self._work_dir), deliver)
         except (OSError, PresmokeError) as error:
             stops.append(
@@ -178,6 +186,16 @@ async def answer(membership: Membership, request: bytes, dask_worker: "Worker") 
         if membership.key not in _remote_hosts:
             raise PresmokeError("it has left the run")
         result = await method(_remote_hosts[membership.key], *arguments)
+    except (OSError, PresmokeError) as error:
+        result = PresmokeError(str(error))
+    return pickle.dumps(result)
+
+
+async def call_in_a_thread(request: bytes) -> bytes:
+    """Call any function, while the worker goes on sending heartbeats."""
+    function, arguments = pickle.loads(request)
+    try:
+        result = await asyncio.to_thread(function, *arguments)
     except (OSError, PresmokeError) as error:
         result = PresmokeError(str(error))
     return pickle.dumps(result)

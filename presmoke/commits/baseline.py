@@ -37,6 +37,7 @@ class Result(Struct):
     mode: str
     status: Status
     reason: str = ""
+    rc: int | None = None
     blame: str | None = None
     fingerprint: str | None = None
     """Also set for a known failure that was let through."""
@@ -44,6 +45,11 @@ class Result(Struct):
     log_file: str | None = None
     kernels: tuple[Kernel, ...] = ()
     attempts: tuple[_Attempt, ...] = ()
+
+    @property
+    def has_failed(self) -> bool:
+        """Also true of a known failure that was let through."""
+        return self.status is Status.FAIL or self.origin == "known"
 
     @property
     def was_blocked(self) -> bool:
@@ -63,6 +69,7 @@ class Baseline(Struct):
     partial: bool
     results: list[Result]
     commit: str | None = None
+    cann: str | None = None
     cards: list[_Card] = []
 
     def by_case(self) -> dict[CaseKey, Result]:
@@ -96,4 +103,5 @@ def read_baseline(path: Path) -> Baseline:
 
 
 def baseline_of(record: RunRecord) -> Baseline:
-    return msgspec.json.decode(b"".join(run_report(record)), type=Baseline)
+    report = msgspec.json.decode(b"".join(run_report(record)), type=Baseline)
+    return msgspec.structs.replace(report, cann=record.fingerprint.cann)

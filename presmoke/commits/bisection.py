@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from presmoke.causes.diagnosis import failing_attempt
+from presmoke.causes.groups import headline_of
 from presmoke.commits.revisions import Commit
 from presmoke.commits.runner import CommitRunner
 from presmoke.commits.search import Answer, Finding, Search, Trial
@@ -14,11 +16,9 @@ from presmoke.model.card import Card
 from presmoke.model.case import Case, Stage
 from presmoke.model.outcome import Reason, Status
 from presmoke.record.run import CaseResult, RunRecord
-from presmoke.report.causes import headline_of
-from presmoke.report.diagnosis import failing_attempt
-from presmoke.report.text import count
 from presmoke.settings.table import Settings
 from presmoke.settings.values import CardChoice
+from presmoke.text import count
 
 
 class Bisection:

@@ -1,14 +1,16 @@
 """Decide which failures are new, which are known, and which of those may be let through."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
+from presmoke.causes.diagnosis import diagnose, same_cause, signature_of
 from presmoke.commits.baseline import Baseline, Result
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.events import CaseCompared, Warned
 from presmoke.model.outcome import Origin, Reason, Status
 from presmoke.record.fold import RecordBuilder
 from presmoke.record.run import CaseResult
-from presmoke.report.diagnosis import diagnose, fingerprint, same_cause
+
+_COULD_NOT_START = (126, 127)
 
 
 def failures_of(builder: RecordBuilder) -> list[CaseResult]:
@@ -21,15 +23,28 @@ def blocked_cases(builder: RecordBuilder) -> list[CaseKey]:
 
 
 def compare_failures(
-    builder: RecordBuilder, cases: Sequence[Case], other: Baseline, allow_known: bool
+    builder: RecordBuilder,
+    cases: Sequence[Case],
+    other: Baseline,
+    allow_known: bool,
+    unbuilt: Container[CaseKey] = (),
+    may_be_known: bool = True,
 ) -> Iterator[CaseCompared | Warned]:
-    """`other` is not partial."""
+    """`other` is not partial. It lacked a build or an input of the cases in `unbuilt`."""
     theirs = other.by_case()
     is_same_commit = other.commit is not None and other.commit == builder.record.start.commit
     hidden = _newly_blocked(builder, cases, theirs)
+    listed = {case.key for case in cases if case.item is not None}
     for result in failures_of(builder):
         key = result.case.key
-        origin = _origin(builder, result, theirs.get(key), is_same_commit)
+        there = theirs.get(key)
+        origin = _origin(builder, result, there, is_same_commit)
+        if origin == "known":
+            origin = origin if may_be_known else None
+        elif there is None:
+            origin = None if key in unbuilt and key in listed else origin
+        elif there.status is Status.FAIL and (key in unbuilt or _never_started(there, result)):
+            origin = None
         let_through = allow_known and origin == "known"
         if let_through and key in hidden:
             let_through = False
@@ -38,6 +53,11 @@ def compare_failures(
                 f"{hidden[key].label} from running, which it did not do in the other run"
             )
         yield CaseCompared(case=key.id, mode=key.mode, origin=origin, let_through=let_through)
+
+
+def _never_started(there: Result, here: CaseResult) -> bool:
+    """The other run had no such program, and this one has."""
+    return there.rc in _COULD_NOT_START and there.rc != (here.deciding and here.deciding.rc)
 
 
 def _origin(
@@ -52,8 +72,8 @@ def _origin(
     # Every attempt counts, or an old failure in the first could hide a new one in the second.
     record = builder.record
     failed = (a for a in result.attempts if a.went_wrong and a.status is Status.FAIL)
-    causes = {diagnose(record, a).fingerprint for a in failed if not builder.evidence.is_void(a)}
-    causes.add(fingerprint(record, result))
+    causes = {diagnose(record, a).signature for a in failed if not builder.evidence.is_void(a)}
+    causes.add(signature_of(record, result))
     return "known" if all(same_cause(there.fingerprint, cause) for cause in causes) else "new"
 
 

@@ -43,10 +43,20 @@ def fork_point(root: Path, flag: str, ref: str) -> Commit:
 
 
 def first_parent_line(root: Path, good: Commit, bad: Commit) -> list[Commit]:
-    """`good`, and then the first parents of `bad` that came after it, the oldest first."""
+    """A line from `good` to `bad` in which each commit is a parent of the next.
+
+    It follows first parents, except into the merged branch that `good` lies on.
+    """
     if good == bad or _log(root, "--max-count=1", f"{bad.hash}..{good.hash}"):
         raise PresmokeError(f"--good {good.short} is not an ancestor of --bad {bad.short}")
-    return [good, *_log(root, "--first-parent", "--reverse", f"{good.hash}..{bad.hash}")]
+    between = "--ancestry-path", f"{good.hash}..{bad.hash}"
+    commits = {commit.hash: commit for commit in (good, *_log(root, *between))}
+    rows = map(str.split, git.run(root, "rev-list", "--parents", *between).splitlines())
+    parents = {child: others for child, *others in rows}
+    line = [bad]
+    while line[-1] != good:
+        line.append(next(commits[each] for each in parents[line[-1].hash] if each in commits))
+    return line[::-1]
 
 
 def _log(root: Path, *arguments: str) -> list[Commit]:

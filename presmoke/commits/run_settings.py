@@ -32,4 +32,6 @@ def settings_at(root: Path, user: Settings, own: Mapping[str, object]) -> Settin
         origins[name] = user if is_given else commits
     values = {name: getattr(origin, name) for name, origin in origins.items()}
     sources = {name: each.sources[name] for name, each in origins.items() if name in each.sources}
-    return Settings({**values, **own, "project_root": root}, sources, commits.overrides)
+    sources.setdefault("arch", "this run's arch")
+    values.update(own, project_root=root, is_other_commit=True)
+    return Settings(values, sources, commits.overrides)

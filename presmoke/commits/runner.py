@@ -3,14 +3,16 @@
 import asyncio
 import pickle
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
+from presmoke.commits.installs import marker_of
+from presmoke.commits.isolation import Isolation
 from presmoke.commits.revisions import Commit
 from presmoke.commits.run_settings import settings_at
 from presmoke.commits.worktrees import Worktrees
 from presmoke.errors import PresmokeError
-from presmoke.files import remove_tree
+from presmoke.files import remove_tree, write_atomically
 from presmoke.host.environment import capture_environment, find_bash
 from presmoke.host.jobs import Jobs
 from presmoke.keeper.client import Keepers, python_command
@@ -77,7 +79,9 @@ class CommitRunner:
             finally:
                 watcher.cancel()
 
-    async def run(self, commit: Commit, out: Path, **options: object) -> RunRecord:
+    async def run(
+        self, commit: Commit, out: Path, isolation: Isolation | None = None, /, **options: object
+    ) -> RunRecord:
         """`out` is a new directory. Raises PresmokeError if no run comes about."""
         worktree = self._worktrees.new_path()
         try:
@@ -87,15 +91,16 @@ class CommitRunner:
                 raise PresmokeError("the project's directory does not exist there")
             environ = self._worktrees.environment_in(worktree)
             if self._settings.prepare is not None:
+                write_atomically(marker_of(self._settings), commit.hash)
                 self._has_prepared = True
                 await self._prepare(root, environ, out / PREPARE_LOG)
             settings = settings_at(root, self._settings, {**options, "out": out})
             file = worktree.with_name(f"{worktree.name}.settings")
             file.write_bytes(pickle.dumps(settings))
             command, log = [*python_command(_ENTRY), str(file)], (str(out / CONSOLE_LOG), "")
-            outcome = await self._jobs.run(
-                Job(command, environ, str(root), MAX_SECONDS, [log], grace=GRACE_S)
-            )
+            job = Job(command, environ, str(root), MAX_SECONDS, [log], grace=GRACE_S)
+            with isolation.watching(root, environ) if isolation else nullcontext():
+                outcome = await self._jobs.run(job)
             if outcome.ending != "exited":  # Its stages may have failed of the same signal.
                 raise PresmokeError(outcome.problem or f"that run was {outcome.ending}")
             if not (out / JOURNAL).exists():
@@ -107,6 +112,11 @@ class CommitRunner:
             self._worktrees.remove_files(worktree)
             with suppress(OSError):
                 remove_tree(out / BUILD_DIR)
+
+    async def prepare_this_checkout(self, log: Path) -> None:
+        """Run `--prepare` for the user's checkout. It needs no `opened`."""
+        await self._prepare(self._settings.project_root, self._environ, log)
+        marker_of(self._settings).unlink(missing_ok=True)
 
     async def _prepare(self, root: Path, environ: Mapping[str, str], log: Path) -> None:
         settings = self._settings
@@ -122,7 +132,7 @@ class CommitRunner:
     async def _restore(self, log: Path) -> None:
         self._jobs = Jobs(self._keepers)  # Only a further signal stops this.
         try:
-            await self._prepare(self._settings.project_root, self._environ, log)
+            await self.prepare_this_checkout(log)
         except PresmokeError as error:
             message = f"another commit may still be installed: for this checkout, {error}"
             raise NotRestored(message) from None

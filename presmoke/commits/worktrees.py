@@ -18,7 +18,7 @@ from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import Job
 
 CHECKOUT_LIMIT_S = 3600
-_PREFIX = "presmoke-commits-"
+PREFIX = "presmoke-commits-"
 # Git sets these for its hooks. They would point a command in a worktree at the user's index.
 _CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 
@@ -28,7 +28,7 @@ class Worktrees:
         self._top = git.top_level(root)
         self._root = root.resolve().relative_to(self._top)
         self._environ = {k: v for k, v in environ.items() if k not in _CHECKOUT_VARIABLES}
-        self._directory = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+        self._directory = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
         self._numbers = itertools.count(1)
         self._one_at_a_time = asyncio.Lock()  # Git trips over a worktree that is half registered.
         keepers.remove_at_exit(self._directory)
@@ -74,7 +74,7 @@ class Worktrees:
         for line in self._run(self._git("list", "--porcelain")).splitlines():
             key, _, path = line.partition(" ")
             owner = Path(path).parent.parent
-            if key == "worktree" and owner.name.startswith(_PREFIX) and not os.path.lexists(owner):
+            if key == "worktree" and owner.name.startswith(PREFIX) and not os.path.lexists(owner):
                 self._run(self._git("remove", "--force", "--force", path))
 
     def _git(self, *arguments: str) -> list[str]:

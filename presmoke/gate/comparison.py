@@ -3,14 +3,14 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
-from presmoke import git
 from presmoke.cloud.url import is_url
 from presmoke.commits.baseline import Baseline, baseline_of, read_baseline
+from presmoke.commits.isolation import Isolation
 from presmoke.commits.origins import blocked_cases, compare_failures, failures_of
 from presmoke.commits.revisions import Commit, fork_point
 from presmoke.commits.runner import CommitRunner, NotRestored, check_prepare
@@ -22,12 +22,14 @@ from presmoke.gate.resume import run_to_repeat
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey
-from presmoke.model.events import CommitTried, RunStopped, Warned
+from presmoke.model.events import NO_EXCUSE, CaseCompared, CommitTried, Event, RunStopped, Warned
 from presmoke.model.layout import AGAINST_DIR
 from presmoke.model.profile import KernelTimings
 from presmoke.record.run import RunRecord
-from presmoke.report.text import count
 from presmoke.settings.table import Settings
+from presmoke.text import count
+
+_PREPARE = "Pass --prepare with a command that installs the checkout in which it runs"
 
 
 class Comparison:
@@ -59,6 +61,13 @@ class Comparison:
     def kernel_timings(self) -> Mapping[CaseKey, KernelTimings]:
         return self.baseline.kernel_timings() if self.baseline else {}
 
+    @property
+    def unprofiled(self) -> set[CaseKey]:
+        """The baseline's cases without a profile. A failure excuses that, if others have one."""
+        results, timings = self.baseline.by_case() if self.baseline else {}, self.kernel_timings
+        failed = {key for key, result in results.items() if timings and result.has_failed}
+        return results.keys() - timings.keys() - failed
+
     def check(self, hosts: Sequence[HostInfo]) -> None:
         settings = self._settings
         if self.baseline is None:
@@ -82,21 +91,37 @@ class Comparison:
         if not failures_of(recorder.builder):
             return
         runner = CommitRunner(self._settings, self._environ, keepers, signals)
+        builder, allow_known = recorder.builder, self._settings.allow_known_failures
+        name = f"--against {self.commit.short}" if self.commit else "--baseline"
+        # A resumed run must not keep what its earlier part found, if that cannot be found again.
+        events: Iterable[Event] = [
+            CaseCompared(case=result.case.id, mode=result.case.mode, origin=None)
+            for result in failures_of(builder)
+        ]
         try:
-            other = self.baseline
+            other, doubt, unbuilt = self.baseline, None, set[CaseKey]()
             if self.commit:
-                other = self._run_at(self.commit, recorder, runner, say, time_left)
+                isolation = Isolation(self._settings, cases, self.commit.hash, keepers)
+                other = self._run_at(self.commit, recorder, runner, isolation, say, time_left)
+                unbuilt = isolation.unbuilt
+                if isolation.breach:
+                    doubt = (
+                        f"that commit's own code may not have run: {isolation.breach}. {_PREPARE}"
+                    )
             if other is None or other.partial:
                 raise PresmokeError("that run ended early")
+            if other.cann not in (None, cann := builder.record.fingerprint.cann):
+                doubt = f"its CANN was {other.cann}, and this run's is {cann}"
         except NotRestored as error:
             recorder.note(RunStopped(reason=str(error)))
         except (PresmokeError, OSError) as error:
-            name = f"--against {self.commit.short}" if self.commit else "--baseline"
-            recorder.note(Warned(message=f"{name} excuses no failure: {error}"))
+            recorder.note(Warned(message=f"{name} {NO_EXCUSE}: {error}"))
         else:
-            allow_known = self._settings.allow_known_failures
-            for event in compare_failures(recorder.builder, cases, other, allow_known):
-                recorder.note(event)
+            if doubt:
+                recorder.note(Warned(message=f"{name} {NO_EXCUSE}: {doubt}"))
+            events = compare_failures(builder, cases, other, allow_known, unbuilt, not doubt)
+        for event in events:
+            recorder.note(event)
         if self.commit and signals and not recorder.builder.record.exit_signal:
             recorder.note(RunStopped(reason=str(Interrupted(signals[0])), signal=signals[0]))
 
@@ -105,17 +130,15 @@ class Comparison:
         commit: Commit,
         recorder: Recorder,
         runner: CommitRunner,
+        isolation: Isolation,
         say: Callable[[str], None],
         time_left: float | None,
     ) -> Baseline:
         settings, record = self._settings, recorder.builder.record
         if runner.signals or (time_left is not None and time_left <= 0):
             raise PresmokeError("this run was stopped first")
-        if commit.hash == record.start.commit and not git.changed_files(
-            settings.project_root, "HEAD"
-        ):
-            message = f"--against {settings.against}: this checkout is that very commit"
-            recorder.note(Warned(message=f"{message}, so every failure that repeats is known"))
+        if commit.hash == record.start.commit and not record.fingerprint.has_edits:
+            raise PresmokeError("this checkout is that very commit. Name an earlier one, as HEAD~")
         out = record.directory / AGAINST_DIR
         if record.tried_commit:  # Before a resume.
             remove_tree(out)
@@ -129,7 +152,7 @@ class Comparison:
             async with runner.opened(out, say):
                 options = {"retries": settings.retries, "deadline": time_left}
                 return await runner.run(
-                    commit, out, cases_from=case_list, allow_empty=True, **options
+                    commit, out, isolation, cases_from=case_list, allow_empty=True, **options
                 )
 
         with tempfile.NamedTemporaryFile(prefix="presmoke-", suffix=".json") as file:

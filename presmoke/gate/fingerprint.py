@@ -2,15 +2,24 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from presmoke import git
-from presmoke.gate.checkout import digest_of, look_at_files, with_parents
-from presmoke.gate.run_times import RunTimes
+from presmoke.errors import PresmokeError
+from presmoke.gate.checkout import digest_of, input_matcher, is_below, look_at_files, with_parents
+from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.events import CardChecked, CaseEvent
 from presmoke.model.fingerprint import WRITTEN_BY_A_RUN, Files, Fingerprint
 from presmoke.record.run import RunRecord
+from presmoke.record.run_times import RunTimes
 from presmoke.settings.table import OPTIONS, Settings
+from presmoke.text import listed
+
+if TYPE_CHECKING:
+    from presmoke.cluster.fleet import Cluster
 
 _TIME_LIMITS = ("timeout", "cpu_run_timeout", "build_timeout", "verify_timeout")
 
@@ -18,26 +27,13 @@ _TIME_LIMITS = ("timeout", "cpu_run_timeout", "build_timeout", "verify_timeout")
 def take_fingerprint(
     settings: Settings,
     cases: Sequence[Case],
-    times: RunTimes,
-    resumed: RunRecord | None,
+    earlier: RunRecord | None,
     compared_with: Mapping[str, str],
 ) -> Fingerprint:
+    """`earlier` is the run that is resumed or rerun. `with_hosts` adds what only they know."""
     commit = git.current_commit(settings.project_root)
     is_dry = settings.dry_run or settings.suggestions_only
-    then = (resumed.fingerprint.files if resumed else None) or Files()
-    ended = _ends_by_path(settings, cases, resumed) if resumed else {}
-    resumed_until = resumed.ended if resumed else 0.0
-
-    def is_output(path: str, changed_ns: int, is_tracked: bool) -> bool:
-        """A source of a case that changed after that case had ended was edited, even in a run."""
-        if changed_ns not in times:
-            return False
-        ends = [ended[each] for each in with_parents(path) if each in ended]
-        was = then.of_cases.get(path) or then.tracked.get(path)
-        is_source = was != WRITTEN_BY_A_RUN if was else is_tracked
-        return not (is_source and ends and max(ends) < changed_ns / 1e9 <= resumed_until)
-
-    files = None if is_dry else look_at_files(settings, cases, commit is not None, is_output, then)
+    files = None if is_dry else _files(settings, cases, commit is not None, earlier)
     limits = {OPTIONS[name].flag: getattr(settings, name) for name in _TIME_LIMITS}
     return Fingerprint(
         commit=commit,
@@ -55,6 +51,55 @@ def take_fingerprint(
         cases={case.label: _definition_digest(case, str(settings.project_root)) for case in cases},
         files=files,
     )
+
+
+def with_hosts(fingerprint: Fingerprint, hosts: Sequence[HostInfo]) -> Fingerprint:
+    """Add the CANN. Raises PresmokeError if the hosts do not have the same."""
+    by_cann = {
+        host.cann_version or os.path.realpath(host.cann_home) if host.cann_home else "none": host
+        for host in hosts
+    }
+    if len(by_cann) > 1:
+        each = ", ".join(f"{host.name} has {cann}" for cann, host in by_cann.items())
+        raise PresmokeError(f"the hosts differ in their CANN: {each}. Use hosts with the same one")
+    return replace(fingerprint, cann=next(iter(by_cann), None))
+
+
+def check_checkouts(
+    cluster: "Cluster", settings: Settings, cases: Sequence[Case], has_git: bool
+) -> None:
+    """Raises PresmokeError if a host would test other files than this checkout has."""
+    ours = _files(settings, cases, has_git, None)
+    for name, theirs in cluster.on_each_host(_files, settings, cases, has_git, None).items():
+        if paths := ours.unlike(theirs, same_cases=True):
+            raise PresmokeError(
+                f"the checkout of host {name} differs from this one in {listed(paths)}. "
+                "Commit and pull the change, or copy it there; have git ignore what is no source"
+            )
+
+
+def _files(
+    settings: Settings, cases: Sequence[Case], has_git: bool, earlier: RunRecord | None
+) -> Files:
+    times, is_input = RunTimes(settings.own_dir), input_matcher(cases)
+    then = (earlier.fingerprint.files if earlier else None) or Files()
+    before = {**then.untracked, **then.tracked}
+    ended = _ends_by_path(settings, cases, earlier) if earlier else {}
+    earlier_until = earlier.ended if earlier else 0.0
+
+    def is_output(path: str, changed_ns: int, is_tracked: bool) -> bool:
+        """A run may add files anywhere, but a source is rewritten only by its own running case."""
+        if changed_ns not in times:
+            return False
+        is_source = before[path] != WRITTEN_BY_A_RUN if path in before else is_tracked
+        if not is_source:
+            return True
+        ends = [ended[each] for each in with_parents(path) if each in ended]
+        if is_input(path) or not (ends or is_below(path, times.case_paths)):
+            return False
+        return not (ends and max(ends) < changed_ns / 1e9 <= earlier_until)
+
+    return look_at_files(settings, cases, has_git, is_output, then)
 
 
 def _ends_by_path(settings: Settings, cases: Sequence[Case], run: RunRecord) -> dict[str, float]:

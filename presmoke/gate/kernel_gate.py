@@ -1,14 +1,14 @@
 """Fail the cases whose kernels are too slow: `--fail-on-slower` and `max_kernel_us`."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from presmoke.faults.result import Opinion
 from presmoke.gate.recorder import Recorder
 from presmoke.model.card import CardRef
 from presmoke.model.case import Case, CaseKey, Stage
-from presmoke.model.events import KernelsReferenced, Warned
+from presmoke.model.events import KernelsReferenced, RunStopped, Warned
 from presmoke.model.outcome import Status
 from presmoke.model.profile import KernelTimings
 from presmoke.profiling import slowdowns
@@ -17,6 +17,8 @@ from presmoke.record.kernel_references import kernel_references
 from presmoke.record.kernel_timings import timings_of
 from presmoke.record.run import CaseResult
 from presmoke.report import summaries
+
+_NO_BASELINE = "the baseline has no profile of this case. Make a new baseline, with profiles"
 
 
 class _Objections(NamedTuple):
@@ -28,7 +30,7 @@ class _Objections(NamedTuple):
     has_timings: bool
 
     def __bool__(self) -> bool:
-        return bool(self.limits or self.comparison.slower or self.comparison.state == "missing")
+        return bool(self.limits or self.comparison.slower or self.comparison.note)
 
 
 class KernelGate:
@@ -39,8 +41,11 @@ class KernelGate:
         recorder: Recorder,
         cases: Sequence[Case],
         baselines: Mapping[CaseKey, KernelTimings],
+        unprofiled: Container[CaseKey],
         fail_on_slower: bool,
     ) -> None:
+        """`unprofiled` are the cases that the baseline has, but without a profile."""
+        self._unprofiled = unprofiled if fail_on_slower else ()
         self._recorder, self._builder = recorder, recorder.builder
         self._cases = {case.key: case for case in cases}
         self._baselines = baselines
@@ -50,10 +55,14 @@ class KernelGate:
     def wants(self, case: Case) -> bool:
         has_limits = bool(case.max_kernel_us) and case.mode == "npu"
         is_compared = self._fail_on_slower and case.key in self._baselines
-        return Stage.RUN in case.commands and (has_limits or is_compared)
+        return Stage.RUN in case.commands and (
+            has_limits or is_compared or case.key in self._unprofiled
+        )
 
     def review(self, key: CaseKey, attempt: int) -> Opinion | str:
         first, now = self._unconfirmed.pop(key, None), self._objections(key, attempt)
+        if key in self._unprofiled and now.has_timings:
+            return _NO_BASELINE
         # A first run without timings has neither shown nor cleared what the second one shows.
         if first is None or (now.has_timings and not first.has_timings):
             if not now:
@@ -62,24 +71,27 @@ class KernelGate:
             return Opinion.RUN_AGAIN
         if changes := slowdowns.confirmed(first.comparison, now.comparison):
             return slowdowns.describe_slowdowns(changes)
-        if first.comparison.state == now.comparison.state == "missing":
+        if first.comparison.note and now.comparison.note:
             return now.comparison.note
-        return next(
-            (now.limits[glob] for glob in first.limits if glob in now.limits), Opinion.ACCEPT
-        )
+        broken = [now.limits[glob] for glob in first.limits if glob in now.limits]
+        return "; ".join(broken) or Opinion.ACCEPT
 
     def conclude(self, history: History) -> None:
         """Record what the reports show of kernels, and warn of what fails no case."""
         events = self._recorder.journal.events
         for key, reference in kernel_references(events, history, self._baselines).items():
             self._recorder.note(KernelsReferenced(case=key.id, mode=key.mode, reference=reference))
+        record = self._builder.record
+        passed = [result for result in record.results if result.status is Status.PASS]
+        has_profiles = any(timings_of(record, r.deciding).has_profile for r in record.results)
+        if self._fail_on_slower and passed and not (self._baselines or has_profiles):
+            reason = "--fail-on-slower compares nothing: neither run has profiles. Add --profile"
+            self._recorder.note(RunStopped(reason=reason))
         for message in (*self._not_compared(), *self._slow_cards()):
             self._recorder.note(Warned(message=message))
 
     def _not_compared(self) -> Iterator[str]:
         record = self._builder.record
-        if self._fail_on_slower and not self._baselines:
-            yield "--fail-on-slower compares nothing: the baseline has no profiles"
         by_note: dict[str, list[CaseResult]] = defaultdict(list)
         for key, result in self._builder.results.items():
             if key in self._baselines and result.status is Status.PASS:

@@ -9,7 +9,7 @@ from presmoke.report.console import Console
 
 
 class Recorder:
-    def __init__(self, journal: Journal, console: Console) -> None:
+    def __init__(self, journal: Journal, console: Console | None = None) -> None:
         """The journal holds at least its first event."""
         self.journal = journal
         self.builder = RecordBuilder(journal.path.parent, journal.events)
@@ -21,7 +21,9 @@ class Recorder:
         return event
 
     def note(self, event: Event) -> None:
-        self._console.show(self.note_quietly(event))
+        event = self.note_quietly(event)
+        if self._console:
+            self._console.show(event)
 
     def with_directory(self, event: AttemptFinished) -> AttemptFinished:
         case = self.builder.results[event.key].case

@@ -3,7 +3,7 @@
 import copy
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,17 +12,20 @@ from msgspec.structs import replace
 from presmoke.errors import PresmokeError
 from presmoke.faults.result import Result
 from presmoke.files import write_atomically
+from presmoke.gate.arch import default_arch
 from presmoke.model.card import HostInfo
 from presmoke.model.case import MODES, CaseKey
 from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.outcome import Reason, Status
 from presmoke.record.evidence import Evidence
 from presmoke.record.fold import RecordBuilder, load_run
+from presmoke.record.merge import refuse_pytest_session, untested_cases
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.schedule.scheduler import Progress
 from presmoke.settings.table import LAST_RUN, Settings
 from presmoke.suite.case_list import read_case_list
 from presmoke.suite.select import Selected, select
+from presmoke.text import listed
 
 _LAST_RUN_FILE = "last_run"
 MAX_CHANGES_NAMED = 5
@@ -33,21 +36,38 @@ def remember_as_last(settings: Settings, run_dir: Path) -> None:
         write_atomically(settings.own_dir / _LAST_RUN_FILE, os.fsencode(run_dir))
 
 
-def select_cases(settings: Settings) -> Selected:
+def select_cases(settings: Settings, find_arch: Callable[[], None] | None = None) -> Selected:
+    """`find_arch` takes the place of `default_arch`, for a run that has keepers and hosts."""
     only, is_split = None, False
     if settings.rerun_failed is not None:
-        earlier = run_to_repeat(settings)
+        earlier = refuse_pytest_session(run_to_repeat(settings))
         only = _to_run_again(settings, earlier)
         is_split = _is_this_shard(earlier, settings)
+    if find_arch:
+        find_arch()
+    else:
+        default_arch(settings, os.environ)
     if settings.cases_from is not None:
-        listed = read_case_list(settings.cases_from)
-        if modes := tuple(mode for mode in MODES if any(key.mode == mode for key in listed)):
+        keys = read_case_list(settings.cases_from)
+        if modes := tuple(mode for mode in MODES if any(key.mode == mode for key in keys)):
             settings.default_to(modes=modes)
-        only = {key: (only or {}).get(key, "") for key in listed if only is None or key in only}
+        only = {key: (only or {}).get(key, "") for key in keys if only is None or key in only}
     if is_split:
         settings = copy.copy(settings)
         vars(settings)["shard"] = None
-    return select(settings, only)
+    selected = select(settings, only)
+    if set(settings.selection_flags[::2]) == {"--rerun-failed"}:
+        _check_none_is_gone(only or {}, selected, settings)
+    return selected
+
+
+def _check_none_is_gone(owed: Iterable[CaseKey], selected: Selected, settings: Settings) -> None:
+    """A renamed case must not turn its failure into a green rerun."""
+    gone = [k.label for k in owed if k not in selected.everything and k.mode in settings.modes]
+    if gone:
+        raise PresmokeError(
+            f"--rerun-failed: the project no longer has {listed(gone)}. Run without that flag"
+        )
 
 
 def run_to_repeat(settings: Settings) -> RunRecord:
@@ -67,14 +87,16 @@ def _to_run_again(settings: Settings, earlier: RunRecord) -> dict[CaseKey, str]:
     """Each with the reason. What made the earlier run strict becomes the default."""
     plan, options = earlier.start.plan, earlier.start.options
     settings.default_to(arch=plan.arch, modes=plan.modes)
+    settings.sources.setdefault("arch", f"the arch of {earlier.directory.name}")
     settings.default_to(werror=options.werror, fail_on_flaky=options.fail_on_flaky)
+    settings.default_to(repeat=options.repeat)
     if earlier.fingerprint.settings.get("--fail-on-slower") == "on":
         settings.default_to(fail_on_slower=True)
     if earlier.directory == settings.resume:
         return {case.key: "" for case in plan.cases}
     if lack := _missing_cases(earlier):
         raise PresmokeError(f"cannot rerun the failures of {earlier.directory}: {lack}")
-    driverless = {host.name for host in earlier.hosts_without_a_driver}
+    untested = set(untested_cases(earlier))
     failed = {
         result.case.key: f"{result.reason or 'flaky'} in {earlier.directory.name}"
         for result in earlier.results
@@ -82,7 +104,7 @@ def _to_run_again(settings: Settings, earlier: RunRecord) -> dict[CaseKey, str]:
         or not result.is_final
         or result.kind is Reason.PREREQUISITE_FAILED
         or (result.flaky and options.fail_on_flaky)
-        or any(attempt.cards and attempt.host in driverless for attempt in result.attempts)
+        or result.case.key in untested
     }
     if not failed and not settings.allow_empty:
         raise PresmokeError(
@@ -108,19 +130,27 @@ def _is_this_shard(earlier: RunRecord, settings: Settings) -> bool:
     return ours is not None and theirs == ours
 
 
+def earlier_run(settings: Settings) -> RunRecord | None:
+    """The run that is resumed, or whose failures run again."""
+    if settings.resume:
+        return refuse_pytest_session(load_run(settings.resume))
+    return None if settings.rerun_failed is None else run_to_repeat(settings)
+
+
 def check_fingerprint(
-    resumed: RunRecord | None, settings: Settings, selected: Selected, now: Fingerprint
+    earlier: RunRecord, settings: Settings, selected: Selected, now: Fingerprint
 ) -> Selected:
-    """Refuse a resume whose outcomes would not add up. A rerun keeps none, and only warns."""
+    """Refuse a resume whose outcomes would not add up. A rerun keeps none, and says so."""
     warning = None
-    if resumed:
-        _check_resumable(resumed, settings, selected, now)
-        if resumed.fingerprint.files is None:
+    if settings.resume:
+        _check_resumable(earlier, settings, selected, now)
+        if earlier.fingerprint.files is None:
             warning = "an earlier release began this run, so edits since then cannot be noticed"
-    elif settings.rerun_failed is not None and now.files is not None:
-        earlier = run_to_repeat(settings)
-        if changes := _summary(now.changes_since(earlier.fingerprint)):
-            warning = f"the passes of {earlier.directory.name} may no longer hold: {changes}"
+    elif now.files is not None and (changes := _summary(now.changes_since(earlier.fingerprint))):
+        warning = (
+            f"the passes of {earlier.directory.name} may no longer hold: {changes}. This verdict "
+            "is only about the cases that ran again; for the others, run without --rerun-failed"
+        )
     return replace(selected, warnings=(*selected.warnings, warning)) if warning else selected
 
 
@@ -132,6 +162,8 @@ def _check_resumable(
         raise PresmokeError("--resume does not go with a dry run")
     if problem := _missing_cases(earlier) or _summary(now.changes_since(earlier.fingerprint)):
         raise _refusal(earlier, problem)
+    if untested := [stop.reason for stop in earlier.stops if stop.untested]:
+        raise _refusal(earlier, f"{untested[0]}. Run them with --rerun-failed")
     if settings.fail_on_flaky and not start.options.fail_on_flaky:
         raise _refusal(earlier, "its --fail-on-flaky was off, and is now on")
     compared = {
@@ -150,9 +182,9 @@ def _check_resumable(
 
 
 def _summary(changes: Iterable[str]) -> str:
-    listed = list(changes)
-    more = len(listed) - MAX_CHANGES_NAMED
-    return "; ".join(listed[:MAX_CHANGES_NAMED]) + (f"; and {more} more" if more > 0 else "")
+    named = list(changes)
+    more = len(named) - MAX_CHANGES_NAMED
+    return "; ".join(named[:MAX_CHANGES_NAMED]) + (f"; and {more} more" if more > 0 else "")
 
 
 def progress(builder: RecordBuilder) -> dict[CaseKey, Progress]:

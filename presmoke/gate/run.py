@@ -4,21 +4,23 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from presmoke.files import hide_from_git, write_atomically
 from presmoke.gate import ordering, resume
+from presmoke.gate.arch import default_arch
 from presmoke.gate.event_loop import EventLoop
-from presmoke.gate.fingerprint import take_fingerprint
+from presmoke.gate.fingerprint import check_checkouts, take_fingerprint, with_hosts
 from presmoke.gate.finish import check_destinations, keep_history, send_copies, write_up
+from presmoke.gate.installed import check_installed
 from presmoke.gate.interrupts import Interrupts
 from presmoke.gate.kernel_gate import KernelGate
 from presmoke.gate.old_runs import limit_old_runs
 from presmoke.gate.recorder import Recorder
 from presmoke.gate.run_header import run_started
-from presmoke.gate.run_times import RunTimes
 from presmoke.host.fleet import Fleet, ThisMachine
 from presmoke.host.host import Briefing
 from presmoke.keeper.client import Keepers
@@ -34,12 +36,12 @@ from presmoke.model.events import (
 from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.outcome import Status
 from presmoke.record.directory import fresh_path, start_journal
-from presmoke.record.fold import load_run
 from presmoke.record.history import History
 from presmoke.record.journal import Journal
 from presmoke.record.run import RunRecord
+from presmoke.record.run_times import RunTimes
 from presmoke.report.console import Console
-from presmoke.report.status import STATUS_FILE, opening_status
+from presmoke.report.devkit.status import STATUS_FILE, opening_status
 from presmoke.report.templates import Templates
 from presmoke.report.write import withdraw_reports
 from presmoke.schedule.order import Capacity
@@ -48,6 +50,7 @@ from presmoke.settings.table import Settings
 from presmoke.suite.select import Selected
 
 if TYPE_CHECKING:
+    from presmoke.cluster.fleet import Cluster
     from presmoke.gate.comparison import Comparison
 
 FIRST_LULL_S = 0.5
@@ -62,6 +65,8 @@ class Gate(Struct):
     keepers: Keepers
     console: Console
     interrupts: Interrupts
+    is_other_commit: bool = False
+    """Whether it runs in a scratch worktree, for which its parent has seen to `--prepare`."""
     began: float = 0.0
 
     def run(self) -> RunRecord:
@@ -71,18 +76,23 @@ class Gate(Struct):
             with self.interrupts.raising():
                 check_destinations(settings, self.environ)
                 templates = Templates(settings.template_dir, self.console.warn)
-                selected = resume.select_cases(settings)
-                resumed = load_run(settings.resume) if settings.resume else None
-                times = RunTimes(settings.own_dir)
+                cluster = self._cluster(exits)
+                find_arch = partial(default_arch, settings, self.environ, self.keepers, cluster)
+                selected = resume.select_cases(settings, find_arch)
+                earlier = resume.earlier_run(settings)
                 comparison = self._comparison()
                 others = comparison.identity if comparison else {}
-                fingerprint = take_fingerprint(settings, selected.cases, times, resumed, others)
-                selected = resume.check_fingerprint(resumed, settings, selected, fingerprint)
-                fleet, hosts = self._open_hosts(selected, exits)
-                if resumed:
-                    resume.check_same_kind_of_cards(resumed, hosts)
+                fingerprint = take_fingerprint(settings, selected.cases, earlier, others)
+                fleet, hosts = self._open_hosts(selected, cluster, exits)
+                fingerprint = with_hosts(fingerprint, hosts)
+                if earlier:
+                    selected = resume.check_fingerprint(earlier, settings, selected, fingerprint)
+                if earlier and settings.resume:
+                    resume.check_same_kind_of_cards(earlier, hosts)
                 if comparison:
                     comparison.check(hosts)
+                if fleet and not self.is_other_commit:
+                    self._check_code_under_test(selected, fingerprint, hosts, cluster)
                 order = self._order(selected, hosts)
 
             recorder = self._open_journal(selected, order, fingerprint, hosts, exits)
@@ -91,9 +101,14 @@ class Gate(Struct):
                     _skip_everything(order.cases, recorder)
             else:
                 baselines = comparison.kernel_timings if comparison else {}
-                kernels = KernelGate(recorder, order.cases, baselines, settings.fail_on_slower)
+                unprofiled = comparison.unprofiled if comparison else ()
+                kernels = KernelGate(
+                    recorder, order.cases, baselines, unprofiled, settings.fail_on_slower
+                )
                 work = self._run_cases(selected, order, fleet, hosts, recorder, kernels, templates)
-                with times.running(recorder.builder.record.directory):
+                with RunTimes(settings.own_dir).running(
+                    recorder.builder.record.directory, order.cases
+                ):
                     with closing(self.console):
                         asyncio.run(work)
                     kernels.conclude(History(settings.history_path))
@@ -125,23 +140,47 @@ class Gate(Struct):
             recorder, cases, self.keepers, signals, self.console.say, time_left
         )
 
+    def _cluster(self, exits: ExitStack) -> "Cluster | None":
+        if not (self.settings.hosts or self.settings.scheduler):
+            return None
+        from presmoke.cluster.fleet import Cluster
+
+        return exits.enter_context(closing(Cluster(self.settings, self.environ)))
+
     def _open_hosts(
-        self, selected: Selected, exits: ExitStack
+        self, selected: Selected, cluster: "Cluster | None", exits: ExitStack
     ) -> tuple[Fleet | None, list[HostInfo]]:
         if self.settings.dry_run or self.settings.suggestions_only:
             return None, []
         hide_from_git(self.settings.own_dir)
         if self.settings.lock_dir is None:
             hide_from_git(self.settings.run_lock_path.parent)
-        fleet: Fleet
-        if self.settings.hosts or self.settings.scheduler:
-            from presmoke.cluster.fleet import Cluster
-
-            fleet = Cluster(self.settings, self.environ)
-        else:
-            fleet = ThisMachine(self.settings, self.environ, self.keepers)
-        exits.callback(fleet.close)
+        if cluster:
+            return cluster, cluster.open(selected.cases)
+        fleet = exits.enter_context(closing(ThisMachine(self.settings, self.environ, self.keepers)))
         return fleet, fleet.open(selected.cases)
+
+    def _check_code_under_test(
+        self,
+        selected: Selected,
+        fingerprint: Fingerprint,
+        hosts: Sequence[HostInfo],
+        cluster: "Cluster | None",
+    ) -> None:
+        remote = cluster if cluster and not cluster.is_local else None
+        if remote:
+            check_checkouts(remote, self.settings, selected.cases, fingerprint.commit is not None)
+        if selected.cases:
+            check_installed(self.settings, fingerprint, hosts, remote, self._prepare)
+
+    def _prepare(self) -> None:
+        from presmoke.commits.runner import CommitRunner
+
+        own_dir = self.settings.own_dir
+        runner = CommitRunner(self.settings, self.environ, self.keepers, self.interrupts.received)
+        self.console.say("running --prepare, since what is installed is not this checkout")
+        with RunTimes(own_dir).running(own_dir):
+            asyncio.run(runner.prepare_this_checkout(own_dir / "prepare.log"))
 
     def _order(self, selected: Selected, hosts: Sequence[HostInfo]) -> ordering.Ordering:
         if not hosts:

@@ -4,16 +4,22 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from presmoke import __version__
 from presmoke.cloud.detect import describe_environment
-from presmoke.gate.ordering import Ordering
-from presmoke.model.case import Case, Timing
+from presmoke.cloud.url import is_url
+from presmoke.gate.fingerprint import take_fingerprint
 from presmoke.model.events import RunStarted
 from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.plan import Plan, PlannedCase, RunOptions
 from presmoke.settings.table import OPTIONS, Settings
-from presmoke.suite.select import Selected
+
+if TYPE_CHECKING:
+    from presmoke.gate.ordering import Ordering
+    from presmoke.suite.select import Selected
 
 # What changes how a case runs, so that a command to reproduce it must repeat it.
 _REPEATED = ("cards", "timeout", "cpu_run_timeout", "build_timeout", "verify_timeout", "stages")
@@ -21,8 +27,8 @@ _REPEATED = ("cards", "timeout", "cpu_run_timeout", "build_timeout", "verify_tim
 
 def run_started(
     settings: Settings,
-    selected: Selected,
-    ordering: Ordering,
+    selected: "Selected",
+    ordering: "Ordering",
     fingerprint: Fingerprint,
     program: Sequence[str],
     environ: Mapping[str, str],
@@ -30,15 +36,49 @@ def run_started(
     plan = Plan(
         arch=settings.arch,
         modes=settings.modes,
-        cases=tuple(_planned(case, ordering.timings.get(case.key)) for case in ordering.cases),
+        cases=tuple(
+            PlannedCase.of(case, ordering.timings.get(case.key)) for case in ordering.cases
+        ),
         digest=selected.digest,
+        other_shards=_other_shards(settings, selected),
         suggestions=selected.suggestions,
     )
+    start = _started(settings, plan, fingerprint, _reproduce(settings, program, environ), environ)
+    schedule_file = str(ordering.schedule_file or "")
+    return replace(start, options=replace(start.options, schedule_file=schedule_file))
+
+
+def _other_shards(settings: Settings, selected: "Selected") -> dict[int, list[str]]:
+    labels: dict[int, list[str]] = {}
+    for key, index in sorted(selected.everything.items()):
+        if settings.shard and index != settings.shard.index:
+            labels.setdefault(index, []).append(key.label)
+    return labels
+
+
+def pytest_started(
+    settings: Settings, reproduce: Sequence[str], environ: Mapping[str, str]
+) -> RunStarted:
+    """The header of a `pytest --npu` session, whose tests join the plan as they are collected."""
+    plan = Plan(arch=settings.arch, modes=("npu",), cases=())
+    start = _started(settings, plan, take_fingerprint(settings, (), None, {}), reproduce, environ)
+    options = replace(
+        start.options, is_pytest=True, repeat=1, stages="all", dry_run=False, selection=()
+    )
+    return replace(start, shard=None, options=options)
+
+
+def _started(
+    settings: Settings,
+    plan: Plan,
+    fingerprint: Fingerprint,
+    reproduce: Sequence[str],
+    environ: Mapping[str, str],
+) -> RunStarted:
     environment = describe_environment(environ, ask_metadata=settings.cloud_metadata)
     price = settings.price_per_hour
     options = RunOptions(
         schedule=settings.schedule,
-        schedule_file=str(ordering.schedule_file or ""),
         schedule_report=str(settings.schedule_report or ""),
         strict_schedule=settings.strict_schedule,
         jobs=str(settings.jobs or "auto"),
@@ -58,7 +98,7 @@ def run_started(
         else price,
         currency=settings.currency,
         selection=settings.selection_flags,
-        reproduce=_reproduce(settings, program, environ),
+        reproduce=tuple(reproduce),
     )
     return RunStarted(
         run_id=os.urandom(6).hex(),
@@ -70,19 +110,6 @@ def run_started(
         options=options,
         environment=environment,
         fingerprint=fingerprint,
-    )
-
-
-def _planned(case: Case, timing: Timing | None) -> PlannedCase:
-    return PlannedCase(
-        id=case.id,
-        mode=case.mode,
-        stem=case.stem,
-        is_runner=case.is_runner,
-        tags=case.tags,
-        tests_cards=bool(case.cards) and case.skip_reason is None and not case.is_prerequisite,
-        expected_s=round(timing.total, 3) if timing else None,
-        expected_run_s=round(timing.run, 3) if timing else None,
     )
 
 
@@ -103,7 +130,20 @@ def _reproduce(
                 OPTIONS[name].flag,
                 f"{value:g}" if isinstance(value, float) else str(value),
             ]
+    if settings.profile:
+        command.append("--profile")
+    if settings.fail_on_slower:
+        command += ["--fail-on-slower", "--baseline", _baseline(settings, checkout)]
     return (*command, "--werror") if settings.werror else tuple(command)
+
+
+def _baseline(settings: Settings, checkout: Path) -> str:
+    """As seen from the root of the checkout. A URL's query may hold a token."""
+    if is_url(given := str(settings.baseline)):
+        return given.partition("?")[0]
+    start = Path.cwd() if settings.came_from_flag("baseline") else settings.project_root
+    path = Path(os.path.abspath(start / given))
+    return str(path.relative_to(checkout) if path.is_relative_to(checkout) else path)
 
 
 def _portable(program: Sequence[str], checkout: Path, environ: Mapping[str, str]) -> list[str]:

@@ -19,8 +19,15 @@ def main(settings_file: str) -> int:
     settings = pickle.loads(Path(settings_file).read_bytes())
     try:
         with Keepers() as keepers:
+            environ = callers_environment()
             gate = Gate(
-                settings, callers_environment(), ["presmoke"], keepers, Console(), interrupts
+                settings,
+                environ,
+                ["presmoke"],
+                keepers,
+                Console(),
+                interrupts,
+                is_other_commit=True,
             )
             return gate.run().exit_code
     except (PresmokeError, OSError, Interrupted) as error:

@@ -1,11 +1,14 @@
 """All that bears on the outcomes of a run. Outcomes add up only where it is the same."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
 WRITTEN_BY_A_RUN = "output"
 """In place of the digest of a file that last changed while a run was going."""
+STAMP = "@"
+"""In the digest of a file that is too large to be read whole, this comes before its mtime."""
 
 
 class Files(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -17,10 +20,30 @@ class Files(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Untracked files among the cases' own."""
     others: dict[str, str] = {}
     """The other untracked files."""
+    inputs: dict[str, str] | None = None
+    """The untracked files that the cases' `inputs` match, also those that git ignores.
+
+    None for a run of a release that did not look.
+    """
 
     @property
     def untracked(self) -> dict[str, str]:
-        return {**self.others, **self.of_cases}
+        return {**self.others, **self.of_cases, **(self.inputs or {})}
+
+    def unlike(self, other: "Files", same_cases: bool) -> list[str]:
+        """The paths in which two checkouts differ. Runs of other cases look at other files."""
+        ours, theirs = {**self.untracked, **self.tracked}, {**other.untracked, **other.tracked}
+        if same_cases:
+            paths = {path for path in {*ours, *theirs} if not is_log(path)}
+        else:
+            paths = {p for p in ours.keys() & theirs.keys() if p not in self.others}
+            paths.update(p for p in ours.keys() & theirs.keys() if p not in other.others)
+        paths.update(self.tracked, other.tracked)
+        pairs = (
+            (path, {files.get(path, "").partition(STAMP)[0] for files in (ours, theirs)})
+            for path in paths
+        )
+        return sorted(p for p, pair in pairs if len(pair) > 1 and WRITTEN_BY_A_RUN not in pair)
 
 
 class Fingerprint(Struct, frozen=True, kw_only=True):
@@ -33,6 +56,15 @@ class Fingerprint(Struct, frozen=True, kw_only=True):
     """The digest of each definition, by the case's label."""
     files: Files | None = None
     """None for a dry run, and for a run of a release that did not look."""
+    cann: str | None = None
+    """Its version, else its path, else `none`. None where `files` is, and in older runs."""
+
+    @property
+    def has_edits(self) -> bool:
+        """Whether the user has changed a tracked file, or added one to a case."""
+        files = self.files or Files()
+        added = (digest for path, digest in files.of_cases.items() if not is_log(path))
+        return any(digest != WRITTEN_BY_A_RUN for digest in (*files.tracked.values(), *added))
 
     def changes_since(self, then: "Fingerprint") -> Iterator[str]:
         """Why outcomes that this checkout gave earlier may not hold now."""
@@ -49,13 +81,18 @@ class Fingerprint(Struct, frozen=True, kw_only=True):
     def differences_from(self, other: "Fingerprint") -> list[str]:
         """What sets two shards apart. Each machine may have its own limits and stray files."""
         names = [name for name, _, _ in _differing(self._named(), other._named())]
-        if self.files and other.files and (paths := _unlike(self.files, other.files)):
+        if self.files and other.files and (paths := self.files.unlike(other.files, False)):
             more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
             names.append(f"uncommitted changes ({paths[0]}{more})")
         return names
 
     def _named(self) -> dict[str, str]:
-        return {**self.settings, "commit": self.commit or "none"}
+        cann = {"CANN": self.cann} if self.cann else {}
+        return {**self.settings, "commit": self.commit or "none", **cann}
+
+
+def is_log(path: str) -> bool:
+    return re.search(r"\.(log|out|err)(\.\d+)?$|(^|/)logs?/", path) is not None
 
 
 def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> Iterator[tuple[str, str, str]]:
@@ -68,6 +105,8 @@ def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> Iterator[tup
 def _edited(then: Files, now: Files) -> list[str]:
     before, after = {**then.untracked, **then.tracked}, {**now.untracked, **now.tracked}
     paths = {*then.tracked, *now.tracked, *then.of_cases, *now.of_cases}
+    if then.inputs is not None:
+        paths.update(then.inputs, now.inputs or ())
     paths.update(path for path in then.others.keys() & after if before[path] != WRITTEN_BY_A_RUN)
     return sorted(
         path
@@ -75,11 +114,3 @@ def _edited(then: Files, now: Files) -> list[str]:
         if after.get(path) not in (before.get(path), WRITTEN_BY_A_RUN)
         and (path in after or before[path] != WRITTEN_BY_A_RUN)
     )
-
-
-def _unlike(one: Files, other: Files) -> list[str]:
-    ours, theirs = {**one.untracked, **one.tracked}, {**other.untracked, **other.tracked}
-    paths = {*one.tracked, *other.tracked}
-    paths.update({*one.of_cases, *other.of_cases} & ours.keys() & theirs.keys())
-    pairs = ((path, {ours.get(path), theirs.get(path)}) for path in paths)
-    return sorted(path for path, pair in pairs if len(pair) > 1 and WRITTEN_BY_A_RUN not in pair)

@@ -24,6 +24,7 @@ MARGIN_US = 5.0
 LEAST_MARGIN, LEAST_FROM_LAUNCHES = 0.05, 90
 STANDARD_ERRORS = 2.0
 SLOW_CARD = 1.1
+RENAMED = "the renamed kernels"
 
 Identity = tuple[str, str, str]
 """What two runs of a kernel have in common: its name, its shapes and the way of profiling."""
@@ -73,7 +74,7 @@ class KernelComparison(Struct, frozen=True):
     state: Literal["compared", "no_baseline", "missing", "incomparable"]
     note: str = ""
     changes: tuple[Change, ...] = ()
-    """Of every kernel that both have, the largest loss first."""
+    """Of every kernel that both have, and of the renamed ones together, the largest loss first."""
     vanished: tuple[Kernel, ...] = ()
 
     @property
@@ -107,11 +108,30 @@ def compare_kernels(baseline: KernelTimings, current: KernelTimings) -> KernelCo
         return KernelComparison("incomparable", f"kernels not compared: {difference}")
     before, after = representatives(baseline.kernels), representatives(current.kernels)
     changes = [Change(before[key], kernel) for key, kernel in after.items() if key in before]
+    gone, new = _only_in(before, after), _only_in(after, before)
+    if not changes:
+        gone, new = list(before.values()), list(after.values())
+    if gone and new:
+        changes.append(Change(_as_one(gone), _as_one(new)))
     return KernelComparison(
         "compared",
         changes=tuple(sorted(changes, key=lambda change: -change.lost_us)),
         vanished=tuple(kernel for key, kernel in before.items() if key not in after),
     )
+
+
+def _only_in(kernels: Mapping[Identity, Kernel], others: Mapping[Identity, Kernel]) -> list[Kernel]:
+    names = {kernel.name for kernel in others.values()}
+    return [kernel for kernel in kernels.values() if kernel.name not in names]
+
+
+def _as_one(kernels: Sequence[Kernel]) -> Kernel:
+    """Renamed kernels cannot be paired, so their times are added up, per launch of the rarest."""
+    count = min(kernel.count for kernel in kernels)
+    time_us = sum(kernel.typical_us * kernel.count for kernel in kernels) / count
+    error_us = math.hypot(*(kernel.error_us * kernel.count for kernel in kernels)) / count
+    method = kernels[0].method
+    return Kernel(RENAMED, "", count, time_us * count, time_us, method=method, error_us=error_us)
 
 
 def difference_between(baseline: KernelTimings, current: KernelTimings) -> str | None:

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from presmoke.errors import PresmokeError
 from presmoke.model.card import listing
+from presmoke.model.case import CaseKey
 from presmoke.model.events import (
     AttemptFinished,
     CardChecked,
@@ -19,10 +21,13 @@ from presmoke.model.events import (
     RunStopped,
 )
 from presmoke.model.layout import ARTIFACTS_DIR, AttemptFiles
+from presmoke.model.outcome import Status
 from presmoke.model.plan import Shard
 from presmoke.record import own_files
 from presmoke.record.journal import Journal
 from presmoke.record.run import RunRecord
+from presmoke.text import count as count_of
+from presmoke.text import listed
 
 _WHOLE = Shard(1, 1)
 
@@ -42,6 +47,23 @@ def merge_runs(runs: Sequence[RunRecord], journal: Journal) -> None:
     ended = events[-1].time if events else start.time
     for event in (*events, *(replace(stop, time=ended) for stop in stops), RunFinished(time=ended)):
         journal.append(event)
+
+
+def refuse_pytest_session(run: RunRecord) -> RunRecord:
+    """Returns the run, if the gate made it."""
+    if run.start.options.is_pytest:
+        raise PresmokeError(
+            f"{run.directory} is a pytest session; run its failures again with `pytest --npu --lf`"
+        )
+    return run
+
+
+def untested_cases(run: RunRecord) -> tuple[CaseKey, ...]:
+    """The skipped cases that keep a run red, or one of the shards that it was merged from."""
+    driverless = {host.name for host in run.hosts_without_a_driver}
+    on_those = (r for r in run.results if any(a.cards and a.host in driverless for a in r.attempts))
+    own = (r.case.key for r in (*run.untested, *on_those) if r.status is Status.SKIP)
+    return tuple(dict.fromkeys([*own, *(key for stop in run.stops for key in stop.untested)]))
 
 
 def _shard(run: RunRecord) -> Shard:
@@ -68,12 +90,16 @@ def _sort_out(runs: Sequence[RunRecord]) -> tuple[list[RunRecord], list[RunStopp
             )
             if not run.has_finished:
                 stops.append(RunStopped(reason=f"shard {shard} was killed, or is still going"))
-            elif run.hosts_without_a_driver:  # Another shard's host of that name would hide it.
-                stops += (RunStopped(reason=problem) for problem in run.problems)
+            elif untested := untested_cases(run):  # Another shard's pass would hide them.
+                causes = "; ".join(run.problems) or "no case passed"
+                stops.append(RunStopped(reason=f"shard {shard}: {causes}", untested=untested))
     count = _shard(usual).count
     expected = [Shard(index, count) for index in range(1, count + 1)]
     missing = (shard for shard in expected if shard not in shards)
-    stops += (RunStopped(reason=f"shard {shard} is missing", lacks_cases=True) for shard in missing)
+    for shard in missing:
+        labels = usual.start.plan.other_shards.get(shard.index)
+        lacking = f", with {count_of(len(labels), 'case')}: {listed(labels, 5)}" if labels else ""
+        stops.append(RunStopped(reason=f"shard {shard} is missing{lacking}", lacks_cases=True))
     return [shards[shard] for shard in expected if shard in shards], stops
 
 
@@ -89,16 +115,24 @@ def _differences(run: RunRecord, other: RunRecord) -> list[str]:
 def _merged_start(runs: Sequence[RunRecord]) -> RunStarted:
     first = runs[0].start
     definitions = {key: value for run in runs for key, value in run.fingerprint.cases.items()}
+    files = runs[0].fingerprint.files
+    if files and files.inputs is not None:
+        each = (run.fingerprint.files.inputs or {} for run in runs if run.fingerprint.files)
+        files = replace(files, inputs={path: d for inputs in each for path, d in inputs.items()})
     return replace(
         first,
         time=min(run.start.time for run in runs),
         run_id=uuid.uuid4().hex[:12],
-        plan=replace(first.plan, cases=tuple(c for run in runs for c in run.start.plan.cases)),
+        plan=replace(
+            first.plan,
+            other_shards={},
+            cases=tuple(c for run in runs for c in run.start.plan.cases),
+        ),
         shard=None,
         options=replace(
             first.options, fail_on_flaky=any(run.start.options.fail_on_flaky for run in runs)
         ),
-        fingerprint=replace(runs[0].fingerprint, cases=definitions),
+        fingerprint=replace(runs[0].fingerprint, cases=definitions, files=files),
     )
 
 

@@ -41,7 +41,7 @@ def ssh_config(project, tmp_path):
         PidFile none
         StrictModes no
         PermitUserRC no
-        AcceptEnv GIT_DIR
+        AcceptEnv GIT_DIR GIT_WORK_TREE
         SetEnv {variables}
     """)
     (home / "known_hosts").write_text(f"[127.0.0.1]:{port} {(home / 'host_key.pub').read_text()}")
@@ -109,6 +109,25 @@ def test_the_host_at_another_commit_is_named_before_anything_runs(project, ssh_c
     assert_refused(run, f"host beta has {project.root} at commit {old}", new)
     assert "alpha" not in run.stderr
     assert not (project.notes / "ran").exists() and not run.directory.exists()
+
+
+def test_a_host_that_lacks_an_edit_is_refused_but_logs_and_outputs_do_not_count(
+    project, ssh_config, tmp_path
+):
+    project.case("add", run="date +%N > output")
+    project.write("src/op.c", "committed")
+    project.commit()
+    # The host's git looks at a copy, as it would on another machine.
+    shutil.copytree(project.root, tmp_path / "copy")
+    with ssh_config.open("a") as config:
+        config.write(f"\nHost beta\nSetEnv GIT_WORK_TREE={tmp_path}/copy\n")
+    project.write("console.log", "only here")
+    project.run(hosts="alpha", ssh_config=ssh_config).assert_all_agree(0)
+    project.write("src/op.c", "edited")
+
+    run = project.run(hosts="alpha,beta", ssh_config=ssh_config)
+
+    assert_refused(run, "the checkout of host beta differs from this one in src/op.c.")
 
 
 def test_an_unknown_host_key_is_an_error_and_not_a_question(project, ssh_config):

@@ -63,6 +63,17 @@ def test_it_follows_first_parents_and_prepares_one_commit_at_a_time(project):
     assert "another commit may still be installed" in done.stderr
 
 
+def test_a_good_end_on_a_merged_branch_leads_to_a_commit_whose_parent_passes(project):
+    history(project, "good")
+    project.git("checkout", "-qb", "side")
+    project.write("side", "")
+    good = project.commit()
+    project.git("checkout", "-q", "main")
+    history(project, "bad", "bad")
+    project.git("merge", "-q", "--no-ff", "side", "-m", "Merge")
+    assert bisect(project, good, cards="virtual:1")[1]["first_bad"] == project.git("rev-parse", "@")
+
+
 def test_a_flaky_case_gets_no_answer(project):
     every_third_run_fails = '(( $(echo >> "$NOTES/runs"; wc -l < "$NOTES/runs") % 3 ))'
     commits = history(project, "good", "bad", run=f"{CHECK} && {every_third_run_fails}")

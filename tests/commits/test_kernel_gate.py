@@ -1,5 +1,6 @@
 """`--fail-on-slower` and `max_kernel_us`, in runs of the real gate."""
 
+import shlex
 import signal
 
 from tests.profiling import stand_in_msprof
@@ -14,7 +15,8 @@ def takes(us, name="Add"):
 
 
 def in_turn(first, later):
-    return f"if [ -e ran ]; then {later}; else touch ran; {first}; fi"
+    ran = '"$NOTES/ran-$PRESMOKE_CASE"'
+    return f"if [ -e {ran} ]; then {later}; else touch {ran}; {first}; fi"
 
 
 def test_a_slowdown_fails_only_if_a_second_run_on_another_card_shows_it(project):
@@ -24,15 +26,20 @@ def test_a_slowdown_fails_only_if_a_second_run_on_another_card_shows_it(project)
         project.case("slower", run=f'echo Add={us} > "$STAND_IN_MSPROF_REPORT"', profile=True)
 
     profiled(200)
-    for name in ("noisy", "lost", "lost_once", "renamed"):
+    for name in ("noisy", "lost", "lost_once", "renamed", "renamed_only"):
         project.case(name, run=takes(200))
-    baseline = project.run().assert_all_agree(0).directory
+    project.case("unprofiled")
+    project.case("mended", run="false")
+    baseline = project.run().assert_all_agree(1).directory
     profiled(400)
     project.case("noisy", run=in_turn(takes(400), takes(200)))
     project.case("lost")
     project.case("lost_once", run=in_turn("true", takes(400)))
     project.case("renamed", run=takes(900, "Sum"))
-    project.case("beyond", run=takes(21), max_kernel_us={"A*": 20})
+    project.case("renamed_only", run=takes(200, "Sum"))
+    for name in ("unprofiled", "mended", "added"):
+        project.case(name, run=takes(200))
+    project.case("beyond", run=takes(21), max_kernel_us={"A*": 20, "*d": 19})
     project.case("unmatched", max_kernel_us={"Mul*": 20})
 
     flags = "--fail-on-slower", "--allow-known-failures"
@@ -42,18 +49,31 @@ def test_a_slowdown_fails_only_if_a_second_run_on_another_card_shows_it(project)
         "slower": "slower: Add 200 -> 400 us (2.00x)",
         "lost_once": "slower: Add 200 -> 400 us (2.00x)",
         "lost": "slower: the baseline has a profile, and this run has none",
-        "beyond": 'slower: Add takes 21 us, and max_kernel_us allows "A*" 20',
+        "beyond": 'slower: Add takes 21 us, and max_kernel_us allows "A*" 20; '
+        'Add takes 21 us, and max_kernel_us allows "*d" 19',
+        "renamed": "slower: the renamed kernels 200 -> 900 us (4.50x)",
+        "unprofiled": "slower: the baseline has no profile of this case. "
+        "Make a new baseline, with profiles",
         "unmatched": 'slower: "Mul*" of max_kernel_us matches no kernel: '
         "the case left no kernel timings",
     }
     first, second = run["slower"].attempts
-    assert first.cards != second.cards and len(run["renamed"].attempts) == 1
-    assert "renamed: gone since the baseline: Add" in run.report.warnings
+    assert first.cards != second.cards and len(run["renamed_only"].attempts) == 1
+    assert "renamed_only: gone since the baseline: Add" in run.report.warnings
     assert run.events("kernels_referenced", case="slower")[0]["reference"]["baseline"]
+
+    _, *arguments = shlex.split(run["renamed"].reproduce)
+    assert "slower: the renamed kernels" in project.command(*arguments).stdout
 
     refused = project.run(rerun_failed=run.directory)
     assert refused.code == 2 and "needs --baseline" in refused.stderr
     project.run(baseline=baseline, exact_filter="slower").assert_all_agree(0)
+
+
+def test_fail_on_slower_is_red_if_neither_run_has_a_profile(project):
+    project.case("add")
+    run = project.run("--fail-on-slower", baseline=project.run().directory).assert_all_agree(1)
+    assert "compares nothing" in run.report.problems[0]
 
 
 def test_a_slow_card_is_named_and_fails_no_case(project):

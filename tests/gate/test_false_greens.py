@@ -1,11 +1,12 @@
 """Resume, rerun and merge add up outcomes only where they hold together."""
 
 import json
+import platform
 import shutil
 
 import pytest
 
-from tests.support.npu_smi import OWNED
+from tests.support.npu_smi import OWNED, install_npu_smi
 from tests.support.project import on_card, wait_until
 
 NOTE = 'echo "$PRESMOKE_CASE" >> "$NOTES/ran"'
@@ -37,7 +38,9 @@ def test_a_shards_failures_all_run_again_and_a_merge_that_lacks_one_is_refused(p
     assert "is shard 2/2, and this is shard 1/2" in refusal(
         project.run("--rerun-failed", shard="1/2")
     )
-    merged = merge(project, shard).directory
+    merged = merge(project, shard)
+    assert "shard 1/2 is missing, with 2 cases: case0" in merged.report.problems[0]
+    merged = merged.directory
     assert "shard 1/2 is missing" in refusal(project.run(rerun_failed=merged, allow_empty=True))
     resumed = project.run(resume=merged, exact_filter=list(shard.statuses))
     assert "shard 1/2 is missing" in refusal(resumed)
@@ -51,14 +54,17 @@ def test_a_rerun_is_as_strict_as_its_run_and_names_what_changed(project):
     again = project.run("--rerun-failed").assert_all_agree(1)
     assert again.statuses == {"a": "FAIL"}
     assert "may no longer hold: cases/b/case.toml has changed" in again.report.warnings[0]
+    project.run()
+    (project.root / "cases/b").rename(project.root / "cases/c")
+    assert "no longer has b" in refusal(project.run("--rerun-failed", allow_empty=True))
 
 
 @pytest.mark.parametrize(("has_git", "signal"), [(True, "KILL"), (False, "TERM")])
 def test_a_resume_refuses_each_edit_but_not_what_the_cases_wrote(project, has_git, signal):
-    writes = 'date +%N | tee new generated "$PRESMOKE_PROJECT_ROOT/shared"; rm -f old/output'
+    writes = 'date +%N | tee new generated "$PRESMOKE_PROJECT_ROOT/made"; rm -f old/output'
     project.case("a", run=writes)
     project.case("b", run=f"sleep 0.05; {writes}; {stops_the_run(signal)}", after=["a"])
-    for name in ("cases/a/generated", "cases/a/old/output", "cases/a/input", "src/op.c", "shared"):
+    for name in ("cases/a/generated", "cases/a/old/output", "cases/a/input", "src/op.c"):
         project.write(name, "committed")
     if has_git:
         project.commit()
@@ -92,6 +98,64 @@ def test_an_edit_to_a_passed_case_counts_even_while_the_run_is_going(project):
     project.write("cases/a/check.sh", "false")
     run.process.terminate()
     assert "cases/a/check.sh has changed" in refusal(project.run(resume=run.wait().directory))
+
+
+def test_a_resume_and_a_merge_refuse_another_cann_input_or_shared_source(project):
+    def cann(version):
+        info = project.host / f"cann/{platform.machine()}-linux/ascend_toolkit_install.info"
+        info.parent.mkdir(parents=True, exist_ok=True)
+        info.write_text(f"version={version}\n")
+
+    project.env["ASCEND_HOME_PATH"] = str(project.host / "cann")
+    cann("9.0")
+    edits = '[ -e "$NOTES/go" ] || echo edited > ../common/lib.sh'
+    project.case("a", inputs=["data"])
+    project.case("b", run=f"{edits}; {stops_the_run()}", inputs=["data/*.bin"], after=["a"])
+    project.write(".gitignore", "data\n")
+    project.write("cases/common/lib.sh", "committed")
+    project.commit()
+    project.write("data/weights.bin", bytes(2**21) + b"old")
+    run = project.run()
+    cann("9.1")
+    project.write("data/weights.bin", bytes(2**21) + b"new")
+    assert (
+        refusal(project.run(resume=run.directory))
+        .splitlines()[0]
+        .endswith(
+            ": its CANN was 9.0, and is now 9.1; cases/common/lib.sh has changed; "
+            "data/weights.bin has changed"
+        )
+    )
+
+    project.case("b", inputs=["data"])
+    first = project.run(shard="1/2")
+    cann("9.0")
+    project.write("data/weights.bin", "other")
+    merged = merge(project, first, project.run(shard="2/2")).assert_all_agree(1)
+    assert "by its CANN and uncommitted changes (data/weights.bin)" in merged.report.problems[0]
+
+
+def test_a_shard_in_which_everything_skipped_stays_red_in_a_merge_a_rerun_and_a_resume(project):
+    project.case("a")
+    project.case("b", run="echo no data; exit 77")
+    shards = [project.run(shard=f"{number}/2") for number in (1, 2)]
+    skipped = next(shard for shard in shards if "b" in shard.statuses).assert_all_agree(1)
+    shard = "{index}/{count}".format(**skipped.events("run_started")[0]["shard"])
+    project.run(resume=skipped.directory, shard=shard).assert_all_agree(1)
+    merged = merge(project, *shards).assert_all_agree(1).directory
+    again = project.run(rerun_failed=merged, allow_empty=True).assert_all_agree(1)
+    assert again.statuses == {"b": "SKIP"}
+    assert "--rerun-failed" in refusal(project.run(resume=merged))
+
+
+def test_the_chip_gives_the_default_arch(project):
+    install_npu_smi(project, [0], name="950PR")
+    project.case("old", archs=["dav-2201"])
+    project.case("new", archs=["dav-3510"])
+    assert project.listed() == ["new"] and project.listed(cards="virtual:1") == ["old"]
+    for hosts in (None, "local:1"):
+        run = project.run(cards=None, hosts=hosts).assert_all_agree(0)
+        assert (run.report.arch, run.statuses) == ("dav-3510", {"new": "PASS"})
 
 
 def test_a_resume_refuses_stricter_settings_and_takes_longer_limits(project):
@@ -132,8 +196,9 @@ def test_the_words_of_a_skip_change_nothing(project, words):
 
 
 def test_shards_merge_despite_their_cases_files_but_not_across_an_edit_or_werror(project):
-    project.cases(2, run='date +%N | tee out "$PRESMOKE_PROJECT_ROOT/generated"')
-    project.write("generated", "committed")
+    project.cases(2, run='date +%N | tee out generated "$PRESMOKE_PROJECT_ROOT/made"')
+    for case in ("case00", "case01"):
+        project.write(f"cases/{case}/generated", "committed")
     project.write("src/op.c", "committed")
     project.commit()
     first = project.run(shard="1/2", out="shard1")

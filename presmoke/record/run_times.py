@@ -7,10 +7,12 @@ of the file system, as those of the files do.
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from presmoke.files import write_atomically
+from presmoke.model.case import Case
 from presmoke.model.layout import JOURNAL, RUNNING_DIR
 
 MAX_MARKERS = 200
@@ -28,16 +30,25 @@ class RunTimes:
                     self._killed.append(marker)
                     end = max(end, _last_sign_of_life(Path(os.fsdecode(run_dir))))
                 self._spans[marker] = range(int(marker.name), end + 1)
+        self._root, self._paths_file = own_dir.parent, self._directory / "case_paths"
+        self.case_paths: set[str] = set()
+        """The own files and directories of the cases that have run here, from the project root."""
+        with suppress(OSError):
+            self.case_paths = set(os.fsdecode(self._paths_file.read_bytes()).split("\0"))
 
     def __contains__(self, time_ns: int) -> bool:
         return any(time_ns in span for span in reversed(self._spans.values()))
 
     @contextmanager
-    def running(self, run_dir: Path) -> Iterator[None]:
+    def running(self, run_dir: Path, cases: Iterable[Case] = ()) -> Iterator[None]:
         """Call it under the run lock. In a checkout that cannot be written, it does nothing."""
         marker = None
         with suppress(OSError):
             self._directory.mkdir(exist_ok=True)
+            paths = {os.path.relpath(path, self._root) for case in cases for path in case.paths}
+            if not paths <= self.case_paths:
+                self.case_paths |= paths
+                write_atomically(self._paths_file, os.fsencode("\0".join(self.case_paths)))
             for killed in self._killed:
                 killed.write_bytes(b"")
                 os.utime(killed, ns=(self._spans[killed].stop - 1,) * 2)
