@@ -18,7 +18,7 @@ from presmoke.causes.wording import (
 )
 
 LAST_LINES = 30
-MAX_INFO_LINES = 200
+MAX_INFO_LINES = 100
 """How many INFO lines at the end of a log are passed over."""
 MAX_MESSAGE_LINES = 60
 MAX_GAP_BYTES = 400

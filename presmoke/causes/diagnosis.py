@@ -165,7 +165,8 @@ def _key(cause: Error, errors: Errors) -> tuple[Scope, str]:
 
     A harmless error may show in the logs of all cases, so the last error must match too.
     """
-    if cause.rank is Rank.DIAGNOSED or cause != _surest(errors):
+    surest = min(errors.found, key=lambda error: error.rank, default=None)
+    if cause.rank is Rank.DIAGNOSED or cause != surest:
         return cause.scope, cause.key
     limit = Rank.FATAL if cause.rank is Rank.FATAL else max(cause.rank, Rank.MENTION)
     last = next(error for error in reversed(errors.found) if error.rank <= limit)
@@ -180,17 +181,13 @@ def _signature(
     unlisted = [cause] if (cause := errors.cause) and cause not in errors.found else []
     texts = [ending, *(f"{error.text} {error.identity}" for error in errors.found + unlisted)]
     texts += (f"{test.full_name} {test.message}" for test in inner)
-    if (surest := _surest(errors)) and surest.rank > Rank.FATAL:  # The fault has no known shape.
+    if errors.last_line is not None:
         texts.append(errors.last_line)
     # Parallel builds print in any order, and a launcher lets some ranks print and not others.
     parts = sorted({_portable(without_noise(text), record) for text in texts})
     diagnosed = sum(error.rank is Rank.DIAGNOSED for error in errors.found)
     step = attempt.steps[-1]
     return _digest([step.stage.value, attempt.reason, f"{step.rc} {diagnosed}", *parts])
-
-
-def _surest(errors: Errors) -> Error | None:
-    return min(errors.found, key=lambda error: error.rank, default=None)
 
 
 def _portable(text: str, record: RunRecord) -> str:

@@ -62,7 +62,8 @@ class Errors(NamedTuple):
     """The errors that the readers know, in the order of the log."""
     is_complete: bool
     """False if there were too many to read them all."""
-    last_line: str = ""
+    last_line: str | None = None
+    """The log's last words, if no error is fatal, so that the fault may have no known shape."""
     cause: Error | None = None
     """The error that names the fault. It need not be among `found`."""
 
@@ -70,8 +71,8 @@ class Errors(NamedTuple):
 class Reader(NamedTuple):
     """`read` gets each line in which one of the `markers` is found.
 
-    A marker is a regular expression. It must begin with plain text, or the search is ten times
-    slower, and colours may stand between its words. The end of a log is always searched; an
+    A marker is a regular expression. It must begin with plain text that all its matches share,
+    and colours may stand between its words. The end of a log is always searched; an
     earlier block only if it holds one of `words`, in any case. Each new word slows every search.
     """
 

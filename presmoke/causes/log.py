@@ -102,7 +102,9 @@ class Log:
 
 
 def _parse(data: bytes, offset: int, end: int) -> Line:
-    text, process, level, prefix = _COLOUR.sub("", data.decode(errors="replace")), "", "", ""
+    text, process, level, prefix = data.decode(errors="replace"), "", "", ""
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
     if found := _PROCESS.match(text):
         process, text = found[0].strip(), text[found.end() :]
     if (found := _LOGGER.match(text)) and _TIME.search(found[0]):

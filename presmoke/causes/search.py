@@ -35,7 +35,9 @@ def find_errors(log: Log) -> Errors:
     found = _distinct([error for search in searches for error in search.found])
     if all(error.rank is Rank.WRAPPER for error in found):
         found += last_words(log, found[0] if found else None)
-    last_line = "".join(error.key for error in last_words(log, None))
+    last_line = None
+    if found and all(error.rank > Rank.FATAL for error in found):
+        last_line = "".join(error.key for error in last_words(log, None))
     is_complete = all(search.is_complete for search in searches)
     return Errors(found, is_complete, last_line, choose_cause(found, log))
 
@@ -67,7 +69,8 @@ class _Search:
         is_last = offset + len(block) == self._log.end
         if not (self.is_complete or is_last):
             return
-        matches = (match for marker in _markers(self.reader) for match in marker.finditer(block))
+        markers = (pattern for start, pattern in _markers(self.reader) if block.rfind(start) >= 0)
+        matches = (match for marker in markers for match in marker.finditer(block))
         positions = sorted(offset + match.start() for match in matches)
         for position in positions:
             if len(self.found) >= MAX_ERRORS or self._lines_read >= MAX_LINES:
@@ -87,8 +90,10 @@ class _Search:
 
 
 @cache
-def _markers(reader: Reader) -> list[re.Pattern[bytes]]:
-    return [re.compile(marker.encode()) for marker in reader.markers]
+def _markers(reader: Reader) -> list[tuple[bytes, re.Pattern[bytes]]]:
+    """Each marker after the plain text that it begins with, which is faster to look for."""
+    markers = [marker.encode() for marker in reader.markers]
+    return [(re.split(rb"[\\(\[.]|.[?*+{]", marker)[0], re.compile(marker)) for marker in markers]
 
 
 def _distinct(errors: list[Error]) -> list[Error]:

@@ -265,3 +265,14 @@ def test_a_failure_that_no_exit_code_shows_has_a_cause_that_says_why(project):
         "forbidden output: is wrong, and then a timeout",
         "inner tests: it wrote no file to PRESMOKE_JUNIT",
     ]
+
+
+def test_a_diff_and_a_wrong_result_are_named_in_the_summary(project):
+    for name, flags in (("normal", "--color=always"), ("unified", "-u --color=always")):
+        project.write(f"cases/{name}/golden", "1\n2\n3\n")
+        project.case(name, run="printf '1\\n2\\n4\\n' > out", verify=f"diff {flags} golden out")
+    project.case("tidy", run="echo 'y[3] is 4, expected 5'; echo '[INFO] device reset ok'; exit 1")
+    summary = project.run(retries=0).stdout.partition("Presmoke Summary:")[2]
+    assert 'cause: the output differs at line 3: "< 3" against "> 4"' in summary
+    assert 'cause: the output differs at line 3: "-3" against "+4"' in summary
+    assert "cause: y[3] is 4, expected 5" in summary
