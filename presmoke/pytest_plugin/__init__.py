@@ -56,6 +56,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Extra attempts after a timeout or a device fault. Default: 2.",
     )
     group.addoption(
+        "--npu-out",
+        dest="presmoke_out",
+        metavar="DIR",
+        help="The session's run directory. Default: a new one in presmoke_reports.",
+    )
+    group.addoption(
         "--presmoke",
         dest="presmoke_cases",
         action="store_true",
@@ -75,6 +81,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     early_config.stash[_SAW_THE_START] = True
     if options.presmoke_npu and options.presmoke_cases:
         raise pytest.UsageError("--npu does not go with --presmoke, whose gate leases the cards")
+    if options.presmoke_out and options.presmoke_cases:
+        raise pytest.UsageError('--npu-out is for --npu: use --presmoke-args="--out DIR"')
     if options.presmoke_cases and not (options.help or options.version):
         from presmoke.pytest_plugin.cases.runner import Runner
 
@@ -93,7 +101,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "npu(arch=None, cards=1): with --npu, the chips and the cards that a test needs"
+        "markers",
+        "npu(arch=None, cards=1, provokes_error=False): with --npu, the chips and the cards that "
+        "a test needs, and whether it makes the device report an error on purpose",
     )
     is_asked_for = config.option.presmoke_npu or config.option.presmoke_cases
     if is_asked_for and _SAW_THE_START not in config.stash:

@@ -3,8 +3,10 @@
 Importing this module checks them, so that a release without one gives a usage error at the start.
 """
 
+import dataclasses
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from pkgutil import resolve_name
@@ -45,6 +47,8 @@ _WorkerController = _find(
     "xdist.workermanage:WorkerController",
     *("setup", "shutdown", "send_runtest_some", "process_from_remote", "notify_inproc"),
 )
+_JUNIT = _find("_pytest.junitxml:xml_key")
+_find("_pytest.capture:CaptureManager", "resume_global_capture", "read_global_capture")
 _find("execnet:Gateway", "_rinfo")
 _find("xdist.remote:WorkerInteractor", "sendevent")
 _find("_pytest.runner:SetupState", "teardown_exact")
@@ -58,10 +62,30 @@ def make_mark(name: str, arguments: tuple[object, ...]) -> pytest.Mark:
         _refuse("pytest:Mark(_ispytest=True)")
 
 
-def scratch_directory(config: pytest.Config) -> Path:
+def scratch_directory(config: pytest.Config, name: str) -> Path:
     """Beside those of `tmp_path`, where pytest keeps the last few runs and removes older ones."""
     factory = getattr(config, "_tmp_path_factory", None)
-    return Path(factory.mktemp("npu") if factory else tempfile.mkdtemp(prefix="pytest-npu-"))
+    return Path(factory.mktemp(name) if factory else tempfile.mkdtemp(prefix=f"pytest-{name}-"))
+
+
+def junit_writer(config: pytest.Config) -> Any:
+    """The plugin behind `--junitxml`, or None. Its `pytest_sessionfinish` may be called again."""
+    return config.stash.get(_JUNIT, None)
+
+
+@contextmanager
+def capturing(config: pytest.Config, output: list[str]) -> Iterator[None]:
+    """Add to `output` what is printed between two tests."""
+    manager: Any = config.pluginmanager.get_plugin("capturemanager")
+    if manager is None:
+        yield
+        return
+    manager.resume_global_capture()
+    try:
+        yield
+    finally:
+        manager.suspend_global_capture()
+        output += manager.read_global_capture()
 
 
 def fixture_teardown(session: pytest.Session) -> Callable[[pytest.Item | None], None]:
@@ -98,6 +122,15 @@ def remote_pid(gateway: execnet.Gateway) -> int:
 
 class Node(_WorkerController):  # type: ignore[misc,valid-type]
     """xdist's handle on a worker, which also passes on our own events."""
+
+    def set_up_with(self, arguments: Sequence[str]) -> None:
+        """Start the worker's session with this command line, in place of the controller's."""
+        own = self.config.invocation_params
+        self.config.invocation_params = dataclasses.replace(own, args=tuple(arguments))
+        try:
+            self.setup()
+        finally:
+            self.config.invocation_params = own
 
     def process_from_remote(self, eventcall: Any) -> None:
         if isinstance(eventcall, tuple) and eventcall[0].startswith("npu_"):

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 import pytest
 
+from presmoke.record.run import RunRecord
+from presmoke.report import summaries
 from presmoke.text import one_line
 
 Location = tuple[str, int | None, str]
@@ -36,6 +38,11 @@ def reports_ending_in(last: pytest.TestReport) -> list[pytest.TestReport]:
 def not_run(nodeid: str, location: Location, reason: str) -> list[pytest.TestReport]:
     """An error and not a skip, so that `--lf` runs the test next time."""
     return reports_ending_in(make_report(nodeid, location, "setup", f"not run: {reason}"))
+
+
+def run_error(problem: str) -> pytest.TestReport:
+    """The error that says why a session is red, where no test does."""
+    return make_report(RUN_ID, (RUN_ID, None, RUN_ID), "teardown", problem)
 
 
 def end_as_asked(session: pytest.Session) -> None:
@@ -80,7 +87,22 @@ class Publisher:
     def fail_run(self, session: pytest.Session, problem: str) -> None:
         """A CI system that reads only the JUnit file must still see red."""
         session.testscollected += 1
-        self.publish([make_report(RUN_ID, (RUN_ID, None, RUN_ID), "teardown", problem)])
+        self.publish([run_error(problem)])
+
+    def sum_up(self, record: RunRecord) -> None:
+        """Add to the terminal's summary what the record says beyond the outcomes."""
+        self.remarks += [
+            *summaries.card_trouble(record),
+            *(f"warning: {warning}" for warning in record.warnings),
+            f"run directory: {record.directory}",
+            *(note.partition("\n")[0] for note in summaries.notes(record)),
+        ]
+
+    def show_output(self, report: pytest.TestReport) -> None:
+        """Under `-s`, print what a worker captured all the same."""
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and self._config.getoption("capture", "fd") in ("no", "tee-sys"):
+            terminal.write(report.capstdout + report.capstderr)
 
     def say(self, line: str) -> None:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):

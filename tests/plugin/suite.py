@@ -1,8 +1,11 @@
 """A pytest suite in a project, and a view of the sessions that real pytest processes make of it."""
 
+import json
+import re
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -77,7 +80,27 @@ class Session:
             self.process.kill()
         print(self.output)
         assert "INTERNALERROR" not in self.output
+        if self.code >= 0 and self.directory:
+            self._check_that_all_reports_agree()
         return self
+
+    def _check_that_all_reports_agree(self):
+        is_green = self.code == 0
+        assert self.report["verdict"] == ("PASS" if is_green else "FAIL")
+        assert self.report["exit_code"] == self.code
+        for junit in (self._junit, self.directory / "junit.xml"):
+            tags = {element.tag for element in ElementTree.parse(junit).iter()}
+            assert tags.isdisjoint({"failure", "error"}) == is_green
+
+    @property
+    def directory(self):
+        """The run directory that an `--npu` session names."""
+        found = re.search(r"^run directory: (.+)", self.output, re.MULTILINE)
+        return Path(found[1]) if found and "--npu" in self.process.args else None
+
+    @property
+    def report(self):
+        return json.loads((self.directory / "report.json").read_text())
 
     @property
     def output(self):
@@ -95,13 +118,17 @@ class Session:
         (testcase,) = (testcase for testcase in self.testcases if testcase.name == name)
         return testcase
 
-    def expect(self, code, passed=0, failed=0, skipped=0, errors=0):
+    def expect(self, code, passed=0, failed=0, skipped=0, errors=0, xfailed=0):
         """The exit code, the last line and JUnit tell one story."""
         assert self.code == code
         result = pytest.RunResult(self.code, self.output.splitlines(), [], 0)
-        result.assert_outcomes(passed=passed, failed=failed, skipped=skipped, errors=errors)
+        result.assert_outcomes(
+            passed=passed, failed=failed, skipped=skipped, errors=errors, xfailed=xfailed
+        )
         expected = ["error"] * errors + ["failure"] * failed + ["passed"] * passed
-        assert sorted(t.outcome for t in self.testcases) == expected + ["skipped"] * skipped
+        assert sorted(t.outcome for t in self.testcases) == expected + ["skipped"] * (
+            skipped + xfailed
+        )
         return self
 
 

@@ -54,6 +54,9 @@ def test_k_m_lf_and_node_ids_select_exactly(suite, project):
     assert set(ran(project)) == {"add_v2"}
     suite.run("--presmoke", "cases", "-m", "quick").expect(0, passed=1)
     assert ran(project) == ["add"]
+    two_names = "--presmoke-args=--exact-filter add --exact-filter add_v2"
+    suite.run("--presmoke", two_names, "cases", "-m", "quick").expect(0, passed=1)
+    assert ran(project) == ["add"]
     both_modes = "--presmoke-args=--modes npu,cpu"
     suite.run("--presmoke", both_modes, "cases/add/case.toml::add[cpu]").expect(0, passed=1)
     assert [line.split()[:2] for line in project.noted("ran")] == [["add", "cpu"]]
@@ -116,6 +119,7 @@ def test_a_reused_run_directory_lends_no_results(suite, project, monkeypatch):
 
 def test_a_gate_that_is_red_without_a_failure_makes_pytest_red(suite, project):
     project.case("add", on_card(0, "echo ret=507033; false"))
+    suite.write("def pytest_sessionfinish(session): session.exitstatus = 0", "conftest.py")
     session = suite.run("--presmoke", "cases", "--presmoke-args=--fail-on-flaky")
     assert "--fail-on-flaky" in session.expect(1, passed=1, errors=1)["presmoke.run"].text
 

@@ -29,7 +29,6 @@ from presmoke.pytest_plugin.reports import Publisher, end_as_asked, not_run
 from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.record.directory import fresh_path
 from presmoke.record.run import CaseResult, RunRecord
-from presmoke.report import summaries
 from presmoke.settings.flags import add_flags
 
 _COULD_NOT_START = 2
@@ -49,11 +48,13 @@ class Runner:
         config.pluginmanager.register(self._collection)
         self._reported: dict[CaseKey, Status] = {}
         self._interruption: str | None = None
+        self._is_red = False
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
         config.option.numprocesses = 0  # The gate is parallel by itself.
-        return (yield)
+        status = yield
+        return status or int(self._is_red)  # Whatever another plugin made of it.
 
     def pytest_configure(self, config: pytest.Config) -> None:
         self._publisher = Publisher(config)
@@ -144,6 +145,7 @@ class Runner:
 
     def _conclude(self, gate: GateProcess) -> None:
         session, code = self._session, gate.process.returncode
+        self._is_red = code != 0
         if gate.builder is None and not self._interruption:
             words = in_pytest_terms(gate.output_tail).removesuffix("execute samples failed").strip()
             self._publisher.fail_run(session, f"the gate did not start (exit code {code})\n{words}")
@@ -160,15 +162,7 @@ class Runner:
 
     def _report_the_rest(self, record: RunRecord) -> list[str]:
         """Report what the gate left open. Returns why it is red, beyond what items show."""
-        remarks = [
-            *(f"warning: {w}" for w in record.warnings),
-            f"run directory: {record.directory}",
-        ]
-        self._publisher.remarks += [
-            *summaries.card_trouble(record),
-            *remarks,
-            *summaries.notes(record),
-        ]
+        self._publisher.sum_up(record)
         if self._session.shouldfail:
             return []
         for result in record.failures:

@@ -7,4 +7,6 @@ and replaces the loops on both sides: a worker is given one test at a time.
     controller ─► session ─► dispatcher ─► worker ══ process, under a keeper ══► remote
                                  ▲            │
                                  └─ outcomes ◄┘ attempts
+                                       │
+                                       └─► run_log ─► the journal ─► verdict
 """

@@ -23,6 +23,11 @@ class CollectedTest(NamedTuple):
     uses_card: bool
     has_skip_mark: bool
     has_true_skipif: bool
+    provokes_error: bool
+    tests_cards: bool
+    """False if it is not meant to run, as its own `skip` mark says."""
+    argument: str
+    """What selects it on the session's command line."""
 
 
 class Collection:
@@ -57,6 +62,7 @@ class Catalog:
         self._cards_per_worker = cards_per_worker
         self._pool_size = pool_size
         self.tests: dict[Hashable, CaseInfo] = {}
+        self.collected: dict[CaseInfo, CollectedTest] = {}
         self.skipped: dict[str, pytest.CollectReport] = {}
         """The modules and directories that every worker skipped."""
         self._collected_on: dict[int, set[tuple[int, ...]]] = defaultdict(set)
@@ -88,6 +94,7 @@ class Catalog:
             self.tests[key] = CaseInfo(
                 key, test.nodeid, file, test.cards, test.group is None, test.uses_card
             )
+            self.collected[self.tests[key]] = test
             added.append((self.tests[key], test.group))
         if count == self._cards_per_worker:
             self.skipped = {

@@ -1,31 +1,41 @@
 """The plugin in the process that the user started. It takes the place of xdist's session."""
 
 import asyncio
+import os
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from presmoke.ascend.variables import device_variables
+from presmoke.gate.finish import check_destinations
 from presmoke.model.card import listing, name_cards
+from presmoke.model.layout import REPORTS_DIR
 from presmoke.pytest_plugin import internals
-from presmoke.pytest_plugin.options import as_usage_errors, in_pytest_terms, shared_flags
+from presmoke.pytest_plugin.options import as_usage_errors, shared_flags
 from presmoke.pytest_plugin.reports import Publisher, end_as_asked
 from presmoke.pytest_plugin.workers.dispatcher import Limits
 from presmoke.pytest_plugin.workers.machine import discover_machine
 from presmoke.pytest_plugin.workers.session import Session
-from presmoke.report.summaries import VIRTUAL_NOTE
+from presmoke.pytest_plugin.workers.verdict import Verdict
+from presmoke.record.directory import withdraw_verdict
 
 
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         """Call it before any conftest.py is loaded."""
         options = config.known_args_namespace
+        self._verdict: Verdict | None = None
+        self._out = Path(os.path.abspath(options.presmoke_out)) if options.presmoke_out else None
+        if self._out:
+            withdraw_verdict(self._out)  # In case this session does not get as far as its start.
         _check_options(options)
         count, sharing = options.presmoke_cards_per_worker, options.presmoke_workers_per_card
         with as_usage_errors():
             flags = {**shared_flags(options), "npu_slots": sharing}
             self._machine = discover_machine(config, flags)
+            check_destinations(self._machine.settings, os.environ)
         self._cards = cards = self._machine.found.pool.usable
         if not 1 <= count <= len(cards):
             raise pytest.UsageError(
@@ -39,56 +49,76 @@ class Controller:
         for name, value in device_variables(cards[:count]).items():
             patch.setenv(name, value)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
         asked, most = config.option.numprocesses or 1, self._limits.workers
         workers = most if asked in ("auto", "logical") else min(asked, most)
         config.option.numprocesses = min(workers, config.option.maxprocesses or most)
         self._limits = self._limits._replace(workers=config.option.numprocesses)
-        return (yield)
+        try:
+            status = yield
+        except BaseException as error:
+            if self._verdict:
+                is_usage_error = isinstance(error, pytest.UsageError)
+                self._verdict.finish(int(pytest.ExitCode.USAGE_ERROR) if is_usage_error else 1)
+            raise
+        return self._verdict.finish(int(status)) if self._verdict else status
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         # Cards that are left out count: a test that misses them must fail, and not be skipped.
         pool_size = sum(not card.spare for card in self._machine.info.cards)
-        internals.unregister_xdist_session(config, _Distributed(pool_size))
+        # In a stage, that stage's own limit holds, and it may be the longer one.
+        timeout = None if self._machine.is_in_a_stage else self._machine.settings.timeout
+        internals.unregister_xdist_session(config, _Distributed(pool_size, timeout))
         self._publisher = Publisher(config)
-        if self._cards[0].virtual:
-            self._publisher.remarks.append(VIRTUAL_NOTE)
 
-    def pytest_report_header(self) -> list[str]:
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._verdict = Verdict(session, self._machine, self._publisher, self._out)
+        session.config.pluginmanager.register(self._verdict)
+
+    def pytest_report_header(self) -> str:
         chips = listing(dict.fromkeys(card.name for card in self._cards if card.name))
         kind = "virtual" if self._cards[0].virtual else chips
         cards = name_cards(card.id for card in self._cards) + (f" ({kind})" if kind else "")
         limit, count, _ = self._limits
         workers = f"{limit} {'worker' if limit == 1 else 'workers'}"
         each = f" with {count} cards each" if count > 1 else ""
-        warnings = map(in_pytest_terms, self._machine.found.pool.warnings)
-        return [f"npu: {cards}, {workers}{each}", *(f"npu: warning: {w}" for w in warnings)]
+        return f"npu: {cards}, {workers}{each}"
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        internals.fixture_teardown(session)  # Refuse here what the workers would fail on.
-        keepers = self._machine.keepers
+        verdict, keepers = self._verdict, self._machine.keepers
+        assert verdict is not None
         try:
+            internals.fixture_teardown(session)  # Refuse here what the workers would fail on.
+            tests = Session(session, self._machine, self._limits, self._publisher, verdict.log)
             with as_usage_errors():
-                asyncio.run(Session(session, self._machine, self._limits, self._publisher).run())
+                asyncio.run(tests.run(while_workers_start=verdict.templates.warm_up))
+        except BaseException as error:
+            verdict.log.stop(str(error) or type(error).__name__)
+            raise
         finally:
             keepers.stop_all(at_once=False)  # After an error, some are still at work.
             keepers.close()
+            verdict.conclude()
         end_as_asked(session)
         return True
 
 
 class _Distributed:
-    def __init__(self, pool_size: int) -> None:
-        self._pool_size = pool_size
+    def __init__(self, pool_size: int, timeout: float | None) -> None:
+        self._given = {
+            "npu_pool_size": pool_size,
+            "npu_timeout": timeout,
+            "npu_reports_dir": REPORTS_DIR,
+        }
 
     def pytest_collection(self) -> bool:
         """Only the workers collect."""
         return True
 
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput.update(npu_dist=node.config.option.dist, npu_pool_size=self._pool_size)
+        node.workerinput.update(self._given, npu_dist=node.config.option.dist)
 
 
 def _check_options(options: Any) -> None:

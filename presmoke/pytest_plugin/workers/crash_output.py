@@ -6,6 +6,7 @@ import signal
 from collections.abc import Mapping
 from contextlib import suppress
 
+from presmoke.keeper.secrets import Secrets, mask
 from presmoke.text import printable
 
 OUTPUT_BYTES = 2**14
@@ -27,13 +28,14 @@ class Captures:
             with suppress(OSError):
                 self._descriptors[name] = os.open(f"/proc/{pid}/fd/{number}", os.O_RDONLY)
 
-    def read(self) -> list[tuple[str, str]]:
+    def read(self, secrets: Secrets) -> list[tuple[str, str]]:
         """Their ends, as sections of a report. This closes them."""
         sections = []
         for name, descriptor in self._descriptors.items():
-            start = max(0, os.fstat(descriptor).st_size - OUTPUT_BYTES)
-            if data := os.pread(descriptor, OUTPUT_BYTES, start):
-                sections.append((f"Captured {name} call", _text(data)))
+            # It reads more than it keeps, so that no secret is cut in two before it is masked.
+            start = max(0, os.fstat(descriptor).st_size - 4 * OUTPUT_BYTES)
+            if data := mask(os.pread(descriptor, 4 * OUTPUT_BYTES, start), secrets):
+                sections.append((f"Captured {name} call", _text(data[-OUTPUT_BYTES:])))
             os.close(descriptor)
         return sections
 

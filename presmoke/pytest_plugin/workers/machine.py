@@ -23,6 +23,9 @@ class Machine(NamedTuple):
     found: Inspection
     info: HostInfo
     is_in_a_case: bool
+    """It divides the cards that a stage of the gate has leased."""
+    is_in_a_stage: bool
+    """The gate runs it, with or without cards."""
 
 
 def discover_machine(config: pytest.Config, flags: Mapping[str, object]) -> Machine:
@@ -44,10 +47,12 @@ def discover_machine(config: pytest.Config, flags: Mapping[str, object]) -> Mach
         slots=choose_slots(settings, len(found.pool.usable), usable_cpus()),
         retry_cards=None if leased else settings.retry_cards,
         npu_smi_error=found.npu_smi_error,
+        lacks_runtime=found.lacks_runtime,
         has_probe=found.probe is not None,
+        has_own_probe=found.has_own_probe,
         only_blocks=found.only_blocks,
     )
-    return Machine(settings, keepers, found, info, bool(leased))
+    return Machine(settings, keepers, found, info, bool(leased), "PRESMOKE_CASE" in os.environ)
 
 
 def _flags_in_a_case(config: pytest.Config, leased: str) -> dict[str, object]:

@@ -1,13 +1,25 @@
 """Read what a test's marks ask for: its cards, its chip, its group and its skips."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import pytest
 
 from presmoke.ascend.chips import ARCHS
 from presmoke.errors import did_you_mean
 from presmoke.pytest_plugin.lease import NpuLease
+
+_AS_WRITTEN = pytest.StashKey[tuple[str, bool]]()
+
+
+def note_as_written(item: pytest.Item) -> None:
+    """Keep its node id and whether it has a `skip` mark, before any plugin changes them.
+
+    A skip that a conftest.py adds for want of a device is not one that the test declares.
+    """
+    item.stash[_AS_WRITTEN] = item.nodeid, any(item.iter_markers("skip"))
 
 
 def cards_or_skip(item: pytest.Item, lease: NpuLease, pool_size: int) -> int:
@@ -29,7 +41,7 @@ def cards_or_skip(item: pytest.Item, lease: NpuLease, pool_size: int) -> int:
 
 def describe(
     items: Sequence[pytest.Item], cards: Sequence[int], dist: str
-) -> list[tuple[str, str | None, int, bool, bool, bool]]:
+) -> list[tuple[object, ...]]:
     """The fields of each `CollectedTest`. A group gets the cards of its largest test."""
     groups = [_group(item, dist) for item in items]
     largest: dict[str | None, int] = defaultdict(int)
@@ -43,9 +55,22 @@ def describe(
             "npu" in getattr(item, "fixturenames", ()) or any(item.iter_markers("npu")),
             any(item.iter_markers("skip")),
             _has_true_skipif(item),
+            any(mark.kwargs.get("provokes_error") for mark in item.iter_markers("npu")),
+            *_purpose_and_argument(item),
         )
         for item, group, count in zip(items, groups, cards, strict=True)
     ]
+
+
+def _purpose_and_argument(item: pytest.Item) -> tuple[bool, str]:
+    """Whether it is meant to run on a card, and the argument that selects it."""
+    nodeid, is_skipped = item.stash.get(_AS_WRITTEN, (item.nodeid, False))
+    path = _relative(item.path, item.config.invocation_params.dir)
+    is_dry = item.config.getoption("setuponly", False)
+    return not (is_skipped or is_dry), path + "".join(nodeid.partition("::")[1:])
+
+
+_relative = cache(os.path.relpath)
 
 
 def _group(item: pytest.Item, dist: str) -> str | None:
@@ -70,8 +95,10 @@ def _has_true_skipif(item: pytest.Item) -> bool:
 
 def _arguments(mark: pytest.Mark, where: str, lease: NpuLease) -> tuple[list[str], int]:
     """A mistake is refused, or it would skip the test for ever."""
-    if mark.args or mark.kwargs.keys() - {"arch", "cards"}:
-        raise pytest.UsageError(f"{where} takes only the keywords arch and cards")
+    if mark.args or mark.kwargs.keys() - {"arch", "cards", "provokes_error"}:
+        raise pytest.UsageError(f"{where} takes only the keywords arch, cards and provokes_error")
+    if not isinstance(provokes := mark.kwargs.get("provokes_error", False), bool):
+        raise pytest.UsageError(f"{where}: provokes_error={provokes!r} is not True or False")
     given, cards = mark.kwargs.get("arch", lease.arch), mark.kwargs.get("cards", 1)
     if not isinstance(cards, int) or cards < 1:
         raise pytest.UsageError(f"{where}: cards={cards!r} is not a number from 1 up")

@@ -1,38 +1,37 @@
-"""Tell the judge of each attempt, and report each test once, when the judge has decided."""
+"""Tell the judge and the journal of each attempt, and report each test once it is decided."""
 
 from collections.abc import Collection, Sequence
 
 import pytest
 
-from presmoke.ascend.codes import RUNTIME_CODES
 from presmoke.faults.judge import Demand, Judge, Review
 from presmoke.faults.result import CaseInfo, Result
 from presmoke.model.card import HostInfo
-from presmoke.model.outcome import Reason, Sign, Status
+from presmoke.model.outcome import Purpose, Reason, Sign, Status
 from presmoke.pytest_plugin.reports import Publisher, location_of, not_run
 from presmoke.pytest_plugin.workers.attempt import Attempt
 from presmoke.pytest_plugin.workers.backlog import Backlog
 from presmoke.pytest_plugin.workers.catalog import SKIPPED_MODULES, Catalog
+from presmoke.pytest_plugin.workers.run_log import RunLog
+from presmoke.record.evidence import explain_codes
 
 
 class Outcomes:
     """A test is in the backlog, or is `undecided` from its first attempt on, or has its outcome."""
 
     def __init__(
-        self, host: HostInfo, retries: int, catalog: Catalog, publisher: Publisher
+        self, host: HostInfo, retries: int, catalog: Catalog, publisher: Publisher, log: RunLog
     ) -> None:
         self.host = host.name
         self.judge = Judge([host], self, retries)
         self.catalog = catalog
         self.backlog = Backlog()
         self.undecided: dict[CaseInfo, list[Attempt]] = {}
-        self.statuses: set[Status] = set()
-        """Of the tests that have been reported."""
-        self.flaky = 0
+        self._log = log
         self._publisher = publisher
         self._longest_pass_s = 0.0
-        self._held_back: dict[Attempt, list[Attempt]] = {}
-        """Deciding attempts that a teardown may yet add an error to, with all of their test's."""
+        self._held_back: set[Attempt] = set()
+        """Deciding attempts that a teardown may yet add an error to."""
         self._late_errors: dict[Attempt, list[str]] = {}
 
     # What the judge asks.
@@ -54,33 +53,46 @@ class Outcomes:
 
     def begin(self, test: CaseInfo, cards: tuple[int, ...], demand: Demand | None) -> Attempt:
         self.judge.begin(test, self.host, cards, demand.checks if demand else None)
+        collected = self.catalog.collected.get(test)
+        attempt = Attempt(test, cards, collected is not None and collected.provokes_error)
         if demand and demand.time_limit is not None:
             # A fresh worker must also set up what some earlier test once paid for.
-            return Attempt(test, cards, demand.time_limit + 2 * self._longest_pass_s)
-        self.undecided.setdefault(test, [])
-        return Attempt(test, cards)
+            attempt.time_limit = demand.time_limit + 2 * self._longest_pass_s
+            attempt.checks = demand.checks
+        else:
+            self.undecided.setdefault(test, [])
+        self._log.begin(attempt, demand.purpose if demand else Purpose.FIRST)
+        return attempt
 
     def abandon(self, attempt: Attempt) -> None:
+        """Its worker ended before it began, or through no fault of the test."""
         self.judge.abandon(attempt.test)
-        if not attempt.is_control and not self.undecided[attempt.test]:
+        if attempt.is_control:
+            return
+        self._log.finish(attempt, Result(Status.FAIL, Reason.INTERRUPTED))
+        if not self.undecided[attempt.test]:
             del self.undecided[attempt.test]
             self.backlog.put_back(attempt.test)
 
     def finish(self, attempt: Attempt) -> None:
         test, skip_is_expected = attempt.test, self.catalog.expects_skip(attempt.test)
         if attempt.is_control:
-            self.judge.finish_control(test, attempt.result(0, skip_is_expected))
+            result = attempt.result(0, skip_is_expected)
+            self._log.finish(attempt, result)
+            self.judge.finish_control(test, result)
             return
         self.undecided[test].append(attempt)
         result = attempt.result(len(self.undecided[test]), skip_is_expected)
+        self._log.finish(attempt, result)
         self.judge.finish(test, result)
         if result.status is Status.PASS:
             self._longest_pass_s = max(self._longest_pass_s, result.seconds)
 
     def fail_control(self, test: CaseInfo, cards: tuple[int, ...], demand: Demand) -> None:
         """The worker that was to run it did not start."""
-        self.judge.begin(test, self.host, cards, demand.checks)
-        self.judge.finish_control(test, Result(Status.FAIL, Reason.BROKEN, sign=Sign.FAILED))
+        result = Result(Status.FAIL, Reason.BROKEN, "its worker did not start", Sign.FAILED)
+        self._log.finish(self.begin(test, cards, demand), result)
+        self.judge.finish_control(test, result)
 
     def torn_down(self, attempt: Attempt, error: str | None) -> None:
         """Its worker has gone on or has ended, perhaps with an error."""
@@ -88,7 +100,8 @@ class Outcomes:
         if error and not attempt.is_control:
             self._late_errors.setdefault(attempt, []).append(error)
         if attempt in self._held_back:
-            self._publish(attempt, self._held_back.pop(attempt))
+            self._held_back.remove(attempt)
+            self._publish(attempt)
 
     def review(self) -> Review:
         """Report what is decided. Returns what the judge wants next, and all of its events."""
@@ -104,7 +117,7 @@ class Outcomes:
         """Fail the tests for which too few cards are left. Returns whether there were any."""
         counts = [n for n in self.backlog.card_counts if not self.judge.fits(self.host, n)]
         for count in counts:
-            self.give_up(self.backlog.take_all(count), Reason.NEEDS_CARDS.text(count))
+            self.give_up(self.backlog.take_all(count), Reason.NEEDS_CARDS, str(count))
         return bool(counts)
 
     # The end of the session.
@@ -120,10 +133,11 @@ class Outcomes:
         left = (test for count in self.backlog.card_counts for test in self.backlog.take_all(count))
         return [test for test in left if test.key != SKIPPED_MODULES]
 
-    def give_up(self, tests: Sequence[CaseInfo], reason: str) -> None:
+    def give_up(self, tests: Sequence[CaseInfo], kind: Reason, detail: str) -> None:
+        result = Result(Status.FAIL, kind, detail)
         for test in tests:
-            self.statuses.add(Status.FAIL)
-            self._publisher.publish(not_run(test.label, location_of(test.label), reason))
+            self._log.conclude(test, result)
+            self._publisher.publish(not_run(test.label, location_of(test.label), result.reason))
 
     def unreported_errors(self, quarantined: Collection[int]) -> list[str]:
         """What went wrong in a worker after a test, and is in no test's report."""
@@ -142,35 +156,43 @@ class Outcomes:
         assert result.attempt is not None
         deciding = attempts[result.attempt - 1]
         if result.kind is Reason.NEEDS_CARDS:
-            self.give_up([test], result.reason)
+            self.give_up([test], result.kind, result.detail)
         elif not deciding.reports:
-            self.give_up([test], "it left no report")
+            self.give_up([test], Reason.BROKEN, "it left no report")
         elif deciding.awaits_teardown and deciding.status is not Status.FAIL:
-            self._held_back[deciding] = attempts
+            self._held_back.add(deciding)
         else:
-            self._publish(deciding, attempts)
+            self._publish(deciding)
 
-    def _publish(self, deciding: Attempt, attempts: Sequence[Attempt]) -> None:
-        statuses = {attempt.status for attempt in attempts}
-        is_worth_telling = len(attempts) > 1 and statuses != {Status.SKIP}
-        story = ", then ".join(attempt.story for attempt in attempts) if is_worth_telling else ""
-        flaky = deciding.status is Status.PASS and len(statuses) > 1
-        self.flaky += flaky
-        self.statuses.add(deciding.status)
-        notes = [
-            story or deciding.story,
-            *(f"runtime error {code}: {RUNTIME_CODES[code].meaning}" for code in deciding.codes),
-        ]
+    def _publish(self, deciding: Attempt) -> None:
+        test, log = deciding.test, self._log
+        recorded = log.result(test)
+        attempt = recorded.attempts[deciding.number - 1]
+        result = attempt.result
         # JUnit would give a failed test a second testcase for the error.
-        if deciding.status is not Status.FAIL and deciding in self._late_errors:
-            teardown = deciding.reports[-1]
-            teardown.outcome = "failed"
-            teardown.longrepr = "\n\n".join(self._late_errors.pop(deciding))
+        if result.status is not Status.FAIL and deciding in self._late_errors:
+            teardown, errors = deciding.reports[-1], "\n\n".join(self._late_errors.pop(deciding))
+            teardown.outcome, teardown.longrepr = "failed", errors
+            result = Result(Status.FAIL, Reason.BROKEN, _gist(errors), attempt=deciding.number)
+        log.conclude(test, result)
         for report in deciding.reports:
             if report.failed:
-                report.sections = [*report.sections, ("presmoke", "\n".join(dict.fromkeys(notes)))]
+                notes = "\n".join([log.story(test), *explain_codes(attempt, log.record)])
+                report.sections = [*report.sections, ("presmoke", notes)]
                 _name_leftovers(report, deciding.leftovers)
-        self._publisher.publish(deciding.reports, deciding.cards, story, flaky)
+        others = (each.status for each in recorded.attempts)
+        is_worth_telling = len(recorded.attempts) > 1 and set(others) != {Status.SKIP}
+        story = log.story(test) if is_worth_telling else ""
+        if result.status is not Status.FAIL:  # pytest shows the output of a failure.
+            self._publisher.show_output(deciding.reports[-1])
+        self._publisher.publish(deciding.reports, deciding.cards, story, recorded.flaky)
+
+
+def _gist(error: str) -> str:
+    """One line for an error that came after its test: the exception, else how the text begins."""
+    lines = error.splitlines()
+    raised = (line[1:].strip() for line in lines if line.startswith("E  "))
+    return f"at teardown: {next(raised, lines[0])}"
 
 
 def _name_leftovers(report: pytest.TestReport, leftovers: Sequence[str]) -> None:

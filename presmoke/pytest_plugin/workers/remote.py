@@ -8,6 +8,8 @@ import stat
 import time
 import traceback
 from collections.abc import Generator, Iterator
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -17,7 +19,8 @@ from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import NpuLease
 from presmoke.pytest_plugin.workers.lease_guard import LeaseGuard
 from presmoke.pytest_plugin.workers.leftovers import Leftovers
-from presmoke.pytest_plugin.workers.marker import cards_or_skip, describe
+from presmoke.pytest_plugin.workers.marker import cards_or_skip, describe, note_as_written
+from presmoke.pytest_plugin.workers.masking import Masking
 
 DUMP_SIGNAL = signal.SIGRTMIN + 9
 """The worker prints its stacks and dies. The handler is in C, and needs no GIL."""
@@ -42,9 +45,16 @@ class Remote:
         self._limit: float | None = None
         self._is_in_test = False
         self._is_reporting_a_failure = False
-        self._codes: list[str] = []
+        self._has_timer = False
+        self._guess: pytest.Item | None = None
+        """The test that pytest was told would come next."""
+        self._masking = Masking()
+        config.pluginmanager.register(self._masking)
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self) -> None:
+        self._given = self._config.workerinput  # type: ignore[attr-defined]
+        self._default_limit = self._leave_limit_to_pytest_timeout(self._given["npu_timeout"])
         self._channel = internals.ControllerChannel(self._config)
         self._config.option.maxfail = 0  # Only the controller knows which failures stand.
         faulthandler.register(DUMP_SIGNAL, file=os.dup(2), chain=True)
@@ -58,10 +68,15 @@ class Remote:
             self._channel.send("npu_refused", messages=list(map(str, error.args)))
             raise
 
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return collection_path.name == self._given["npu_reports_dir"] or None
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        note_as_written(item)
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._guard.check_collection()
-        given = self._config.workerinput  # type: ignore[attr-defined]
-        least = self._config.option.presmoke_cards_per_worker
+        given, least = self._given, self._config.option.presmoke_cards_per_worker
         asked = (cards_or_skip(item, self.lease, given["npu_pool_size"]) for item in session.items)
         cards = [max(least, count) for count in asked]
         self._tests = describe(session.items, cards, given["npu_dist"])
@@ -122,35 +137,57 @@ class Remote:
             self._set_timer(None)
         return report
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._codes += getattr(report, "npu_codes", ())
-        self._codes += (code for _, text in report.sections for code in find_codes(text))
+        """Add what a child of pytest-forked had printed when it crashed."""
+        if report.when not in ("setup", "call", "teardown"):
+            with internals.capturing(self._config, output := list[str]()):
+                pass
+            report.sections.append(("Captured stdout call", "".join(output)))
+
+    def _leave_limit_to_pytest_timeout(self, limit: float | None) -> float | None:
+        """Make `limit` that plugin's last resort. Returns it if the plugin is turned off."""
+        config = self._config
+        if not config.pluginmanager.has_plugin("timeout"):
+            return limit
+        is_set = os.environ.get("PYTEST_TIMEOUT") or config.getini("timeout")
+        if config.option.timeout is None and not is_set:
+            config.option.timeout = limit
+        return None
 
     def _run(self, session: pytest.Session, index: int) -> None:
         items = session.items
-        self._limit, self._is_in_test, self._codes = None, False, []
+        self._limit, self._is_in_test = self._default_limit, False
+        self._set_timer(self._limit)
         # Which test comes next is not known yet. `_tear_down` makes up for a wrong guess.
-        guess = items[(index + 1) % len(items)] if len(items) > 1 else None
-        self._config.hook.pytest_runtest_protocol(item=items[index], nextitem=guess)
-        codes, stop = list(dict.fromkeys(self._codes)), session.shouldfail or session.shouldstop
-        self._channel.send("npu_done", codes=codes, stop=str(stop or ""))
+        self._guess = items[(index + 1) % len(items)] if len(items) > 1 else None
+        self._config.hook.pytest_runtest_protocol(item=items[index], nextitem=self._guess)
+        self._channel.send("npu_done", stop=str(session.shouldfail or session.shouldstop or ""))
 
     def _tear_down(self, last: pytest.Item, following: pytest.Item | None) -> None:
         """Tear down the fixtures that `last` left and `following` has no use for."""
-        self._set_timer(self._limit)
-        tear_down = internals.fixture_teardown(last.session)
-        call = pytest.CallInfo.from_call(lambda: tear_down(following), "teardown")
+        tear_down, output = internals.fixture_teardown(last.session), list[str]()
+        with ExitStack() as exits:
+            if not (following and self._guess and following.parent is self._guess.parent):
+                self._set_timer(self._limit)
+                exits.enter_context(internals.capturing(self._config, output))
+            call = pytest.CallInfo.from_call(lambda: tear_down(following), "teardown")
         self._set_timer(None)
         self._guard.reset()
         error = str(last.repr_failure(call.excinfo)) if call.excinfo else None
         leftovers = self._leftovers.after(last.nodeid)
-        self._channel.send("npu_torn_down", error=error, leftovers=leftovers)
+        data = {"error": error, "leftovers": leftovers, "output": "".join(output)}
+        self._channel.send(
+            "npu_torn_down", **(self._masking.mask(data) if any(data.values()) else data)
+        )
 
     def _set_timer(self, limit: float | None) -> bool:
         """False in a forked test, which shares the pipe but must not use it."""
         if os.getpid() != self._pid:
             return False
-        self._channel.send("npu_timer", limit=limit, since=time.monotonic())
+        if limit is not None or self._has_timer:
+            self._has_timer = limit is not None
+            self._channel.send("npu_timer", limit=limit, since=time.monotonic())
         return True
 
 

@@ -1,6 +1,7 @@
 """The event loop of a session. All that happens passes through one inbox."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -10,17 +11,17 @@ import pytest
 from presmoke.ascend.codes import deciding_group, find_codes
 from presmoke.faults.classify import sign_of_codes
 from presmoke.gate.interrupts import Interrupted
-from presmoke.model.card import CardRef, name_cards
+from presmoke.model.card import CardRef
 from presmoke.model.events import (
     CardChecked,
     CardExcluded,
     CardQuarantined,
+    Event,
     RunStopped,
     Waiting,
-    Warned,
 )
 from presmoke.model.messages import Granted, Reply
-from presmoke.model.outcome import Status
+from presmoke.model.outcome import Reason, Status
 from presmoke.pytest_plugin.reports import Publisher
 from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.pytest_plugin.workers.attempt import Attempt
@@ -28,7 +29,8 @@ from presmoke.pytest_plugin.workers.catalog import Catalog, Collection
 from presmoke.pytest_plugin.workers.dispatcher import Dispatcher, Limits
 from presmoke.pytest_plugin.workers.machine import Machine
 from presmoke.pytest_plugin.workers.outcomes import Outcomes
-from presmoke.pytest_plugin.workers.worker import State, Worker
+from presmoke.pytest_plugin.workers.run_log import RunLog
+from presmoke.pytest_plugin.workers.worker import Progress, State, Worker
 from presmoke.pytest_plugin.workers.worker_pool import WorkerPool
 
 LATECOMERS_S = 10.0
@@ -39,19 +41,27 @@ LAST_CHECKS_S = 15.0
 
 class Session:
     def __init__(
-        self, session: pytest.Session, machine: Machine, limits: Limits, publisher: Publisher
+        self,
+        session: pytest.Session,
+        machine: Machine,
+        limits: Limits,
+        publisher: Publisher,
+        log: RunLog,
     ) -> None:
         self._session = session
         self._machine = machine
         self._limits = limits
         self._publisher = publisher
+        self._log = log
         self._host = machine.info.name
         self._catalog = Catalog(limits.cards_per_worker, len(machine.info.pool))
         retries = machine.settings.retry_limit
-        self._outcomes = Outcomes(machine.info, retries, self._catalog, publisher)
+        self._outcomes = Outcomes(machine.info, retries, self._catalog, publisher, log)
         self._judge = self._outcomes.judge
         self._collect_errors: set[str] = set()
         self._quarantined: set[int] = set()
+        self._lost_keepers: set[object] = set()
+        """The tests, and the cards of workers without one, whose keeper has been killed."""
         self._awaits_latecomers = True
         self._starvation: asyncio.TimerHandle | None = None
         self._obstacle = ""
@@ -59,18 +69,25 @@ class Session:
         self._problem: str | None = None
         """Why the session cannot go on."""
         self._interruption: str | None = None
+        self._signal: int | None = None
 
-    async def run(self) -> None:
+    async def run(self, while_workers_start: Callable[[], object]) -> None:
         self._loop = asyncio.get_running_loop()
         self._inbox: asyncio.Queue[Callable[[], object]] = asyncio.Queue()
-        self._pool = WorkerPool(self._session.config, self._machine, self._deliver)
+        self._idle_work = [while_workers_start]
+        config, record = self._session.config, self._log.record
+        self._pool = WorkerPool(config, self._machine, record, self._deliver)
         self._dispatcher = Dispatcher(self._outcomes, self._pool.workers, self._limits)
         try:
             with redirecting_signals(lambda number: self.post(partial(self._interrupt, number))):
                 self._step()
+                has_news = False
                 while self._pool.workers or not self._is_stopping:
-                    (await self._inbox.get())()
-                    if self._inbox.empty():
+                    work = await self._inbox.get()
+                    work()
+                    has_news |= not isinstance(work, Progress)
+                    if has_news and self._inbox.empty():
+                        has_news = False
                         self._step()
                 self._conclude()
                 await self._pool.drain()
@@ -84,6 +101,11 @@ class Session:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self._inbox.put_nowait, work)
 
+    def connected(self) -> None:
+        """A worker has begun to load pytest, which leaves this process time for other work."""
+        while self._idle_work:
+            self._idle_work.pop()()
+
     def collected(self, worker: Worker, collection: Collection) -> None:
         errors = "\n".join(report.longreprtext for report in collection.errors)
         if sign_of_codes({deciding_group(find_codes(errors))}):
@@ -93,14 +115,16 @@ class Session:
         for report in collection.errors:
             if report.nodeid not in self._collect_errors:
                 self._collect_errors.add(report.nodeid)
-                self._session.config.hook.pytest_collectreport(report=report)
+                self._report_collector(report)
         if odd := self._catalog.odd_test(collection):
             other = f"worker {worker.name} collected other tests than the first worker"
             self._fail(f"{other}: not all have {odd}")
             return
         if self._catalog.is_empty:
             self._loop.call_later(LATECOMERS_S, self.post, self._begin_testing)
-        for test, group in self._catalog.add(collection):
+        added, collected = self._catalog.add(collection), self._catalog.collected
+        self._log.add_tests((test, collected[test]) for test, _ in added if test in collected)
+        for test, group in added:
             self._outcomes.backlog.add(test, group)
         self._session.testscollected = len(self._catalog.tests)
 
@@ -118,14 +142,19 @@ class Session:
             if (demand := self._dispatcher.demands[test]).checks is not None:
                 self._outcomes.fail_control(test, worker.cards, demand)
                 return
-        self._judge.remove_cards(self._host, worker.cards)
+        headline = problem.partition("\n")[0]
+        for card in worker.cards:
+            reason = f"no worker starts there: {headline}"
+            self._handle(CardExcluded(host=self._host, card=card, reason=reason))
         if not self._judge.fits(self._host, self._limits.cards_per_worker):
             self._fail(f"no worker can start: {problem}")
-        else:
-            headline = problem.partition("\n")[0]
-            self._remark(
-                f"{name_cards(worker.cards)} left out, as no worker starts there: {headline}"
-            )
+
+    def forgives_lost_keeper(self, worker: Worker) -> bool:
+        """Only once, since the test itself may be what kills it."""
+        subject = worker.attempt.test if worker.attempt else worker.cards
+        is_first = subject not in self._lost_keepers
+        self._lost_keepers.add(subject)
+        return is_first
 
     def asked_to_stop(self, reason: str) -> None:
         self._interruption = self._interruption or reason
@@ -147,6 +176,8 @@ class Session:
 
     def _step(self) -> None:
         dispatcher, workers = self._dispatcher, self._pool.workers
+        if self._log.error:
+            self._fail(f"the run cannot be recorded: {self._log.error}")
         if not self._catalog.is_empty and all(w.state is not State.STARTING for w in workers):
             self._begin_testing()
         self._review()
@@ -215,7 +246,9 @@ class Session:
     def _deliver(self, reply: Reply) -> None:
         self._inbox.put_nowait(partial(self._handle, reply))
 
-    def _handle(self, reply: Reply | CardQuarantined) -> None:
+    def _handle(self, reply: Reply | Event) -> None:
+        if isinstance(reply, Event) and not isinstance(reply, CardQuarantined | RunStopped):
+            self._log.note(reply)
         match reply:
             case Granted():
                 self._review()
@@ -233,49 +266,45 @@ class Session:
                 self._publisher.say(f"waiting for {reply.resource}, held by {reply.holder}")
             case CardExcluded():
                 self._judge.remove_cards(self._host, [reply.card])
-                self._remark(f"card {reply.card} left out: {reply.reason}")
-            case Warned():
-                self._remark(f"warning: {reply.message}")
+                self._publisher.remarks.append(f"card {reply.card} left out: {reply.reason}")
             case RunStopped():
                 self._fail(reply.reason)
 
     def _interrupt(self, number: int) -> None:
         for worker in self._pool.workers:
             worker.interrupt(at_once=self._interruption is not None)
+        self._signal = self._signal or number
         self.asked_to_stop(str(Interrupted(number)))
 
     def _quarantine(self, card: int, evidence: str) -> None:
         if card not in self._quarantined:
             self._quarantined.add(card)
             self._pool.leases.note_quarantine(card, evidence)
-            self._remark(f"card {card} quarantined: {evidence}")
+            self._log.note(CardQuarantined(host=self._host, card=card, evidence=evidence))
 
-    def _remark(self, text: str) -> None:
-        self._publisher.remarks.append(text)
+    def _report_collector(self, report: pytest.CollectReport) -> None:
+        config = self._session.config
+        path, *rest = report.nodeid.partition("::")
+        path = os.path.relpath(config.rootpath / path, config.invocation_params.dir)
+        self._log.add_collector(report, path + "".join(rest))
+        config.hook.pytest_collectreport(report=report)
 
     def _fail(self, problem: str) -> None:
         self._problem = self._problem or problem
 
     def _conclude(self) -> None:
-        """Whatever kept a test from running, or spoils the verdict, shows as an error."""
-        session, outcomes = self._session, self._outcomes
+        """Record whatever kept a test from running, or went wrong outside of one."""
+        outcomes, log = self._outcomes, self._log
         left = outcomes.close()
         for report in self._catalog.skipped.values():
-            outcomes.statuses.add(Status.SKIP)
-            session.config.hook.pytest_collectreport(report=report)
-        problems = outcomes.unreported_errors(self._quarantined)
+            self._report_collector(report)
+        for error in outcomes.unreported_errors(self._quarantined):
+            log.stop(error)
         if self._problem:
-            outcomes.give_up(left, self._problem.partition("\n")[0])
-            problems.append(self._problem)
+            outcomes.give_up(left, Reason.BROKEN, self._problem.partition("\n")[0])
+            log.stop(self._problem)
         elif self._interruption:
             total = len(self._catalog.tests)
-            problems.append(f"{self._interruption}; {len(left)} of {total} tests did not run")
-            session.shouldstop = self._interruption
-        if outcomes.flaky and self._machine.settings.fail_on_flaky:
-            problems.append(
-                f"fail_on_flaky is set, and {outcomes.flaky} passed only on a later try"
-            )
-        if (said := self._machine.info.npu_smi_error) and outcomes.statuses == {Status.SKIP}:
-            problems.append(f"every test skipped itself, and npu-smi: {said}")
-        if problems:
-            self._publisher.fail_run(session, "\n\n".join(problems))
+            reason = f"{self._interruption}; {len(left)} of {total} tests did not run"
+            log.stop(reason, self._signal, int(pytest.ExitCode.INTERRUPTED))
+            self._session.shouldstop = self._interruption

@@ -15,22 +15,30 @@ import execnet
 import pytest
 
 from presmoke.ascend.codes import find_codes
-from presmoke.host.stages import codes_in_logs
+from presmoke.ascend.reported_error import reported_error
+from presmoke.ascend.variables import RUNTIME_LOG_PATH
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import GRACE_S, Outcome
+from presmoke.keeper.secrets import mask_text, secrets_in
 from presmoke.model.card import name_cards
-from presmoke.model.outcome import Reason, Sign, Status
+from presmoke.model.outcome import Reason, Sign
 from presmoke.pytest_plugin import internals
-from presmoke.pytest_plugin.workers.attempt import Attempt
+from presmoke.pytest_plugin.workers.arguments import worker_arguments
+from presmoke.pytest_plugin.workers.attempt import Attempt, runtime_error
 from presmoke.pytest_plugin.workers.backlog import Group
 from presmoke.pytest_plugin.workers.catalog import CollectedTest, Collection
 from presmoke.pytest_plugin.workers.crash_output import Captures, exit_text, output_tail
 from presmoke.pytest_plugin.workers.process import WorkerProcess
 from presmoke.pytest_plugin.workers.remote import DUMP_SIGNAL
+from presmoke.pytest_plugin.workers.runtime_logs import RuntimeLogs
 
-RUNTIME_LOGS = "runtime_logs"
 EXIT_S = 10.0
 """To tear down after a device error or a signal, and to exit."""
+_PROGRESS = ("npu_timer", "logstart", "testreport", "logfinish")
+
+
+class Progress(partial[None]):
+    """A message from the middle of a test, after which the session has nothing new to decide."""
 
 
 class State(Enum):
@@ -44,11 +52,13 @@ class Owner(Protocol):
     """What a worker tells its session."""
 
     def post(self, work: Callable[[], object]) -> None: ...
+    def connected(self) -> None: ...
     def collected(self, worker: "Worker", collection: Collection) -> None: ...
     def attempted(self, attempt: Attempt) -> None: ...
     def torn_down(self, last: Attempt, error: str | None) -> None: ...
     def failed_to_start(self, worker: "Worker", problem: str) -> None: ...
     def asked_to_stop(self, reason: str) -> None: ...
+    def forgives_lost_keeper(self, worker: "Worker") -> bool: ...
     def ended(self, worker: "Worker", was_killed: bool, stuck: bool) -> None: ...
 
 
@@ -86,7 +96,8 @@ class Worker:
         locks: Sequence[int],
         limit: float,
     ) -> None:
-        self._runtime_logs = directory / RUNTIME_LOGS
+        self._runtime_logs = RuntimeLogs(Path(environ[RUNTIME_LOG_PATH]))
+        self._secrets = secrets_in(environ)
         self._process = WorkerProcess(
             keepers,
             self.name,
@@ -142,10 +153,12 @@ class Worker:
             self._config.hook.pytest_xdist_newgateway(gateway=gateway)
             self._node = internals.Node(self._manager, gateway, self._config, self._put)
             with suppress(OSError, ValueError):
-                self._node.setup()
+                self._node.set_up_with(worker_arguments(self._config))
+            self._owner.connected()
 
     def _put(self, event: tuple[str, dict[str, Any]]) -> None:
-        self._owner.post(partial(self._handle, *event))
+        kind = Progress if event[0] in _PROGRESS else partial
+        self._owner.post(kind(self._handle, *event))
 
     def _handle(self, name: str, data: dict[str, Any]) -> None:
         if self._node is None or self._overdue_after is not None or self._has_ended:
@@ -168,19 +181,25 @@ class Worker:
             case "testreport" if self.attempt:
                 self.attempt.add(data["rep"])
             case "npu_done":
-                self._done(data["codes"], data["stop"])
+                self._done(data["stop"])
             case "npu_torn_down" if self._last:
-                self._owner.torn_down(self._last, None if self._is_ending else data["error"])
+                error = data["error"] or self._late_runtime_error(find_codes(data["output"]))
+                self._owner.torn_down(self._last, None if self._is_ending else error)
                 if self.attempt:
                     self.attempt.leftovers = data["leftovers"]
             case "warning_recorded":
+                warning = data["warning_message"]
+                if (text := self._mask(str(warning.message))) != str(warning.message):
+                    warning.message = text
                 self._config.hook.pytest_warning_recorded.call_historic(kwargs=data)
             case "workerfinished":
                 self._finished(self._node.workeroutput)
             case "internal_error":
-                raise RuntimeError(f"in worker {self.name}:\n{data['formatted_error']}")
+                raise RuntimeError(self._mask(f"in worker {self.name}:\n{data['formatted_error']}"))
             case "errordown":
-                self._remote_error = "" if isinstance(data["error"], str) else str(data["error"])
+                self._remote_error = (
+                    "" if isinstance(data["error"], str) else self._mask(str(data["error"]))
+                )
                 self._process.hang_up()
                 self._end_soon()
 
@@ -194,20 +213,32 @@ class Worker:
         self._config.hook.pytest_xdist_node_collection_finished(node=self._node, ids=ids)
         self._owner.collected(self, self._collection)
 
-    def _done(self, codes: list[str], stop: str) -> None:
+    def _done(self, stop: str) -> None:
         attempt, self.attempt, self.state = self.attempt, None, State.IDLE
         assert attempt is not None
         attempt.awaits_teardown = True
-        self._finish_attempt(attempt, codes)
+        self._finish_attempt(attempt)
         if stop:
             self._owner.asked_to_stop(stop)
         if attempt.spoils_process:
             self._set_final_timer(EXIT_S)
             self.dismiss()
 
-    def _finish_attempt(self, attempt: Attempt, codes: list[str]) -> None:
-        in_logs = codes_in_logs(self._runtime_logs) if attempt.status is Status.FAIL else []
-        attempt.codes = codes + in_logs
+    def _mask(self, text: str) -> str:
+        return mask_text(text, self._secrets)
+
+    def _late_runtime_error(self, codes: Sequence[str]) -> str | None:
+        """The failure that these codes make, which came after the last test had its reports."""
+        if not codes or self._last is None or self._last.spoils_process:
+            return None
+        code = reported_error(codes, (), self._last.provokes_error)
+        return code and runtime_error(code)
+
+    def _finish_attempt(self, attempt: Attempt) -> None:
+        if in_logs := self._runtime_logs.codes():
+            attempt.add_codes(in_logs)
+            attempt.runtime_logs = self._runtime_logs.directory
+        attempt.weigh_codes()
         for report in attempt.reports:
             report.node = self._node  # type: ignore[attr-defined]
         self._last = attempt
@@ -262,7 +293,7 @@ class Worker:
         self._has_ended = True
         self._set_timer(None)
         self._process.release_keeper(outcome)
-        sections = self._captures.read()
+        sections = self._captures.read(self._secrets)
         reason, headline = self._why_it_ended(outcome)
         said = output_tail(outcome.captured)
         message = "\n\n".join(filter(None, [headline, self._remote_error, said]))
@@ -271,17 +302,21 @@ class Worker:
             self._config.hook.pytest_testnodedown(node=self._node, error=error)
 
         attempt, late_error = self.attempt, None
-        if attempt and attempt.location:
-            attempt.stuck = outcome.stuck
+        if outcome.lost_keeper and self._owner.forgives_lost_keeper(self):
+            pass  # Its attempt runs again.
+        elif attempt and attempt.location:
+            attempt.stuck, attempt.crash_rc = outcome.stuck, outcome.rc
             attempt.cut_short(reason, message, sections)
-            texts = [said, *(text for _, text in sections)]
-            self._finish_attempt(attempt, find_codes("\n".join(texts)))
+            attempt.add_codes(find_codes("\n".join([said, *(text for _, text in sections)])))
+            self._finish_attempt(attempt)
             self.attempt = None
         elif self._must_exit_cleanly and outcome.rc and reason is Reason.NONZERO_RC:
             late_error = f"as it exited, {message}"
         elif self._is_ending:
             if self._has_finished:  # Under xdist, a worker's stderr reaches the terminal.
                 sys.stderr.write(outcome.captured.decode(errors="replace"))
+            if self._must_exit_cleanly:
+                late_error = self._late_runtime_error([*outcome.codes, *self._runtime_logs.codes()])
         elif self._last:
             late_error = f"once the test was over, {message}"
         else:

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -24,17 +25,23 @@ from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import LEASE_VARIABLE, NpuLease
 from presmoke.pytest_plugin.workers.dispatcher import Need
 from presmoke.pytest_plugin.workers.machine import Machine
-from presmoke.pytest_plugin.workers.worker import RUNTIME_LOGS, Owner, Worker
+from presmoke.pytest_plugin.workers.worker import Owner, Worker
+from presmoke.record.run import RunRecord
 
 
 class WorkerPool:
     def __init__(
-        self, config: pytest.Config, machine: Machine, deliver: Callable[[Reply], None]
+        self,
+        config: pytest.Config,
+        machine: Machine,
+        record: RunRecord,
+        deliver: Callable[[Reply], None],
     ) -> None:
         settings, found, host = machine.settings, machine.found, machine.info.name
         self._machine = machine
         self._deliver = deliver
-        self._directory: Path = internals.scratch_directory(config)
+        self._directory: Path = internals.scratch_directory(config, "npu")
+        self._run_id = record.start.run_id
         self._cards = {card.id: card for card in found.pool.cards if not card.excluded}
         self._manager = internals.NodeManager(config)
         self._numbers = itertools.count()
@@ -45,7 +52,7 @@ class WorkerPool:
         self.leases.deliver = deliver
         self._background = Background(lambda error: deliver(RunStopped(reason=str(error))))
         self._jobs = Jobs(machine.keepers)
-        self._probe = Probe(settings, found, self._jobs, self._directory, deliver)
+        self._probe = Probe(settings, found, self._jobs, record.directory, deliver)
         snapshots = Snapshots(host, found.npu_smi, found.survey, deliver)
         self._rests = Rests(self.leases, snapshots, self._background, not found.pool.has_real_cards)
         self.workers: list[Worker] = []
@@ -103,24 +110,34 @@ class WorkerPool:
     def _start_worker(self, grant: Granted, owner: Owner) -> None:
         worker = Worker(f"gw{next(self._numbers)}", grant.cards, owner, self._manager)
         directory = self._directory / worker.name
-        (directory / RUNTIME_LOGS).mkdir(parents=True)
+        directory.mkdir()
+        # Each worker has logs of its own, so that an error code in them belongs to one test.
+        if chosen := os.environ.get(RUNTIME_LOG_PATH):
+            logs = Path(chosen, f"{self._run_id}-{worker.name}").absolute()
+        else:
+            logs = directory / "runtime_logs"
+        with suppress(OSError):
+            logs.mkdir(parents=True)
         lease, machine = self.leases[grant.lease], self._machine
-        environ, limit = self._environment(lease, directory), machine.settings.build_timeout
+        environ, limit = self._environment(lease, logs), machine.settings.build_timeout
         worker.start(machine.keepers, directory, environ, lease.descriptors, limit)
         self._lease_of[worker] = grant.lease
         self.workers.append(worker)
 
-    def _environment(self, lease: Lease, directory: Path) -> dict[str, str]:
+    def _environment(self, lease: Lease, runtime_logs: Path) -> dict[str, str]:
         machine, cards = self._machine, [self._cards[card] for card in lease.cards]
         arch = arch_of_chip(cards[0].name) or machine.settings.arch
         described = NpuLease(lease.cards, arch, cards[0].name, cards[0].virtual)
-        defaults = {RUNTIME_LOG_PATH: str(directory / RUNTIME_LOGS), **lease.port_variables}
         # A case's ports are enough for only one worker.
         shares_a_case = machine.is_in_a_case and len(self._manager.specs) > 1
         return {
             **os.environ,
-            **{name: value for name, value in defaults.items() if not os.environ.get(name)},
-            **(lease.port_variables if shares_a_case else {}),
+            **{
+                name: value
+                for name, value in lease.port_variables.items()
+                if shares_a_case or not os.environ.get(name)
+            },
+            RUNTIME_LOG_PATH: str(runtime_logs),
             **device_variables(cards),
             LEASE_VARIABLE: json.dumps(described),
         }
