@@ -42,10 +42,6 @@ class Diagnosis(Struct, frozen=True):
     """Where the line that the headline comes from begins in the stage's log."""
     signature: str | None = None
 
-    @property
-    def fingerprint(self) -> str | None:
-        return self.signature
-
 
 def diagnose(record: RunRecord, attempt: Attempt) -> Diagnosis:
     known = _diagnoses(record)

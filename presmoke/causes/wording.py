@@ -42,7 +42,7 @@ _ONLY_A_FAILURE = re.compile(
     r"(?:\d+|0x[\da-f]+)\W*$|\binner error\W*$|failed to (?:start|run .*pipeline)\W*$"
     r"|\b(?:failed|failure|error|an exception|detail)\W*$|\b(?:launch|run|execute) \w+ failed: \S+$"
 )
-_DECORATION = re.compile(r"^\s*[\w.]*(?:Error|Exception)\b:?|\[[^\[\]]*\]|\bat \d+:\d+:.*")
+_DECORATION = re.compile(r"^\s*[\w.]*(?:Error|Exception)\b:?|\[[A-Za-z]+\]|\bat \d+:\d+:.*")
 _WRONG_VALUE = re.compile(
     r"(?i)mismatch(?!\w*\W+0\b)|\bdiffers?\b|\bwrong\b|incorrect|not (?:equal|close|match)"
     r"|\b(?:expect(?:ed)?|want(?:ed)?|golden|should be)\b[ :=\w]{0,12}?-?\d|\d ?!= ?-?\d"
@@ -66,7 +66,7 @@ def is_banner(text: str) -> bool:
     """Whether the text has no words but a heading's, so that the message follows it."""
     rest = _DECORATION.sub("", text)
     is_bare_exception = text and not rest and ":" not in text and "[" not in text
-    return not is_bare_exception and (rest.rstrip().endswith(":") or not re.search(r"\w", rest))
+    return not is_bare_exception and (rest.rstrip().endswith(":") or not rest.strip(" \t/=*#_^-"))
 
 
 def points_elsewhere(text: str) -> bool:

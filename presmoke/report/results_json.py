@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec.structs import asdict
 
-from presmoke.causes.diagnosis import signature_of
+from presmoke.causes.diagnosis import diagnose, signature_of
 from presmoke.causes.groups import Cause, causes_of, headlines_of
 from presmoke.model.events import CardChecked
 from presmoke.model.outcome import InnerTests, Status
@@ -54,6 +54,7 @@ def _run(record: RunRecord) -> Json:
         "version": start.version,
         "arch": start.plan.arch,
         "commit": start.commit,
+        "cann": record.fingerprint.cann,
         "shard": str(start.shard) if start.shard else None,
         **devkit_header(record),
         "elapsed_s": round(record.elapsed_s, 3),
@@ -97,12 +98,14 @@ def _tests(tests: InnerTests | None) -> Json | None:
 
 def _attempt(record: RunRecord, attempt: Attempt) -> Json:
     files = attempt.files
+    has_failed = attempt.went_wrong and attempt.status is Status.FAIL
     return {
         "host": attempt.host,
         "cards": attempt.cards,
         "status": attempt.status,
         "reason": attempt.reason,
         "steps": [step_row(step) for step in attempt.steps],
+        "fingerprint": diagnose(record, attempt).signature if has_failed else None,
         "number": attempt.number,
         "purpose": attempt.purpose,
         "directory": files.directory,

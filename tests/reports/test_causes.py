@@ -67,6 +67,7 @@ def causes(tmp_path, outputs, rc=1):
         ("sum is 7\n" + "INFO: closing\n" * 50, 1, "sum is 7"),
         ("[INFO] retried after ret = 507033\n", 1, "exit code 1, and no error in the output"),
         ("[ERROR] no cache\n" + "ok\n" * 200 + FAILS, 1, "RuntimeError: launch failed"),
+        (FAILS.replace("launch failed", "[1, 2]") + "bye\n", 1, "RuntimeError: [1, 2]"),
         ("[ERROR] no stream\n" + FAILS, 1, "[ERROR] no stream"),
         (PYTHON + f"\n{DURING}\n\n" + FAILS, 1, PYTHON.splitlines()[-1]),
         ("launching\n", 139, "ended by SIGSEGV"),
