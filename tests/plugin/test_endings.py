@@ -152,6 +152,8 @@ def test_workers_that_collect_different_tests_make_the_session_red(suite):
     assert session.code == 1 and "collected other tests" in session["presmoke.run"].text
 
 
-def test_an_empty_selection_has_pytests_exit_code(suite):
+def test_an_empty_selection_has_pytests_exit_code_unless_it_is_allowed(suite):
     suite.write("def test_it(): ...")
     assert suite.npu("-k", "nosuch").code == pytest.ExitCode.NO_TESTS_COLLECTED
+    suite.project.write("presmoke.toml", "allow_empty = true")
+    suite.npu("-k", "nosuch").expect(0)

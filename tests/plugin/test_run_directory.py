@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from tests.support.npu_smi import install_npu_smi
+
 TOKEN = "s3cr3t-t0ken-value"
 
 
@@ -116,6 +118,28 @@ def test_a_session_that_does_not_start_leaves_no_green_report(suite, project):
     suite.write("import no_such_module", "conftest.py")
     assert suite.npu(f"--npu-out={elsewhere}").code == pytest.ExitCode.USAGE_ERROR
     assert not (elsewhere / "report.json").exists()
+
+
+def test_a_session_does_not_test_another_commits_install(suite, project):
+    project.write(".presmoke/presmoke-prepared-elsewhere", "")
+    suite.write("def test_it(): ...")
+    session = suite.npu()
+    assert session.code == pytest.ExitCode.USAGE_ERROR and "another commit" in session.output
+
+
+def test_a_module_that_cannot_be_imported_is_a_failure_with_a_cause(suite, project):
+    install_npu_smi(project, [0], name="310P3")
+    suite.write("import no_such_module", "ops/test_broken.py")
+    report = suite.run("--npu").expect(1, errors=1).report
+    (row,) = report["results"]
+    assert "No module named 'no_such_module'" in row["cause"]
+    assert row["reproduce"].endswith(" --npu ops/test_broken.py") and report["arch"] == "dav-2002"
+
+
+def test_a_session_whose_run_directory_is_removed_is_red(suite):
+    suite.write("def test_it(): os.remove('out/events.jsonl')")
+    session = suite.npu("--npu-out=out", cards=1)
+    assert session.code == 1 and "cannot be recorded" in session["presmoke.run"].text
 
 
 def test_a_session_is_green_only_if_a_test_passed_on_a_card(suite):

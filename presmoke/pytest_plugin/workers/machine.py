@@ -8,6 +8,8 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
+from presmoke.ascend import cann
+from presmoke.ascend.chips import arch_of_chip
 from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.host.discover_host import Inspection, discover_host
 from presmoke.keeper.client import Keepers
@@ -40,6 +42,9 @@ def discover_machine(config: pytest.Config, flags: Mapping[str, object]) -> Mach
     if leased:
         cards = tuple(card for card in found.pool.cards if card.id in card_ids(leased))
         found = found._replace(pool=replace(found.pool, cards=cards))
+    if arch := arch_of_chip(found.pool.usable[0].name) if found.pool.usable else None:
+        settings.default_to(arch=arch)
+    home = cann.home_of(found.environ)
     info = HostInfo(
         name="local",
         pid=os.getpid(),
@@ -48,6 +53,8 @@ def discover_machine(config: pytest.Config, flags: Mapping[str, object]) -> Mach
         retry_cards=None if leased else settings.retry_cards,
         npu_smi_error=found.npu_smi_error,
         lacks_runtime=found.lacks_runtime,
+        cann_home=str(home) if home else None,
+        cann_version=cann.toolkit_version(home) if home else None,
         has_probe=found.probe is not None,
         has_own_probe=found.has_own_probe,
         only_blocks=found.only_blocks,

@@ -4,8 +4,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.host.stages import codes_in_logs
-
 
 class RuntimeLogs:
     def __init__(self, directory: Path) -> None:
@@ -15,7 +13,11 @@ class RuntimeLogs:
     def codes(self) -> list[str]:
         """The error codes in the logs, or none if nothing was written since the last call."""
         size, self._size = self._size, _size_of(str(self.directory))
-        return codes_in_logs(self.directory) if self._size != size else []
+        if self._size == size:
+            return []
+        from presmoke.host.stages import codes_in_logs
+
+        return codes_in_logs(self.directory)
 
 
 def _size_of(directory: str) -> int:

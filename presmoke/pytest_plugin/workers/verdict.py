@@ -7,13 +7,17 @@ from collections.abc import Generator
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+from presmoke.errors import PresmokeError
+from presmoke.gate.fingerprint import with_hosts
 from presmoke.gate.finish import keep_history, send_copies, write_up
+from presmoke.gate.installed import check_installed
 from presmoke.gate.interrupts import Interrupts
 from presmoke.gate.old_runs import limit_old_runs
 from presmoke.gate.recorder import Recorder
 from presmoke.gate.run_header import pytest_started
-from presmoke.model.events import RunFinished, Warned
+from presmoke.model.events import RunFinished, RunStarted, Warned
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.options import as_usage_errors, in_pytest_terms
 from presmoke.pytest_plugin.reports import Publisher, run_error
@@ -49,7 +53,7 @@ class Verdict:
             out = internals.scratch_directory(config, "npu-run")
         with as_usage_errors():
             self.templates = Templates(settings.template_dir, publisher.say)
-            start = pytest_started(settings, reproduce_command(config), os.environ)
+            start = _header(config, machine)
             journal, aside = start_journal(out or fresh_path(settings.project_root, settings.arch))
         journal.append(start)
         self._recorder = Recorder(journal)
@@ -126,3 +130,20 @@ class Verdict:
         if self._junit:
             self._junit.pytest_runtest_logreport(run_error(problem))
             self._junit.pytest_sessionfinish()
+
+
+def _header(config: pytest.Config, machine: Machine) -> RunStarted:
+    """Raises PresmokeError if code other than this checkout's is installed."""
+    start = pytest_started(machine.settings, reproduce_command(config), os.environ)
+    assert start.fingerprint is not None
+    fingerprint = with_hosts(start.fingerprint, [machine.info])
+    if not machine.is_in_a_stage:  # There the gate has checked, and may mean another commit.
+        try:
+            check_installed(machine.settings, fingerprint, [machine.info], None, _refuse_to_prepare)
+        except PresmokeError as error:
+            raise PresmokeError(f"{error} (in a run of the gate, before pytest)") from None
+    return replace(start, fingerprint=fingerprint)
+
+
+def _refuse_to_prepare() -> None:
+    raise PresmokeError("what is installed is not this checkout. Have `prepare` install it")
