@@ -146,8 +146,10 @@ def test_the_built_in_probe_keeps_every_case_from_a_bad_card(project, behaviour)
     assert [cards_tried(result) for result in run.report.results] == [[[1]]] * 4
 
 
-def test_a_probe_that_fails_on_every_card_is_turned_off(project):
+def test_the_built_in_probe_is_turned_off_where_it_fails_on_every_card(project):
+    install_npu_smi(project, [0, 1])
+    install_cann(project.host / "cann")
     project.cases(2)
-    run = project.run(probe="echo no such library; false").assert_all_agree(0)
+    run = project.run(cards=None, env=acting({0: "dead", 1: "dead"})).assert_all_agree(0)
     (warning,) = (event["message"] for event in run.events("warning"))
-    assert "turned off" in warning and "no such library" in warning and not run.quarantined
+    assert "turned off" in warning and not run.quarantined

@@ -82,7 +82,7 @@ def test_signals_runtime_codes_and_a_full_card_are_named(project):
     (project.notes / "full").write_text(info_table([0], memory={0: 60000}, pids={0: [4711]}))
     project.case("crashes", run="sh -c 'kill -SEGV $$'; true")
     project.case("exits", run="exit 147")
-    project.case("ignores", run="echo 'error code is 507035'")
+    project.case("ignores", run="echo 'error code is 107000'")
     lacks = "echo 'RuntimeError: NPU out of memory'; false"
     project.case("greedy", run=lacks)
     fill = 'cp "$NOTES/full" "$NOTES/npu-smi.info"'
@@ -90,7 +90,7 @@ def test_signals_runtime_codes_and_a_full_card_are_named(project):
     run = project.run(cards=None, retries=0)
     assert stage(run, "crashes")["signal"] == signal.SIGSEGV and "signal" not in stage(run, "exits")
     (warning,) = (text for text in run.report.warnings if text.startswith("ignores"))
-    assert "507035" in warning and warning in run.stdout + run.stderr
+    assert "107000" in warning and warning in run.stdout + run.stderr
     assert "card_was_full" not in stage(run, "greedy") and stage(run, "victim")["card_was_full"]
     hint = "Another program (pid 4711) holds 60000 of 65536 MB on card 0."
     assert stage(run, "victim")["hints"] == [hint]
