@@ -1,6 +1,7 @@
 """Sequences of runs, stops, edits, resumes, reruns and merges, against a model of what passes."""
 
 import json
+import platform
 import random
 import shutil
 import tempfile
@@ -26,10 +27,13 @@ BEHAVIOURS = {
     "passes": "true",
     "fails": "exit 1",
     "skips": f"echo {SKIP_REASON}; exit 77",
+    "writes nothing": "exit 0",
+    "needs CANN 1": 'grep -qx version=1 "$ASCEND_HOME_PATH"/*/*.info',
     "warns": '[ "$PRESMOKE_WERROR" = 0 ]',
     "fails at first": '[ "$PRESMOKE_ATTEMPT" != 1 ]',
     "faults at first": '[ "$PRESMOKE_ATTEMPT" != 1 ] || { echo error code is 507033; exit 1; }',
 }
+PLACES = ("script", "case.toml", "shared", "input")
 # Each case writes into the checkout. The stage with the number $STOP_AT signals the run.
 STAGE = """\
 echo "$PRESMOKE_CASE" >> "$STARTED"; echo $$ > output.txt
@@ -53,12 +57,20 @@ class Known:
     options: dict
     tree: tuple
     started: set = field(default_factory=set)
+    of_shards: set = field(default_factory=set)
+
+    @property
+    def untested(self):
+        """Its cases, if they all skipped themselves."""
+        skipped = {event["case"] for event in self.run.events("case_finished", status="SKIP")}
+        return skipped if skipped >= self.scope else set()
 
     @property
     def owed(self):
         """The cases that a rerun must take."""
         ended = self.run.events("case_finished")
-        return self.scope - {event["case"] for event in ended if event["status"] != "FAIL"}
+        done = {event["case"] for event in ended if event["status"] != "FAIL"}
+        return (self.scope - done) | self.untested | self.of_shards
 
 
 class Sequence(RuleBasedStateMachine):
@@ -84,8 +96,12 @@ class Sequence(RuleBasedStateMachine):
         self.note("sequence")
         self.cards, self.has_git = f"virtual:{self.rng.choice([1, 2])}", self.rng.random() < 0.5
         self.project.write("cases/common/stage.sh", STAGE)
+        self.project.write(".gitignore", "data\n")
+        self.project.env["ASCEND_HOME_PATH"] = str(self.base / "cann")
+        self.install_cann(1)
+        usual = self.maybe(0.1, ["skips"]) or "passes"
         for case in CASES:
-            self.edit(case, self.maybe(0.25, list(BEHAVIOURS)) or "passes", "script")
+            self.edit(case, self.maybe(0.25, list(BEHAVIOURS)) or usual, "script")
         if self.has_git:
             self.project.git("init", "-q", "--template=")
             self.project.commit()
@@ -110,7 +126,10 @@ class Sequence(RuleBasedStateMachine):
         options = {key: value for shard in shards for key, value in shard.options.items()}
         started = set().union(*(shard.started for shard in shards))
         known = Known(run, set(CASES), {**options, "shard": None}, shards[0].tree, started)
+        known.of_shards = set().union(*(shard.untested for shard in shards))
         self.known["merged"] = known
+        if run.code == 0:
+            self.expect(not any(s.run.code for s in shards), "merge: green with a red shard", run)
         for shard in shards:
             self.check("merge", known, shard.tree)
         alike = len({(s.tree, str({**s.options, "shard": None})) for s in shards}) == 1
@@ -160,8 +179,11 @@ class Sequence(RuleBasedStateMachine):
         """What a user may do between two steps."""
         if case := self.maybe(0.35, CASES):
             was_sound = self.behaviours[case] == "passes"
-            behaviour = self.rng.choice(["fails", *BEHAVIOURS]) if was_sound else "passes"
-            self.edit(case, behaviour, self.rng.choice(["script", "case.toml", "shared"]))
+            faults = ["fails", "writes nothing", *BEHAVIOURS]
+            behaviour = self.rng.choice(faults) if was_sound else "passes"
+            self.edit(case, behaviour, self.rng.choice(PLACES))
+        if self.rng.random() < 0.08:
+            self.install_cann(3 - self.cann)
         if self.has_git and self.rng.random() < 0.05:
             self.project.commit()
             self.commits += 1
@@ -191,15 +213,28 @@ class Sequence(RuleBasedStateMachine):
             link.hardlink_to(path)
             self.users_files.append((link, path.read_text()))
 
+    def install_cann(self, version):
+        self.cann = version
+        info = self.base / f"cann/{platform.machine()}-linux/ascend_toolkit_install.info"
+        info.parent.mkdir(parents=True, exist_ok=True)
+        info.write_text(f"version={version}\n")
+
     def edit(self, case, behaviour, place):
-        """A case's behaviour lies in its script, in its case.toml or in a shared file."""
+        """A case's behaviour lies in its script, its case.toml, a shared file or an ignored input."""
         self.behaviours[case], self.places[case] = behaviour, place
         text = {place: BEHAVIOURS[behaviour]}
-        run = f". ../common/stage.sh; . ../common/{case}.sh; . ./script.sh; "
+        sources = "../common/stage.sh", f"../common/{case}.sh", f"../../data/{case}.sh", "script.sh"
+        steps = [
+            *(f". ./{name}" for name in sources),
+            text.get("case.toml", "true"),
+            "echo > result",
+        ]
+        keys = {"run": "; ".join(steps), "verify": "cat result", "inputs": ["data"]}
         files = {
             f"cases/{case}/script.sh": text.get("script", "true"),
             f"cases/common/{case}.sh": text.get("shared", "true"),
-            f"cases/{case}/case.toml": f"run = {json.dumps(run + text.get('case.toml', 'true'))}\n",
+            f"data/{case}.sh": text.get("input", "true"),
+            f"cases/{case}/case.toml": "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items()),
         }
         for name, content in files.items():
             if not (self.project.root / name).exists() or self.project.read(name) != content:
@@ -207,7 +242,7 @@ class Sequence(RuleBasedStateMachine):
 
     @property
     def tree(self):
-        return tuple(self.behaviours.items()), tuple(self.places.items()), self.commits
+        return tuple(self.behaviours.items()), tuple(self.places.items()), self.commits, self.cann
 
     def path(self, name):
         """One of them lies in the checkout."""
@@ -221,7 +256,7 @@ class Sequence(RuleBasedStateMachine):
         scope = planned if options["shard"] else set(CASES)
         self.known[name] = Known(run, scope, options, self.tree, started)
         self.check("run", self.known[name], self.tree)
-        if not stop and all(self.behaviours[case] in ("passes", "skips") for case in scope):
+        if not stop and {self.behaviours[case] for case in scope} - {"skips"} == {"passes"}:
             self.expect(run.code == 0, "run: red, though all is sound", run)
 
     def gate(self, kind, name, options, stop):
@@ -251,16 +286,23 @@ class Sequence(RuleBasedStateMachine):
         return run
 
     def check(self, kind, known, tree):
-        """Green means that each case in its scope passed on `tree`, or skipped itself."""
+        """Green means that each case in its scope passed on `tree`, or skipped beside a pass."""
         run, options = known.run, known.options
         if run.code != 0:
             return
         left_out = known.scope - (known.started & run.statuses.keys())
         self.expect(not left_out, f"{kind}: green without a case of its scope", run)
+        self.expect(known.tree[-1] == tree[-1], f"{kind}: green across two CANNs", run)
+        has_passed = "PASS" in run.statuses.values()
+        self.expect(has_passed, f"{kind}: green, though everything skipped", run)
         for case, behaviour in tree[0]:
-            if case in known.scope - left_out:
+            if case in known.scope - left_out and behaviour == "writes nothing":
+                self.expect(False, f"{kind}: green on a stale or missing output", run)
+            elif case in known.scope - left_out:
                 fails = behaviour == "fails" or (behaviour == "warns" and options.get("werror"))
-                self.expect(not fails, f"{kind}: green, though a case fails on this tree", run)
+                fails = fails or (behaviour == "needs CANN 1" and tree[-1] != 1)
+                where = "input" if dict(tree[1])[case] == "input" else "tree"
+                self.expect(not fails, f"{kind}: green, though a case fails on this {where}", run)
                 if not fails:
                     status = "SKIP" if behaviour == "skips" else "PASS"
                     self.expect(
