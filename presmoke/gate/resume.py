@@ -144,8 +144,12 @@ def check_fingerprint(
     warning = None
     if settings.resume:
         _check_resumable(earlier, settings, selected, now)
-        if earlier.fingerprint.files is None:
-            warning = "an earlier release began this run, so edits since then cannot be noticed"
+        if earlier.fingerprint.files is None and now.commit and now.has_edits:
+            cause = "an earlier release began it, and did not record edits such as this checkout's"
+            raise _refusal(earlier, f"{cause}. Start a new run")
+        if earlier.fingerprint.cann is None:
+            unknown = "its CANN" if earlier.fingerprint.files else "its CANN or edits"
+            warning = f"an earlier release began this run, and did not record {unknown}"
     elif now.files is not None and (changes := _summary(now.changes_since(earlier.fingerprint))):
         warning = (
             f"the passes of {earlier.directory.name} may no longer hold: {changes}. This verdict "
