@@ -2,12 +2,11 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 
-from presmoke.causes.diagnosis import diagnose, same_cause, signature_of
-from presmoke.commits.baseline import Baseline, Result
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.events import CaseCompared, Warned
-from presmoke.model.outcome import Origin, Reason, Status
+from presmoke.model.outcome import Reason, Status
 from presmoke.record.fold import RecordBuilder
+from presmoke.record.report_file import Report, ReportedCase
 from presmoke.record.run import CaseResult
 
 _COULD_NOT_START = (126, 127)
@@ -25,20 +24,21 @@ def blocked_cases(builder: RecordBuilder) -> list[CaseKey]:
 def compare_failures(
     builder: RecordBuilder,
     cases: Sequence[Case],
-    other: Baseline,
+    ours: Report,
+    other: Report,
     allow_known: bool,
     unbuilt: Container[CaseKey] = (),
     may_be_known: bool = True,
 ) -> Iterator[CaseCompared | Warned]:
     """`other` is not partial. It lacked a build or an input of the cases in `unbuilt`."""
     theirs = other.by_case()
-    is_same_commit = other.commit is not None and other.commit == builder.record.start.commit
+    origins = ours.origins_since(other)
     hidden = _newly_blocked(builder, cases, theirs)
     listed = {case.key for case in cases if case.item is not None}
     for result in failures_of(builder):
         key = result.case.key
         there = theirs.get(key)
-        origin = _origin(builder, result, there, is_same_commit)
+        origin = origins.get(key)
         if origin == "known":
             origin = origin if may_be_known else None
         elif there is None:
@@ -55,30 +55,13 @@ def compare_failures(
         yield CaseCompared(case=key.id, mode=key.mode, origin=origin, let_through=let_through)
 
 
-def _never_started(there: Result, here: CaseResult) -> bool:
+def _never_started(there: ReportedCase, here: CaseResult) -> bool:
     """The other run had no such program, and this one has."""
     return there.rc in _COULD_NOT_START and there.rc != (here.deciding and here.deciding.rc)
 
 
-def _origin(
-    builder: RecordBuilder, result: CaseResult, there: Result | None, is_same_commit: bool
-) -> Origin | None:
-    if there is None:
-        return "new"
-    if there.status is Status.SKIP and there.fingerprint is None:
-        return None
-    if is_same_commit and there.origin == "new":  # Running it twice does not make it old.
-        return "new"
-    # Every attempt counts, or an old failure in the first could hide a new one in the second.
-    record = builder.record
-    failed = (a for a in result.attempts if a.went_wrong and a.status is Status.FAIL)
-    causes = {diagnose(record, a).signature for a in failed if not builder.evidence.is_void(a)}
-    causes.add(signature_of(record, result))
-    return "known" if all(same_cause(there.fingerprint, cause) for cause in causes) else "new"
-
-
 def _newly_blocked(
-    builder: RecordBuilder, cases: Sequence[Case], theirs: Mapping[CaseKey, Result]
+    builder: RecordBuilder, cases: Sequence[Case], theirs: Mapping[CaseKey, ReportedCase]
 ) -> dict[CaseKey, CaseKey]:
     """The prerequisites, near or far, of the cases that were blocked here but not there."""
     needs = {case.key: [CaseKey(other, case.mode) for other in case.needs] for case in cases}

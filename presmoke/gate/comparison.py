@@ -8,8 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from presmoke.cloud.url import is_url
-from presmoke.commits.baseline import Baseline, baseline_of, read_baseline
+from presmoke.commits.baseline import load_report, report_of
 from presmoke.commits.isolation import Isolation
 from presmoke.commits.origins import blocked_cases, compare_failures, failures_of
 from presmoke.commits.revisions import Commit, fork_point
@@ -25,6 +24,7 @@ from presmoke.model.case import Case, CaseKey
 from presmoke.model.events import NO_EXCUSE, CaseCompared, CommitTried, Event, RunStopped, Warned
 from presmoke.model.layout import AGAINST_DIR
 from presmoke.model.profile import KernelTimings
+from presmoke.record.report_file import Report
 from presmoke.record.run import RunRecord
 from presmoke.settings.table import Settings
 from presmoke.text import count
@@ -110,8 +110,9 @@ class Comparison:
                     )
             if other is None or other.partial:
                 raise PresmokeError("that run ended early")
-            if other.cann not in (None, cann := builder.record.fingerprint.cann):
-                doubt = f"its CANN was {other.cann}, and this run's is {cann}"
+            ours = report_of(builder.record.directory, builder.record.events)
+            if ours.has_another_cann(other):
+                doubt = f"its CANN was {other.cann}, and this run's is {ours.cann}"
         except NotRestored as error:
             recorder.note(RunStopped(reason=str(error)))
         except (PresmokeError, OSError) as error:
@@ -119,7 +120,7 @@ class Comparison:
         else:
             if doubt:
                 recorder.note(Warned(message=f"{name} {NO_EXCUSE}: {doubt}"))
-            events = compare_failures(builder, cases, other, allow_known, unbuilt, not doubt)
+            events = compare_failures(builder, cases, ours, other, allow_known, unbuilt, not doubt)
         for event in events:
             recorder.note(event)
         if self.commit and signals and not recorder.builder.record.exit_signal:
@@ -133,7 +134,7 @@ class Comparison:
         isolation: Isolation,
         say: Callable[[str], None],
         time_left: float | None,
-    ) -> Baseline:
+    ) -> Report:
         settings, record = self._settings, recorder.builder.record
         if runner.signals or (time_left is not None and time_left <= 0):
             raise PresmokeError("this run was stopped first")
@@ -158,30 +159,17 @@ class Comparison:
         with tempfile.NamedTemporaryFile(prefix="presmoke-", suffix=".json") as file:
             file.write(_case_list([*failed, *blocked_cases(recorder.builder)]))
             file.flush()
-            return baseline_of(asyncio.run(run(Path(file.name))))
+            return report_of(out, asyncio.run(run(Path(file.name))).events)
 
 
 def _case_list(keys: Sequence[CaseKey]) -> bytes:
     return msgspec.json.encode([{"example": key.id, "mode": key.mode} for key in keys])
 
 
-def _load(settings: Settings, environ: Mapping[str, str]) -> Baseline:
-    given = str(settings.baseline)
+def _load(settings: Settings, environ: Mapping[str, str]) -> Report:
+    start = Path.cwd() if settings.came_from_flag("baseline") else settings.project_root
     try:
-        if is_url(given):
-            from presmoke.cloud.download import fetch_run
-            from presmoke.cloud.progress import showing_progress
-
-            with (
-                tempfile.TemporaryDirectory(prefix="presmoke-") as downloads,
-                showing_progress("downloading") as progress,
-            ):
-                baseline = read_baseline(fetch_run(given, Path(downloads), environ, progress))
-        else:
-            is_configured = not settings.came_from_flag("baseline")
-            baseline = read_baseline(
-                (settings.project_root if is_configured else Path.cwd()) / given
-            )
+        baseline = load_report(str(settings.baseline), start, environ)
     except PresmokeError as error:
         raise PresmokeError(f"{settings.source('baseline')}: {error}") from None
     if baseline.arch != settings.arch:

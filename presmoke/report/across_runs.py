@@ -21,13 +21,6 @@ def describe_comparison(comparison: Comparison) -> Iterator[Line]:
         f"{s.kernel_label} {s.before_us:.1f} -> {s.after_us:.1f} us ({s.ratio:.2f}x)"
         for s in comparison.slower_kernels
     ]
-    with_kernels = {s.label for s in comparison.slower_kernels}
-    operators = [
-        f"{s.label}: {s.operator} {s.before_us:.1f} -> {s.after_us:.1f} us a call "
-        f"({s.ratio:.1f}x{', timed on the host' if s.taken_on_host else ''})"
-        for s in comparison.slower_operators
-        if s.label not in with_kernels
-    ]
     sections = [
         ("New failures", "bold red", _changes(comparison.new_failures)),
         ("Fixed", "bold green", _changes(comparison.fixed)),
@@ -37,7 +30,6 @@ def describe_comparison(comparison: Comparison) -> Iterator[Line]:
         ("Added", "bold", _changes(comparison.added)),
         ("Removed", "bold", _changes(comparison.removed)),
         ("Slower", "yellow", slower),
-        ("Slower operators", "yellow", operators),
         ("Slower kernels", "yellow", kernels),
         ("Vanished kernels", "yellow", [k.kernel_label for k in comparison.vanished_kernels]),
     ]

@@ -81,18 +81,21 @@ def test_a_slowdown_that_all_share_is_no_noise_but_a_blink_and_a_timeout_are_non
     assert [(each["stage"], each["ratio"]) for each in slower] == [("build", 2.0)] * 10
 
 
-def test_compare_shows_the_operators_that_became_slower_per_call(project, tmp_path):
-    def story(name, *operators):
-        analysis = ProfileSummary(operators=tuple(OperatorTime(*each) for each in operators))
-        return Story(tmp_path / name).case("train", analysis=analysis)
-
-    before = story("a", ("MatMul", 10, 4000), ("Add", 10, 1000), ("Cast", 1, 2))
-    after = story("b", ("MatMul", 10, 9000), ("Add", 40, 4000), ("Cast", 1, 8), ("New", 1, 900))
-    assert [each["operator"] for each in compare(project, before, after)["slower_operators"]] == [
-        "MatMul"
-    ]
-    text = project.command("compare", before.directory, after.directory).stdout
-    assert "train: MatMul 400.0 -> 900.0 us a call (2.2x)" in text
+def test_compare_and_baseline_agree_on_what_is_new_and_known(project):
+    project.case("old", run="echo 'error: old'; false")
+    project.case("worse", build="true", run="echo 'error: wrong sum'; false")
+    project.case("sound")
+    allow = "--allow-known-failures"
+    before = project.run(allow, baseline=project.run().directory).assert_all_agree(0)
+    project.case("worse", build="echo 'error: no such type'; false")
+    after = project.run(baseline=before.directory)
+    assert (after["old"].origin, after["worse"].origin) == ("known", "new")
+    for name in ("", "report.json"):
+        runs = (run.directory / name for run in (before, after))
+        done = project.command("compare", *runs, "--json", "--exit-code")
+        changes = json.loads(done.stdout)
+        assert done.code == 1
+        assert (ids(changes["still_failing"]), ids(changes["new_failures"])) == (["old"], ["worse"])
 
 
 def profiled(**medians):
@@ -107,11 +110,10 @@ def test_compare_judges_kernels_and_names_those_that_it_cannot(project, tmp_path
     before.case("lost", analysis=profiled(mm=200))
     changes = compare(project, before, after.case("lost"))
     assert [(each["kernel"], each["ratio"]) for each in changes["slower_kernels"]] == [("mm", 1.5)]
-    assert [each["operator"] for each in changes["slower_operators"]] == ["mm"]
     text = project.command("compare", before.directory, after.directory).stdout
-    assert "train: mm [8,8] 200.0 -> 300.0 us (1.50x)" in text and "Slower operators" not in text
+    assert "train: mm [8,8] 200.0 -> 300.0 us (1.50x)" in text
     assert "Vanished kernels (1)\n  train: cast [8,8]" in text
-    assert "note: lost: the baseline has kernel timings" in text
+    assert "note: lost: the baseline has a profile" in text
 
 
 def test_a_case_that_a_killed_run_never_ended_is_not_a_new_failure(project, tmp_path):
