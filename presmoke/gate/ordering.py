@@ -31,9 +31,11 @@ def order_cases(
     known = _known_timings(settings, virtual, warnings)
     file = schedule_path(settings)
     cases = order_by_file(selected, file, settings) if file else list(selected.cases)
-    timings = order.fill_in(cases, known)
+    declared = {case.key: Timing(run=case.estimate_s) for case in cases if case.estimate_s}
+    estimates = {**declared, **known}
+    timings = order.fill_in(cases, estimates)
     runnable = [case for case in cases if case.skip_reason is None]
-    knows_most = 2 * sum(case.key in known for case in runnable) > len(runnable)
+    knows_most = 2 * sum(case.key in estimates for case in runnable) > len(runnable)
     # Naming a file means using it, as it did when `fixed` was the default.
     names_a_file = "schedule_file" in settings.sources and "schedule" not in settings.sources
 

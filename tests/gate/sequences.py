@@ -33,7 +33,7 @@ BEHAVIOURS = {
     "fails at first": '[ "$PRESMOKE_ATTEMPT" != 1 ]',
     "faults at first": '[ "$PRESMOKE_ATTEMPT" != 1 ] || { echo error code is 507033; exit 1; }',
 }
-PLACES = ("script", "case.toml", "shared", "input")
+PLACES = ("script", "case.toml", "shared", "input", "input")
 # Each case writes into the checkout. The stage with the number $STOP_AT signals the run.
 STAGE = """\
 echo "$PRESMOKE_CASE" >> "$STARTED"; echo $$ > output.txt
@@ -220,7 +220,7 @@ class Sequence(RuleBasedStateMachine):
         info.write_text(f"version={version}\n")
 
     def edit(self, case, behaviour, place):
-        """A case's behaviour lies in its script, its case.toml, a shared file or an ignored input."""
+        """A case's behaviour lies in one of PLACES. Git ignores its input."""
         self.behaviours[case], self.places[case] = behaviour, place
         text = {place: BEHAVIOURS[behaviour]}
         sources = "../common/stage.sh", f"../common/{case}.sh", f"../../data/{case}.sh", "script.sh"
@@ -293,6 +293,7 @@ class Sequence(RuleBasedStateMachine):
         left_out = known.scope - (known.started & run.statuses.keys())
         self.expect(not left_out, f"{kind}: green without a case of its scope", run)
         self.expect(known.tree[-1] == tree[-1], f"{kind}: green across two CANNs", run)
+        self.expect(inputs_of(known.tree) == inputs_of(tree), f"{kind}: green across inputs", run)
         has_passed = "PASS" in run.statuses.values()
         self.expect(has_passed, f"{kind}: green, though everything skipped", run)
         for case, behaviour in tree[0]:
@@ -301,8 +302,7 @@ class Sequence(RuleBasedStateMachine):
             elif case in known.scope - left_out:
                 fails = behaviour == "fails" or (behaviour == "warns" and options.get("werror"))
                 fails = fails or (behaviour == "needs CANN 1" and tree[-1] != 1)
-                where = "input" if dict(tree[1])[case] == "input" else "tree"
-                self.expect(not fails, f"{kind}: green, though a case fails on this {where}", run)
+                self.expect(not fails, f"{kind}: green, though a case fails on this tree", run)
                 if not fails:
                     status = "SKIP" if behaviour == "skips" else "PASS"
                     self.expect(
@@ -317,6 +317,11 @@ class Sequence(RuleBasedStateMachine):
     def expect(self, holds, otherwise, detail):
         if not holds:
             self.note(AssertionError(otherwise, repr(detail)))
+
+
+def inputs_of(tree):
+    places = dict(tree[1])
+    return {(case, does) for case, does in tree[0] if places[case] == "input" and does != "passes"}
 
 
 def run_sequences(launcher, count, first_seed, on_violation):

@@ -87,7 +87,7 @@ def test_a_run_that_the_first_release_stopped_opens_with_its_trials_and_resumes(
     resumed = project.run(resume=directory).assert_all_agree(1)
     assert project.noted("ran") == ["slow", "waiting"] and not resumed.report.partial
     assert [case for case, status in resumed.statuses.items() if status != "PASS"] == ["broken"]
-    assert "edits since then cannot be noticed" in resumed.stderr
+    assert "did not record its CANN" in resumed.stderr
 
 
 @pytest.mark.parametrize("time", ['"noon"', "null", "-1", "1e300"])
