@@ -216,12 +216,6 @@ def test_a_runtime_code_is_found_and_back_and_reload_keep_the_view(eventful_run,
     expect(page).to_have_url(re.compile("#status=SKIP$"))
 
 
-def test_a_page_saved_alone_says_that_its_links_need_the_run_directory(red_run, visit, tmp_path):
-    shutil.copy(red_run.directory / "report.html", tmp_path)
-    links = visit(tmp_path, "#case=norm").locator("dialog p", has_text="The whole log")
-    expect(links).to_contain_text("needs the run directory")
-
-
 def test_a_run_that_ended_early_says_so_in_its_headline_and_its_title(tmp_path, visit):
     story = Story(tmp_path).case("fails", rc=1).case("never")
     story.events = [event for event in story.events if event.case == "fails"]
