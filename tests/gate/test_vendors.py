@@ -1,4 +1,4 @@
-"""`opp/vendors` is emptied before a full run of an asc-devkit checkout, and at no other time."""
+"""A full run of an asc-devkit checkout removes its samples' packages from `opp/vendors`."""
 
 import pytest
 
@@ -13,10 +13,26 @@ def package(project):
     return path
 
 
-def test_a_full_run_empties_it_without_following_a_symlink(project, package):
+def test_a_full_run_removes_only_the_samples_own_packages(project, package):
+    vendors = project.opp / "vendors"
+    declares = "npu_op_package(${name}\n    TYPE RUN\n)\n"
+    project.write("examples/add/CMakeLists.txt", f"set(name new_ops)\n{declares}")
+    project.write("examples/mul/part/CMakeLists.txt", declares)
+    project.write("examples/mul/CMakeLists.txt", "npu_op_package(library TYPE STATIC)\n")
+    project.write("examples/no_runner/CMakeLists.txt", "npu_op_package(theirs TYPE RUN)\n")
+    others = ["customize_v2", "library", "theirs"]
+    for name in ("new_ops", "part", *others):
+        (vendors / name).mkdir()
+    (vendors / "config.ini").write_bytes(b"load_priority=part,theirs, customize,customize_v2\r\n")
+    project.run().assert_all_agree(0)
+    assert sorted(path.name for path in vendors.iterdir()) == ["config.ini", *others]
+    assert (vendors / "config.ini").read_bytes() == b"load_priority=theirs,customize_v2\r\n"
+
+
+def test_the_flag_empties_it_without_following_a_symlink(project, package):
     outside = project.write("elsewhere/file", "keep")
     (project.opp / "vendors" / "link").symlink_to(outside.parent)
-    run = project.run().assert_all_agree(0)
+    run = project.run(clean_vendors=True).assert_all_agree(0)
     assert not list((project.opp / "vendors").iterdir())
     assert outside.exists()
     assert "vendors_clean_done" in run.read("status.txt")
