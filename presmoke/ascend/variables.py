@@ -1,7 +1,9 @@
 """The environment variables that CANN and HCCL read."""
 
+import re
 from collections.abc import Collection
 
+from presmoke.errors import PresmokeError
 from presmoke.model.card import Card
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
@@ -34,6 +36,23 @@ def device_variables(cards: Collection[Card]) -> dict[str, str]:
         "ASCEND_DEVICE_ID": "0",
         "NPU_DEVICE_ID": "0",
     }
+
+
+def granted_physical_ids(value: str) -> set[int] | None:
+    """Read `CONTAINER_DEVICES`: `4,5`, `0-3` or `Ascend910-4`. None if it sets no limit."""
+    words = [word.strip() for word in value.lower().split(",") if word.strip()]
+    if words in ([], ["all"]):
+        return None
+    granted: set[int] = set()
+    for word in set(words) - {"none", "void"}:
+        match = re.fullmatch(r"(?:(?:ascend|npu)\w*-)?([0-9]{1,5})(?:-([0-9]{1,5}))?", word)
+        if match is None:
+            raise PresmokeError(
+                f'{CONTAINER_DEVICES}="{value}" is not a list of physical ids, such as 4,5 or '
+                "0-3. Correct it, or name the cards with --cards"
+            )
+        granted.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return granted
 
 
 def _id_list(ids: list[int]) -> str:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presmoke.ascend.chips import arch_of_chip
-from presmoke.ascend.variables import VISIBLE_DEVICES
+from presmoke.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES, granted_physical_ids
 from presmoke.cards.notes import Notes
 from presmoke.cards.survey import Survey, unseen_card
 from presmoke.errors import PresmokeError
@@ -71,6 +71,7 @@ def choose_pool(
         cards = look_up(ids, found, source)
         cards += look_up(spares, found, settings.source("retry_cards"))
     cards = [_assess(replace(card, spare=card.id in spares), settings, notes) for card in cards]
+    cards = _without_other_archs(cards, settings)
     _check_device_files([card for card in cards if not card.excluded and not card.virtual], found)
 
     known = {card.id: card for card in found.cards}
@@ -79,7 +80,7 @@ def choose_pool(
         for card_id, reason in left_out.items()
         if card_id not in spares
     ]
-    return Pool(tuple(cards), tuple(others), (*warnings, *_remarks(cards, settings)))
+    return Pool(tuple(cards), tuple(others), (*warnings, *_remarks(cards)))
 
 
 def _choose_automatically(
@@ -92,6 +93,12 @@ def _choose_automatically(
     if found.cards:
         ids = [card.id for card in found.cards]
     elif fallback and not found.has_driver:
+        if _is_ci(environ) and not _is_presmokes_checkout(settings.project_root):
+            raise PresmokeError(
+                "found no card: there is neither npu-smi nor a device file. With CI set, "
+                f"{settings.source('fallback_cards')} does not apply, since this job may have "
+                f"lost its devices. Give it its cards, or ask for these with --cards {fallback}"
+            )
         virtual, ids = bool(fallback.virtual), list(fallback.ids or range(fallback.virtual))
     elif fallback and settings.primary_card is None:
         raise PresmokeError(
@@ -100,10 +107,12 @@ def _choose_automatically(
         )
     elif visible is not None:
         ids = visible
+    elif settings.primary_card is not None:
+        ids = [settings.primary_card]
     else:
-        ids = [settings.primary_card or 0]
-        warnings.append(
-            f"found no card, so card {ids[0]} is assumed. Name the cards with --cards, "
+        cause = found.warning or "there is neither npu-smi nor a device file"
+        raise PresmokeError(
+            f"found no card: {cause}. Name the cards with --cards, "
             "or try the cases without hardware with --cards virtual:4"
         )
 
@@ -111,7 +120,55 @@ def _choose_automatically(
     for card_id in ids if visible is not None else ():
         if card_id not in (visible or ()):
             left_out[card_id] = f"not in the inherited {VISIBLE_DEVICES}"
+    for card_id in _not_granted(found.cards, environ):
+        left_out[card_id] = f"its physical id is not in the container's {CONTAINER_DEVICES}"
     return virtual, [card_id for card_id in ids if card_id not in left_out], left_out
+
+
+def _is_ci(environ: Mapping[str, str]) -> bool:
+    return environ.get("CI", "").lower() not in ("", "0", "false")
+
+
+def _is_presmokes_checkout(root: Path) -> bool:
+    """Its bundled cases test presmoke itself, and need no NPU for that. A copy of them does."""
+    try:
+        return b'\nname = "presmoke"' in (root / "pyproject.toml").read_bytes()
+    except OSError:
+        return False
+
+
+def _not_granted(cards: Sequence[Card], environ: Mapping[str, str]) -> list[int]:
+    """The cards that a privileged container sees, although they were granted to others."""
+    value = environ.get(CONTAINER_DEVICES, "")
+    # A run around this one has overwritten the grant, and gives its choice in VISIBLE_DEVICES.
+    is_nested = "PRESMOKE_LEASED_CARDS" in environ and VISIBLE_DEVICES in environ
+    granted = None if is_nested or not cards else granted_physical_ids(value)
+    if granted is None or len(cards) <= len(granted):  # It sees only its own, under any ids.
+        return []
+    physical = {c.id: c.id if c.physical_id is None else c.physical_id for c in cards}
+    return [card_id for card_id in physical if physical[card_id] not in granted]
+
+
+def _without_other_archs(cards: list[Card], settings: Settings) -> list[Card]:
+    """Exclude the cards whose chips cannot run the kernels of this run's arch."""
+    usable = [card for card in cards if not card.excluded]
+    others = [card for card in usable if arch_of_chip(card.name) not in (None, settings.arch)]
+    if not others or "npu" not in settings.modes or settings.stages == "build":
+        return cards
+    if len(others) < len(usable):
+        return [
+            replace(card, excluded=f"a {card.name} cannot run {settings.arch}")
+            if card in others
+            else card
+            for card in cards
+        ]
+    if "arch" in settings.sources:
+        chip, arch = others[0].name, arch_of_chip(others[0].name)
+        raise PresmokeError(
+            f"{settings.source('arch')} asks for {settings.arch}, but card {others[0].id} is a "
+            f"{chip}, which runs {arch}. Pass --arch {arch}, or only build with --stages build"
+        )
+    return cards
 
 
 def _inherited_cards(environ: Mapping[str, str], warnings: list[str]) -> list[int] | None:
@@ -167,13 +224,9 @@ def missing_group(device_file: Path) -> str | None:
         return str(gid)
 
 
-def _remarks(cards: Sequence[Card], settings: Settings) -> list[str]:
+def _remarks(cards: Sequence[Card]) -> list[str]:
     remarks = [f"card {card.id} is left out: {card.excluded}" for card in cards if card.excluded]
     usable = [card for card in cards if not card.excluded]
     if suspects := [card.id for card in usable if card.suspect]:
         remarks.append(f"using {name_cards(suspects)} last, after a recent quarantine")
-    for card in usable:
-        if (arch := arch_of_chip(card.name)) not in (None, settings.arch):
-            remarks.append(f"card {card.id} is a {card.name}, which is {arch}, not {settings.arch}")
-            break
     return remarks

@@ -16,10 +16,10 @@ from presmoke.errors import PresmokeError
 from presmoke.host.environment import capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card
-from presmoke.report.text import one_line
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
+from presmoke.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -72,8 +72,6 @@ def _pool(settings: Settings, found: Survey, notes: Notes) -> tuple[Pool, str | 
     except PresmokeError as error:
         unusable = tuple(replace(card, excluded="a run would not start") for card in found.cards)
         return Pool(others=unusable), str(error) if found.cards else found.error or str(error)
-    if found.error and not found.cards and not (settings.cards and any(settings.cards)):
-        pool = Pool(warnings=pool.warnings)  # The card of last resort is a guess, not a finding.
     return pool, found.error
 
 

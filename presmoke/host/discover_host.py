@@ -15,14 +15,14 @@ from presmoke.cards.notes import Notes
 from presmoke.cards.pool import Pool, choose_pool
 from presmoke.cards.survey import NpuSmi, Survey, survey
 from presmoke.errors import PresmokeError
-from presmoke.host.environment import capture_environment, find_bash
+from presmoke.host.environment import Login, find_bash, read_login
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
 from presmoke.settings.table import Settings
 
 _NO_CANN = (
-    f"THE CARDS MAY GO UNTESTED: {cann.NOT_FOUND}. Cases that need it will fail or skip "
-    f"themselves. {cann.HOW_TO_FIND}, and check the host with `presmoke doctor`"
+    f"{cann.NOT_FOUND}, so the cases that need it will fail or skip themselves. "
+    f"{cann.HOW_TO_FIND}, and check the host with `presmoke doctor`"
 )
 
 
@@ -50,6 +50,26 @@ class Inspection(NamedTuple):
         return self.survey.explained_error if self.pool.has_real_cards else None
 
 
+class _Look(NamedTuple):
+    """The slow part of `discover_host`, and the arguments for which it holds."""
+
+    given: tuple[Keepers, Settings, dict[str, str]]
+    login: Login
+    npu_smi: NpuSmi
+    survey: Survey
+
+
+_last_look: list[_Look] = []
+"""A run asks for the chip before it selects its cases, and for cards after. One look serves."""
+
+
+def _look(keepers: Keepers, settings: Settings, environ: dict[str, str]) -> _Look:
+    login = read_login(keepers, environ, settings.ascend_home_dir)
+    npu_smi = NpuSmi(keepers, login.environ, settings.npu_smi_timeout)
+    found = survey(npu_smi, settings.card_dev_glob)
+    return _Look((keepers, settings, environ), login, npu_smi, found)
+
+
 def discover_host(
     keepers: Keepers,
     settings: Settings,
@@ -58,9 +78,12 @@ def discover_host(
     namespace: str = "",
 ) -> Inspection:
     """Read the environment and choose the cards. It is an error to find none if one is needed."""
-    captured = capture_environment(keepers, environ, settings.ascend_home_dir, needs_a_card)
-    npu_smi = NpuSmi(keepers, captured, settings.npu_smi_timeout)
-    found = survey(npu_smi, settings.card_dev_glob)
+    given = keepers, settings, dict(environ)
+    is_known = bool(_last_look) and _last_look[0].given == given
+    look = _last_look.pop() if is_known else _look(*given)
+    # `prepare` may install what the next look should find.
+    _last_look[:] = [] if is_known or needs_a_card or settings.prepare else [look]
+    captured, npu_smi, found = look.login.environ_for(needs_a_card), look.npu_smi, look.survey
     try:
         pool = choose_pool(
             settings, found, environ, Notes(LockDir(settings.card_lock_dir)), namespace

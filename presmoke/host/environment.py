@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from presmoke.ascend import cann
 from presmoke.ascend.variables import VISIBLE_DEVICES
@@ -50,6 +51,26 @@ def find_bash(environ: Mapping[str, str]) -> str:
 def capture_environment(
     keepers: Keepers, environ: Mapping[str, str], ascend_home: Path, uses_cards: bool
 ) -> dict[str, str]:
+    return read_login(keepers, environ, ascend_home).environ_for(uses_cards)
+
+
+class Login(NamedTuple):
+    """The environment after a login shell and set_env.sh."""
+
+    environ: dict[str, str]
+    changes_cards: bool
+
+    def environ_for(self, uses_cards: bool) -> dict[str, str]:
+        if uses_cards and self.changes_cards:
+            raise PresmokeError(
+                f"a login profile (~/.bash_profile, /etc/profile.d) changes {VISIBLE_DEVICES}. "
+                "Cases that start `bash -l` would all use that card and not the one they leased. "
+                "Remove the line, and choose cards with --cards"
+            )
+        return self.environ
+
+
+def read_login(keepers: Keepers, environ: Mapping[str, str], ascend_home: Path) -> Login:
     """Read the environment from one login shell and set_env.sh, so that no stage needs either."""
     scripts = [
         str(cann.configured_script(ascend_home) or ""),
@@ -72,18 +93,12 @@ def capture_environment(
             + (f"It said: {said}" if said else outcome.problem or "")
         )
     cards_after_login, *variables = dump.split(b"\0")
-    if uses_cards and cards_after_login != _CANARY_CARD.encode():
-        raise PresmokeError(
-            f"a login profile (~/.bash_profile, /etc/profile.d) changes {VISIBLE_DEVICES}. "
-            "Cases that start `bash -l` would all use that card and not the one they leased. "
-            "Remove the line, and choose cards with --cards"
-        )
     captured = _parse(variables)
     for name in (*_SHELL_NOISE, VISIBLE_DEVICES):
         captured.pop(name, None)
     captured["SHLVL"] = "1"  # Under ssh, a bash that takes itself for the first reads ~/.bashrc.
     captured["PATH"] = ":".join(dict.fromkeys(filter(None, captured.get("PATH", path).split(":"))))
-    return captured
+    return Login(captured, cards_after_login != _CANARY_CARD.encode())
 
 
 def _parse(variables: list[bytes]) -> dict[str, str]:
