@@ -32,6 +32,8 @@ class Lease(Struct):
     ports: Ports | None = None
     follows_another_run: bool = False
     """Someone else held one of its locks since this run last did."""
+    ended_orphans: tuple[str, ...] = ()
+    """The processes of a killed run that had to be ended first."""
 
     @property
     def port_variables(self) -> dict[str, str]:
@@ -59,7 +61,7 @@ class LeaseDesk:
         self._cards = {card.id: SharedLock(lock_dir, card.lock_names) for card in cards}
         self._card_of = {lock: card_id for card_id, lock in self._cards.items()}
         self._paths: dict[str, SharedLock] = {}
-        self._gathering = SharedLock(lock_dir, ["gathering"])
+        self._gathering = SharedLock(lock_dir, ["gathering"], ends_orphans=False)
         self._requests: dict[int, _Request] = {}
         self._queued: set[SharedLock] = set()
         self.leases: dict[int, Lease] = {}
@@ -151,6 +153,7 @@ class LeaseDesk:
         cards = tuple(sorted(self._card_of[lock] for lock in locks if lock in self._card_of))
         lease = Lease(locks, cards)
         lease.follows_another_run = not all(who.startswith(self._who) for who in before)
+        lease.ended_orphans = tuple(name for lock in locks for name in lock.orphans.pop_ended())
         if cards and (taken := take_ports(self._lock_dir, for_hccl=len(cards) > 1)):
             lock, lease.ports = taken
             lease.locks.append(lock)

@@ -1,35 +1,44 @@
 """The directory of lock files that all users and checkouts of a host share.
 
 Its files are never unlinked, and a lock is released only by closing it: `LOCK_UN` would also
-unlock the copies that keepers hold.
+unlock the copies that keepers hold. A cleaner of /tmp may still remove the directory, so it is
+made again whenever it is missing.
 """
 
 import errno
 import fcntl
+import hashlib
 import os
 import pwd
+import socket
 import stat
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from presmoke.errors import PresmokeError
+from presmoke.keeper.orphans import RECORDS_OFFSET
 
 _SAFELY = os.O_NOFOLLOW | os.O_NONBLOCK
-MAX_NOTE_BYTES = 8192
+MAX_NOTE_BYTES = RECORDS_OFFSET
 
 
 class LockDir:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._ready = False
+        self._identity = b""
+        """Names the directory, also after it was removed and made again."""
 
     def open(self, name: str) -> int:
         """A descriptor of the shared file `name`, which is made usable for all if it is new."""
-        self._prepare()
+        if not self._identity:
+            self._prepare()
         path = f"{self.path}/{name}"
         try:
             try:
+                descriptor = self._open_or_create(path)
+            except FileNotFoundError:
+                self._prepare()
                 descriptor = self._open_or_create(path)
             except PermissionError:
                 time.sleep(0.1)  # Its maker may be between creating it and opening it up.
@@ -55,6 +64,36 @@ class LockDir:
             raise self._unusable(self.path / name, str(error.strerror)) from None
         return descriptor
 
+    def try_claim(self, name: str) -> list[int] | None:
+        """Descriptors that hold the lock `name` in the kernel, or None while someone else does.
+
+        It is the address of an abstract socket, which nobody can unlink. Only processes of this
+        network namespace see it, so it backs up `try_lock` and cannot replace it.
+        """
+        address = "\0presmoke-" + hashlib.sha256(self._identity + name.encode()).hexdigest()
+        try:
+            with socket.socket(socket.AF_UNIX) as claim:
+                claim.bind(address)
+                return [claim.detach()]
+        except OSError as error:
+            return None if error.errno == errno.EADDRINUSE else []
+
+    def write(self, name: str, line: str) -> None:
+        """Replace the first line of the file `name`. A new file is never seen empty."""
+        is_new = not os.path.lexists(self.path / name)
+        draft = f".{os.urandom(8).hex()}.{name}" if is_new else name
+        descriptor = self.open(draft)
+        try:
+            write_note(descriptor, line)
+            if is_new:
+                os.replace(self.path / draft, self.path / name)
+        except OSError as error:
+            if is_new:
+                (self.path / draft).unlink(missing_ok=True)
+            raise PresmokeError(f"cannot write {self.path / name}: {error.strerror}") from None
+        finally:
+            os.close(descriptor)
+
     def read(self, name: str) -> str:
         """The first line of the file `name`, or nothing if it cannot be read."""
         try:
@@ -67,19 +106,18 @@ class LockDir:
             os.close(descriptor)
 
     def _prepare(self) -> None:
-        if self._ready:
-            return
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
                 self.path.mkdir()
                 self.path.chmod(0o1777)
             in_public_place = self.path.parent.stat().st_mode & stat.S_IWOTH
+            identity = f"{self.path.stat().st_dev}:{self.path.resolve()}/"
         except OSError as error:
             raise self._unusable(self.path, str(error.strerror)) from None
         if self.path.is_symlink() and in_public_place:
             raise self._unusable(self.path, "is a symlink that anyone could have planted")
-        self._ready = True
+        self._identity = os.fsencode(identity)
 
     @staticmethod
     def _open_or_create(path: str) -> int:
@@ -105,9 +143,10 @@ class LockDir:
 
 def read_note(descriptor: int) -> str:
     try:
-        return os.pread(descriptor, MAX_NOTE_BYTES, 0).decode(errors="replace").partition("\n")[0]
+        data = os.pread(descriptor, MAX_NOTE_BYTES, 0)
     except OSError:
         return ""
+    return data.rstrip(b"\0").decode("utf-8-sig", "replace").lstrip().partition("\n")[0]
 
 
 def write_note(descriptor: int, text: str) -> None:

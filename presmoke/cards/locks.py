@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from presmoke.cards.lock_dir import LockDir, read_note, write_note
+from presmoke.keeper.orphans import Orphans
 
 # A waiter that was suspended must not keep a free card from everyone.
 STALE_TURN_S = 3.0
@@ -16,15 +17,27 @@ class SharedLock:
 
     A run that waits for it holds its *turn* file. Nobody takes the lock while another has the
     turn, so a run that takes it back at once after each release cannot starve the others.
+
+    Nor is it taken while a stage that ran under it lives on after its keeper was killed.
     """
 
-    def __init__(self, lock_dir: LockDir, names: Sequence[str]) -> None:
+    def __init__(
+        self, lock_dir: LockDir, names: Sequence[str], *, ends_orphans: bool = True
+    ) -> None:
         self._lock_dir = lock_dir
         self._files = [f"{name}.lock" for name in names]
         self._turn_file = f"{names[0]}.turn"
         self._turn: int | None = None
-        self.descriptors: list[int] = []
+        self._locks: list[int] = []
+        self._claims: list[int] = []
+        self._ends_orphans = ends_orphans
+        self.orphans = Orphans()
         self.users = 0
+
+    @property
+    def descriptors(self) -> list[int]:
+        """The lock is held for as long as any process has these open."""
+        return [*self._locks, *self._claims]
 
     def check(self) -> None:
         """Raise now if the files cannot be used."""
@@ -34,14 +47,23 @@ class SharedLock:
     def take(self, *, in_turn: bool = True) -> bool:
         if in_turn and self._is_anothers_turn():
             return False
-        while len(self.descriptors) < len(self._files):
-            descriptor = self._lock_dir.try_lock(self._files[len(self.descriptors)])
-            if descriptor is None:
+        try:
+            if self.users or self._acquire():
+                self.users += 1
+        finally:
+            if not self.users:
                 self._close()
+        return bool(self.users)
+
+    def _acquire(self) -> bool:
+        for name in self._files:
+            if (descriptor := self._lock_dir.try_lock(name)) is None:
                 return False
-            self.descriptors.append(descriptor)
-        self.users += 1
-        return True
+            self._locks.append(descriptor)
+            if (claims := self._lock_dir.try_claim(name)) is None:
+                return False
+            self._claims += claims
+        return not self._ends_orphans or self.orphans.clear(self._locks)
 
     def give_back(self) -> None:
         self.users -= 1
@@ -50,14 +72,16 @@ class SharedLock:
 
     def sign(self, holder: str) -> str:
         """Tell waiters who holds the lock. Returns who held it before."""
-        before = read_note(self.descriptors[0])
-        for descriptor in self.descriptors:
+        before = read_note(self._locks[0])
+        for descriptor in self._locks:
             with suppress(OSError):  # A file that we may only read locks just as well.
                 write_note(descriptor, holder)
         return before
 
     @property
     def holder(self) -> str:
+        if left := self.orphans.remaining:
+            return f"what a killed run left running: {', '.join(map(str, left))}"
         return self._lock_dir.read(self._files[0]) or "another run"
 
     def queue(self) -> None:
@@ -80,8 +104,13 @@ class SharedLock:
         if descriptor is not None:
             os.close(descriptor)
             return False
-        return time.time() - os.lstat(self._lock_dir.path / self._turn_file).st_mtime < STALE_TURN_S
+        try:
+            waited_at = os.lstat(self._lock_dir.path / self._turn_file).st_mtime
+        except FileNotFoundError:
+            return False
+        return time.time() - waited_at < STALE_TURN_S
 
     def _close(self) -> None:
-        while self.descriptors:
-            os.close(self.descriptors.pop())
+        for descriptors in (self._claims, self._locks):
+            while descriptors:
+                os.close(descriptors.pop())

@@ -1,22 +1,27 @@
 """What a host remembers about a card between runs, in a file beside its lock."""
 
+import hashlib
 import os
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from presmoke.cards.lock_dir import LockDir, user_name, write_note
+from presmoke.cards.lock_dir import LockDir, user_name
 from presmoke.errors import PresmokeError
+from presmoke.files import write_atomically
 from presmoke.model.card import Card
 
 SUSPECT_FOR_S = 24 * 3600
 
 
-class Note(Struct, frozen=True):
+class Note(Struct, frozen=True, kw_only=True):
     format: int = 1
-    disabled: str | None = None
+    disabled: str | None
+    """Every note has this key, so one without it is damaged."""
     quarantined_at: float | None = None
     evidence: str = ""
 
@@ -25,16 +30,59 @@ class Note(Struct, frozen=True):
         return self.quarantined_at is not None and time.time() - self.quarantined_at < SUSPECT_FOR_S
 
 
+_BLANK = Note(disabled=None)
+
+
 class Notes:
+    """The lock directory may be cleaned or lost in a reboot, which must enable no card.
+
+    So each user who disables a card, or finds it disabled, keeps a copy of the reason at home.
+    """
+
     def __init__(self, lock_dir: LockDir) -> None:
         self._lock_dir = lock_dir
 
     def read(self, card: Card) -> Note:
-        line = self._lock_dir.read(f"{card.lock_names[0]}.note")
+        """A card whose note cannot be understood counts as disabled."""
+        notes = [self._read(f"{name}.note", card) for name in card.lock_names]
+        return next((note for note in notes if note.disabled), notes[0])
+
+    def _read(self, name: str, card: Card) -> Note:
+        path = self._lock_dir.path / name
+        if not os.path.lexists(path):
+            return self._restore(name)
+        with suppress(msgspec.DecodeError):
+            note = msgspec.json.decode(self._lock_dir.read(name), type=Note)
+            if note.format == _BLANK.format:
+                self._keep_copy(name, note)
+                return note
+        return Note(
+            disabled=f"its note {path} cannot be read, and may have disabled it. "
+            f"If the card is sound: presmoke cards enable {card.id}"
+        )
+
+    def _copy_path(self, name: str) -> Path:
+        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        place = hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{self._lock_dir.path}"))
+        return Path(state, "presmoke", "disabled-cards", f"{place.hexdigest()[:16]}-{name}")
+
+    def _keep_copy(self, name: str, note: Note) -> None:
+        copy = self._copy_path(name)
+        with suppress(OSError):  # A home may be read-only.
+            if note.disabled:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(copy, note.disabled)
+            else:
+                copy.unlink(missing_ok=True)
+
+    def _restore(self, name: str) -> Note:
         try:
-            return msgspec.json.decode(line, type=Note) if line else Note()
-        except msgspec.DecodeError:
-            return Note()
+            note = Note(disabled=self._copy_path(name).read_text(errors="replace") or "disabled")
+        except OSError:
+            return _BLANK
+        with suppress(PresmokeError):
+            self._lock_dir.write(name, msgspec.json.encode(note).decode())
+        return note
 
     def quarantine(self, card: Card, evidence: str) -> None:
         note = replace(self.read(card), quarantined_at=time.time(), evidence=evidence[:1000])
@@ -48,16 +96,10 @@ class Notes:
         self._write(card, replace(self.read(card), disabled=reason))
 
     def enable(self, card: Card) -> None:
-        self._write(card, Note())
+        self._write(card, _BLANK)
 
     def _write(self, card: Card, note: Note) -> None:
         # Under every name, since a run whose npu-smi fails knows the card by its device file.
         for name in (f"{lock_name}.note" for lock_name in card.lock_names):
-            descriptor = self._lock_dir.open(name)
-            try:
-                write_note(descriptor, msgspec.json.encode(note).decode())
-            except OSError as error:
-                path = self._lock_dir.path / name
-                raise PresmokeError(f"cannot write {path}: {error.strerror}") from None
-            finally:
-                os.close(descriptor)
+            self._lock_dir.write(name, msgspec.json.encode(note).decode())
+            self._keep_copy(name, note)

@@ -44,7 +44,7 @@ def take_ports(lock_dir: LockDir, for_hccl: bool = True) -> tuple[SharedLock, Po
     # At random, since containers can share a network without sharing their locks.
     first = random.randrange(PORT_SETS)
     for index in (*range(first, PORT_SETS), *range(first)):
-        lock = SharedLock(lock_dir, [f"ports-{index}"])
+        lock = SharedLock(lock_dir, [f"ports-{index}"], ends_orphans=False)
         if lock.take(in_turn=False):
             ports = ALL_PORTS[index] if for_hccl else Ports(ALL_PORTS[index].master, None)
             if ports.are_free():

@@ -19,6 +19,7 @@ from presmoke.host.cgroup import Cgroup
 from presmoke.host.snapshots import Snapshots
 from presmoke.host.stage_env import StageEnv
 from presmoke.keeper.protocol import Outcome
+from presmoke.keeper.shared_memory import describe_kept
 from presmoke.model.card import Card
 from presmoke.model.case import Stage
 from presmoke.model.events import StageFinished, Warned
@@ -70,6 +71,9 @@ class Diagnosis:
         before: Before,
     ) -> StageFinished:
         """Call it while the stage's cards are still leased."""
+        if outcome.kept_segments:
+            message = describe_kept(outcome.kept_segments)
+            self._deliver(Warned(message=f"{attempt.case.label}: {message}"))
         if event.ending is Ending.INTERRUPTED or order.stage is Stage.CLEANUP:
             return event
         has_failed = event.rc != 0

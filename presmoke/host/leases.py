@@ -16,6 +16,7 @@ from presmoke.host import vendors
 from presmoke.model.card import Card
 from presmoke.model.events import CardExcluded, RunStopped, VendorsCleaning, Waiting, Warned
 from presmoke.model.messages import Granted, Reply, RequestCards, RequestPaths
+from presmoke.settings.load import has_asc_devkit_layout
 from presmoke.settings.table import Settings
 
 _CLEANING = 0
@@ -92,13 +93,13 @@ class Leases:
         self._precious.append(run_dir)
         self._desk.request_paths(_CLEANING, [self._opp], "cleaning vendors")
         if self._desk.poll():
-            self._empty_vendors()
+            self._remove_packages()
         else:
             holder = next((who for _, who in self._desk.obstacles()), "another run")
             self._report_vendors("skip", f"in use by {holder}")
         self.release(_CLEANING)
 
-    def _empty_vendors(self) -> None:
+    def _remove_packages(self) -> None:
         if reason := vendors.why_not_clean(self._vendors, self._precious):
             self._report_vendors("skip", reason)
             if os.path.lexists(self._vendors):
@@ -106,7 +107,12 @@ class Leases:
             return
         self._report_vendors("begin")
         try:
-            vendors.empty_directory(self._vendors)
+            root = self._settings.project_root
+            # Only asc-devkit's preset cleans unasked.
+            if has_asc_devkit_layout(root) and not self._settings.came_from_flag("clean_vendors"):
+                vendors.remove_sample_packages(self._vendors, root)
+            else:
+                vendors.empty_directory(self._vendors)
         except OSError as error:
             # Packages that are left could pass for the ones that this run should build.
             reason = f"cannot empty {self._vendors} ({error}); --no-clean-vendors leaves it alone"
@@ -142,13 +148,16 @@ class Leases:
 
     def _grant(self, lease: int) -> None:
         held = self[lease]
+        if held.ended_orphans:
+            ended = ", ".join(held.ended_orphans)
+            self.deliver(Warned(message=f"ended {ended}, which a killed run had left running"))
         for card in held.cards:
             if reason := self._notes.read(self._cards[card]).disabled:
                 self._desk.release(lease)
                 self.deliver(CardExcluded(host=self._host, card=card, reason=reason))
                 return
         if self._cleans_vendors and lease in self._for_opp and held.follows_another_run:
-            self._empty_vendors()
+            self._remove_packages()
         self.deliver(Granted(lease, held.cards))
 
     def _write_note(self, write: Callable[[], None]) -> None:

@@ -71,6 +71,8 @@ class Outcome(NamedTuple):
     expected_codes: tuple[str, ...] = ()
     lost_keeper: bool = False
     """Someone ended its keeper, so the job may have been sound."""
+    kept_segments: tuple[str, ...] = ()
+    """Files in /dev/shm that the killed job may have left, and that are not provably its own."""
 
     @property
     def was_killed(self) -> bool:

@@ -19,6 +19,12 @@ class Process(NamedTuple):
     name: str
     parent: int
     state: str
+    session: int
+    started: int
+    """In clock ticks since boot. With the pid, it tells a process from any later one."""
+
+    def __str__(self) -> str:
+        return f"{self.name} (pid {self.pid})"
 
     @property
     def is_zombie(self) -> bool:
@@ -31,21 +37,38 @@ def adopt_orphans() -> None:
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 
+def read_process(pid: int) -> Process | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            head, _, tail = file.read(1024).decode(errors="replace").rpartition(") ")
+        state, parent, _, session, *rest = tail.split()
+        name = head.partition("(")[2]
+        return Process(pid, name, int(parent), state, int(session), int(rest[15]))
+    except (OSError, ValueError):
+        return None
+
+
+def all_processes() -> list[Process]:
+    pids = map(int, filter(str.isdecimal, os.listdir("/proc")))
+    return list(filter(None, map(read_process, pids)))
+
+
 def descendants(spared: Container[object] = ()) -> list[Process]:
     """All but the `spared` processes and what lies below them."""
+    return below([os.getpid()], (each for each in all_processes() if each.pid not in spared))
+
+
+def below(pids: Iterable[int], processes: Iterable[Process]) -> list[Process]:
+    """Those of the `processes` that descend from one of the `pids`."""
     children: dict[int, list[Process]] = {}
-    for pid in filter(str.isdecimal, os.listdir("/proc")):
-        with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            head, _, tail = file.read(1024).decode(errors="replace").rpartition(") ")
-            state, parent = tail.split()[:2]
-            process = Process(int(pid), head.partition("(")[2], int(parent), state)
-            children.setdefault(process.parent, []).append(process)
+    for process in processes:
+        children.setdefault(process.parent, []).append(process)
     found: list[Process] = []
-    parents = [os.getpid()]
+    parents = list(pids)
     while parents:
-        below = [child for child in children.pop(parents.pop(), ()) if child.pid not in spared]
-        found += below
-        parents += (child.pid for child in below)
+        next_level = children.pop(parents.pop(), [])
+        found += next_level
+        parents += (child.pid for child in next_level)
     return found
 
 

@@ -10,9 +10,11 @@ from contextlib import suppress
 
 from presmoke.keeper import hang, protocol, tree
 from presmoke.keeper.logs import Logs
+from presmoke.keeper.orphans import JobRecord
 from presmoke.keeper.protocol import Job, Outcome
 from presmoke.keeper.scan import MAX_LINE_CHARS, Scanner
 from presmoke.keeper.secrets import mask_cut_text, mask_text, secrets_in
+from presmoke.keeper.shared_memory import LOOK_INTERVAL_S, Segments
 
 TIMEOUT_RC = 124
 MAX_LEFTOVERS_NAMED = 20
@@ -47,7 +49,7 @@ def serve(channel: socket.socket) -> None:
             return
         if message in (protocol.STOP, protocol.KILL):
             continue  # It crossed the outcome of the job that it was meant for.
-        outcome = Watch(Job(*message), channel, signals).run()
+        outcome = Watch(Job(*message), channel, signals, JobRecord(locks)).run()
         for descriptor in locks:
             os.close(descriptor)
         try:
@@ -59,8 +61,10 @@ def serve(channel: socket.socket) -> None:
 
 
 class Watch:
-    def __init__(self, job: Job, channel: socket.socket, signals: int) -> None:
+    def __init__(self, job: Job, channel: socket.socket, signals: int, record: JobRecord) -> None:
         self._job = job
+        self._record = record
+        self._segments = Segments()
         self._channel = channel
         self._signals = signals
         self._secrets = secrets_in(job.env) if job.masks_secrets else ()
@@ -74,6 +78,7 @@ class Watch:
         self._pid = 0
         self._rc: int | None = None
         self._has_children = True
+        self._had_to_end = False
         self._cpu_s = 0.0
         self._peak_memory_kb = 0
         self._stop: str | None = None
@@ -89,12 +94,17 @@ class Watch:
             self._report_progress()
             self._hung = hang.examine(self._job, self._channel)
             self._report_progress()
+        if ending != "exited":
+            self._drain_output()
+            self._scanner.stop_matching(b"".join(process.output for process in self._hung))
         leftovers = self._end_tree(ending)
+        self._record.close(is_over=not self._has_children)
+        died_of_signal = ending == "exited" and (rc or 0) > 128
+        if died_of_signal or self._had_to_end:
+            self._segments.clean_up(names_unseen=died_of_signal)
         # Never wait for end of file: a process that is not ours may hold the pipe.
         os.close(self._output_end)
-        for _ in range(64):
-            if not self._read_output():
-                break
+        self._drain_output()
         os.close(self._output)
         for process in self._hung:
             self._take_output(process.output)
@@ -126,6 +136,7 @@ class Watch:
             hung=tuple(process.fields() for process in self._hung),
             expected_codes=tuple(self._scanner.expected_codes),
             lost_keeper=ending == "broken" and self._killed_by is not None,
+            kept_segments=tuple(self._segments.kept),
         )
 
     def _mask_line(self, line: str) -> str:
@@ -139,6 +150,7 @@ class Watch:
             "INTERRUPTED": "the run ended early" if ending == "interrupted" else None,
             "ERROR": problem,
             "LEFTOVER": f"ended {', '.join(leftovers)}" if leftovers else None,
+            "SHM": self._segments.describe(),
             "STUCK": "a process survived SIGKILL" if self._has_children else None,
         }
         return "".join(f"\n[{tag}] {text}\n" for tag, text in notes.items() if text)
@@ -147,18 +159,31 @@ class Watch:
         """How the command itself ended, and what broke if anything did."""
         try:
             os.chdir(self._job.directory)
-            self._pid = _spawn(self._job, self._output_end)
+            marked = self._job._replace(env=self._record.begin(self._job.env))
+            self._pid = _spawn(marked, self._output_end)
         except (OSError, ValueError) as error:
             self._has_children = False
             return "broken", f"cannot start: {error}"
         finally:
             os.chdir("/")
-        self._wait(self._job.timeout, lambda: self._rc is not None or self._stop is not None)
+        self._record.note_command(self._pid, self._output)
+        self._wait_for_command()
         if self._rc is not None:
             return "exited", None
         if self._killed_by:
             return "broken", f"its keeper got {self._killed_by}"
         return "interrupted" if self._stop else "timed_out", None
+
+    def _wait_for_command(self) -> None:
+        def is_over() -> bool:
+            return self._rc is not None or self._stop is not None
+
+        deadline = time.monotonic() + self._job.timeout
+        while True:
+            self._wait(min(deadline - time.monotonic(), LOOK_INTERVAL_S), is_over)
+            if is_over() or time.monotonic() >= deadline:
+                return
+            self._segments.look_if_changed()
 
     def _end_tree(self, ending: str) -> tuple[str, ...]:
         """Returns the processes that had to be ended after the command exited by itself."""
@@ -172,6 +197,8 @@ class Watch:
         if not self._has_children:
             return ()
         alive = [process for process in tree.descendants() if not process.is_zombie]
+        self._had_to_end = True
+        self._segments.look(alive)
         # A stopped process sees SIGTERM only once it is continued.
         others = [process for process in alive if process.name != self._job.dump_program]
         tree.signal_all(others, signal.SIGTERM, signal.SIGCONT)
@@ -182,8 +209,7 @@ class Watch:
         while self._has_children and time.monotonic() < give_up:
             tree.signal_all(tree.descendants(), signal.SIGKILL)
             self._wait(0.05, lambda: not self._has_children)
-        named = alive[:MAX_LEFTOVERS_NAMED] if linger else []
-        return tuple(f"{process.name} (pid {process.pid})" for process in named)
+        return tuple(map(str, alive[:MAX_LEFTOVERS_NAMED])) if linger else ()
 
     def _wait_for_dumps(self) -> None:
         give_up = time.monotonic() + protocol.DUMP_S
@@ -212,6 +238,11 @@ class Watch:
                     self._read_output()
             if left <= 0:
                 return
+
+    def _drain_output(self) -> None:
+        for _ in range(64):
+            if not self._read_output():
+                break
 
     def _read_output(self) -> bool:
         try:

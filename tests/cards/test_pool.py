@@ -1,11 +1,13 @@
 """Which cards a run uses."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 from presmoke.host.cpus import usable_cpus
-from tests.support.npu_smi import install_npu_smi
+from tests.support.npu_smi import install_device_files, install_npu_smi
 from tests.support.project import wait_until
 
 NOTE_CARD = 'echo "$ASCEND_RT_VISIBLE_DEVICES" >> "$NOTES/cards"'
@@ -66,10 +68,71 @@ def test_device_files_give_logic_ids_by_rank_where_there_is_no_npu_smi(project):
     assert pool(project.run(cards=None)) == [0, 1, 2]
 
 
-def test_with_no_sign_of_a_card_the_primary_one_is_assumed_with_a_warning(project):
-    project.case("a")
+def test_with_no_sign_of_a_card_one_must_be_named_unless_none_is_needed(project):
+    project.case("a", build="true")
     run = project.run(cards=None)
-    assert pool(run) == [0] and not run.report.virtual and "found no card" in run.stderr
+    assert run.code == 2 and "found no card" in run.stderr and "--cards virtual:4" in run.stderr
+    assert pool(project.run(cards=None, env={"PRIMARY_CARD": 3}).assert_all_agree(0)) == [3]
+    project.run(cards=None, stages="build").assert_all_agree(0)
+
+
+def test_in_ci_only_presmokes_own_checkout_falls_back_on_virtual_cards(project):
+    project.write("presmoke.toml", 'fallback_cards = "virtual:4"\n')
+    project.case("a")
+    run = project.run(cards=None, env={"CI": "true"})
+    assert run.code == 2 and "--cards virtual:4" in run.stderr
+    project.run(cards=None, env={"CI": "false"}).assert_all_agree(0)
+    project.write("pyproject.toml", (Path(__file__).parents[2] / "pyproject.toml").read_text())
+    project.run(cards=None, env={"CI": "true"}).assert_all_agree(0)
+
+
+def test_an_arch_that_the_chip_cannot_run_can_only_be_built(host):
+    host.case("a", build="true")
+    run = host.run(cards=None, arch="dav-3510")
+    assert run.code == 2 and "910B3, which runs dav-2201" in run.stderr
+    host.run(cards=None, arch="dav-3510", stages="build").assert_all_agree(0)
+    host.run(cards=None, arch="dav-3510", modes="cpu").assert_all_agree(0)
+
+
+@pytest.mark.parametrize(
+    ("files", "granted", "more", "usable"),
+    [
+        (range(8), "4,5", {}, [4, 5]),
+        ([2, 3, 4, 5], "Ascend910-4, Ascend910-5", {}, [2, 3]),
+        (range(8), "0,4-6", {"ASCEND_RT_VISIBLE_DEVICES": "5,6,7"}, [5, 6]),
+        ([4, 5], "4,5", {}, [0, 1]),
+        ([0, 1], "1,2", {}, [0, 1]),
+        ([0, 1], "all", {}, [0, 1]),
+        ([0, 1], "void", {}, []),
+        ([0, 1], "1;2", {}, []),
+        ([4, 5], "1", {"ASCEND_RT_VISIBLE_DEVICES": "1", "PRESMOKE_LEASED_CARDS": "1"}, [1]),
+    ],
+)
+def test_a_container_uses_only_the_cards_that_it_was_granted(project, files, granted, more, usable):
+    install_device_files(project, files)
+    shown = project.command("cards", "--json", env={"ASCEND_VISIBLE_DEVICES": granted, **more})
+    assert [card["id"] for card in json.loads(shown.stdout)["cards"] if card["usable"]] == usable
+
+
+def test_a_card_whose_note_is_damaged_stays_out_until_it_is_enabled(project):
+    project.case("a")
+    project.command("cards", "disable", "0", cards="virtual:5")
+    notes = [project.host / "card-locks" / f"virtual-{card}.note" for card in range(4)]
+    whole = notes[0].read_bytes()
+    for note, data in zip(notes, (whole[:20], b"", b"\xff\0", b'{"format":1}'), strict=True):
+        note.write_bytes(data)
+    run = project.run(cards="virtual:5").assert_all_agree(0)
+    assert pool(run) == [4] and all(str(note) in run.stderr for note in notes)
+    project.command("cards", "enable", "1", cards="virtual:5")
+    assert pool(project.run(cards="virtual:5")) == [1, 4]
+
+
+def test_a_card_stays_disabled_when_the_lock_directory_is_removed(project):
+    project.case("a")
+    for action, usable in (("disable", [1]), ("enable", [0, 1])):
+        project.command("cards", action, "0", cards="virtual:2")
+        shutil.rmtree(project.host / "card-locks")
+        assert pool(project.run()) == usable
 
 
 def test_sick_cards_are_left_out_and_ailing_ones_come_last(host):

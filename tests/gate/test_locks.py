@@ -1,9 +1,11 @@
 """Runs on one host share its cards and never a card."""
 
 import os
+import shutil
 import stat
 import subprocess
 
+import psutil
 import pytest
 
 from tests.support.project import wait_until
@@ -102,6 +104,65 @@ def test_a_killed_run_holds_its_card_until_its_tree_is_gone(make_project):
     victim.process.kill()
     run.wait().assert_all_agree(0)
     victim.wait()
+
+
+def test_a_card_stays_exclusive_when_the_lock_directory_is_removed(make_project):
+    holder, waiter = make_project("holder"), make_project("waiter")
+    holder.case("next", needs=["holder"])
+    holding = start_holder(holder, cards="0")
+    shutil.rmtree(holder.host / "card-locks")
+    waiter.case("a", run='[ -e "$NOTES/go" ]')
+    run = waiter.start(cards="0")
+    wait_until(lambda: run.events("waiting"))
+    shutil.rmtree(holder.host / "card-locks", ignore_errors=True)
+    (holder.notes / "go").touch()
+    run.wait().assert_all_agree(0)
+    holding.wait().assert_all_agree(0)
+
+
+def orphan_stage(project, script):
+    """Kill a run with its fork server and keepers. Returns the processes that the script noted."""
+    project.case("a", run=f'{script}\ntouch "$NOTES/ready"; wait')
+    run = project.start(cards="0")
+    wait_until((project.notes / "ready").exists)
+    orchestrator = psutil.Process(run.process.pid)
+    (fork_server,) = orchestrator.children()
+    cleaners = [orchestrator, fork_server, *fork_server.children()]
+    for end in (psutil.Process.suspend, psutil.Process.kill):
+        for process in cleaners:
+            end(process)
+    run.wait()
+    return [psutil.Process(int(pid)) for pid in project.noted("pids")]
+
+
+@pytest.mark.parametrize("loses_the_locks", [False, True])
+def test_the_next_run_ends_a_stage_that_outlived_all_its_cleaners(make_project, loses_the_locks):
+    killed, other = make_project("killed"), make_project("other")
+    starts = ("sleep 300", "setsid sleep 300", "env -i sleep 300")
+    script = "".join(f'({start} & echo $! >> "$NOTES/pids")\n' for start in starts)
+    orphans = orphan_stage(killed, f'{script}setsid env -i sleep 300 & echo $! >> "$NOTES/pids"')
+    assert len(orphans) == 4 and all(orphan.is_running() for orphan in orphans)
+    if loses_the_locks:
+        shutil.rmtree(killed.host / "card-locks")
+    other.case(
+        "b", run='for p in $(cat "$NOTES/pids"); do ! grep -s . /proc/$p/cmdline || exit 1; done'
+    )
+    run = other.run(cards="0").assert_all_agree(0)
+    assert f"sleep (pid {orphans[0].pid})" in run.stderr
+
+
+def test_a_process_that_is_not_provably_the_stages_only_keeps_the_card_out(make_project):
+    killed, other = make_project("killed"), make_project("other")
+    script = '(setsid env -i sleep 300 & echo $! >> "$NOTES/pids"); sleep 300 &'
+    (unmarked,) = orphan_stage(killed, script)
+    try:
+        other.case("b")
+        run = other.start(cards="0")
+        assert f"pid {unmarked.pid}" in wait_until(lambda: run.events("waiting"))[0]["holder"]
+        assert unmarked.status() == psutil.STATUS_SLEEPING
+    finally:
+        unmarked.kill()
+    run.wait().assert_all_agree(0)
 
 
 def test_two_runs_that_each_want_several_cards_both_finish(make_project):
