@@ -9,10 +9,20 @@ from presmoke.errors import PresmokeError
 TIME_LIMIT_S = 60
 # The last two undo settings with which git would leave a change out.
 _DIFF_OPTIONS = ("--name-only", "-z", "--no-renames", "--ignore-submodules=none")
+# git sets these for its hooks. They hold for one directory of one repository.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+
+
+class NoForkPoint(PresmokeError):
+    """The clone's history does not show where the branch left a revision."""
+
+
+def is_in_a_checkout(directory: Path) -> bool:
+    return any(os.path.exists(each / ".git") for each in (directory, *directory.parents))
 
 
 def current_commit(root: Path) -> str | None:
-    if not any((directory / ".git").exists() for directory in (root, *root.parents)):
+    if not is_in_a_checkout(root):
         return None
     try:
         return run(root, "rev-parse", "--verify", "HEAD").strip()
@@ -32,14 +42,22 @@ def changed_files(root: Path, ref: str) -> list[Path]:
         commit = run(top, "rev-parse", "--verify", f"{ref}^{{commit}}").strip()
     except PresmokeError:
         raise PresmokeError("git knows no such revision; a shallow clone must fetch it") from None
-    try:
-        base = run(top, "merge-base", commit, "HEAD").strip()
-    except PresmokeError:
-        base = commit  # A shallow clone may not reach the fork; this selects more, never less.
+    base = _fork_point(top, commit)
     names = run(top, "diff", *_DIFF_OPTIONS, base, "--")
     names += run(top, "ls-files", "--others", "--exclude-standard", "-z")
     changed = {top / name for name in names.split("\0") if name}
     return sorted(changed.union(*map(_files_of_submodule, changed)))
+
+
+def _fork_point(top: Path, commit: str) -> str:
+    # A shallow clone hides a commit's parents from all but its raw text.
+    if f"parent {commit}" in run(top, "cat-file", "commit", "HEAD").split("\n\n")[0].split("\n"):
+        return commit
+    try:
+        return run(top, "merge-base", commit, "HEAD").strip()
+    except PresmokeError:
+        message = "this clone does not reach where the branch left it; try `git fetch --unshallow`"
+        raise NoForkPoint(message) from None
 
 
 def uncommitted_files(root: Path) -> dict[Path, bool]:
@@ -50,12 +68,12 @@ def uncommitted_files(root: Path) -> dict[Path, bool]:
     return {top / line[3:]: not line.startswith("??") for line in listed if line}
 
 
-def tracked_links(root: Path) -> dict[Path, str]:
-    """The symbolic links of the repository and its submodules, each with its text."""
+def listed_files(root: Path) -> list[str]:
+    """The paths of the repository and its submodules that git tracks or does not ignore."""
     top = top_level(root)
-    names = run(top, "ls-files", "--recurse-submodules", "-z").split("\0")
-    paths = (os.path.join(top, name) for name in names if name)
-    return {Path(path): os.readlink(path) for path in paths if os.path.islink(path)}
+    names = run(top, "ls-files", "--recurse-submodules", "-z")
+    names += run(top, "ls-files", "--others", "--exclude-standard", "-z")
+    return [os.path.join(top, name) for name in names.split("\0") if name]
 
 
 def _files_of_submodule(path: Path) -> list[Path]:
@@ -73,9 +91,11 @@ def top_level(root: Path) -> Path:
 
 def run(directory: Path, *arguments: str) -> str:
     """The output of a git command. Raises PresmokeError with git's own words."""
+    hidden = _HOOK_VARIABLES if is_in_a_checkout(directory) else ()
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", "-C", directory, *arguments],
+            env={name: value for name, value in os.environ.items() if name not in hidden},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=TIME_LIMIT_S,

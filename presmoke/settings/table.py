@@ -12,16 +12,17 @@ from presmoke.settings.values import CardChoice
 
 LAST_RUN = "last"
 _NARROWING = (
-    *("filter", "exact_filter", "exclude", "tag"),
-    *("changed_since", "rerun_failed", "cases_from"),
+    *("filter", "exact_filter", "exclude", "tag", "exclude_tag"),
+    *("changed_since", "changed_files", "rerun_failed", "cases_from"),
 )
 
 
-class Override(NamedTuple):
-    """One `[[override]]` table, as it was read."""
+class Table(NamedTuple):
+    """One `[[override]]`, `[[suite]]` or `[[setup]]`, as it was read."""
 
+    kind: str
     place: str
-    table: dict[str, Any]
+    keys: dict[str, Any]
     from_preset: bool
 
 
@@ -32,6 +33,9 @@ class Project:
 
     project_root = Option(v.path, Path(), "The checkout to test.",
         env="PROJECT_ROOT PRESMOKE_PROJECT_ROOT", metavar="DIR")
+    config = Option[Path | None](v.path, None,
+        "A second file like presmoke.toml. Its settings win, and its tables come after.",
+        env="PRESMOKE_CONFIG", metavar="FILE")
     arch = Option(v.arch, "dav-2201", "The chip architecture.",
         env="ARCH PRESMOKE_ARCH", metavar="ARCH")
     modes = Option[tuple[str, ...]](v.modes, ("npu",),
@@ -58,15 +62,19 @@ class Selection:
         metavar="TEXT", repeatable=True)
     tag = Option[tuple[str, ...]](v.words, (), "Keep only the cases with one of these tags.",
         metavar="LIST", repeatable=True)
+    exclude_tag = Option[tuple[str, ...]](v.words, (),
+        "Leave out the cases with one of these tags.", metavar="LIST", repeatable=True)
     changed_since = Option[str | None](v.text, None,
         "Keep only the cases that the changes since this git revision touch.", metavar="REF")
+    changed_files = Option[Path | str | None](v.path_or_stdin, None,
+        "The same for the paths in this file, one to a line; - is stdin.", metavar="FILE")
     ignore_changes = Option[tuple[str, ...]](v.texts, (),
         "Changed files that belong to no case and need no run.", metavar="GLOB", repeatable=True)
     rerun_failed = Option[str | None](v.text, None,
         "Keep only what failed or did not run in RUN, by default the last run.",
         metavar="RUN", bare=LAST_RUN)
     cases_from = Option[Path | None](v.path, None,
-        "Keep only the cases in this file, which is in the format of `list --json`.",
+        "Keep only the cases in this file, as `list` or `list --json` prints them.",
         metavar="FILE")
     shard = Option[Shard | None](v.shard, None, "Run the Kth of N parts.", metavar="K/N")
     shard_timings = Option[Path | None](v.path, None,
@@ -279,15 +287,22 @@ OPTIONS = {option.name: option for section in SECTIONS for option in options_of(
 class Settings(Project, Selection, Cards, Limits, Comparing, Parallelism, Output, Cloud, Hosts):
     """The value of each option. `sources` names the flag, variable or file that set it."""
 
+    is_other_commit = False
+    """Whether the project is at another commit, which may lack cases that this one names."""
+
     def __init__(
         self,
         given: Mapping[str, object],
         sources: Mapping[str, str] = {},
-        overrides: tuple[Override, ...] = (),
+        tables: tuple[Table, ...] = (),
     ) -> None:
         vars(self).update(given)
         self.sources = dict(sources)
-        self.overrides = overrides
+        self.tables = tables
+
+    @property
+    def overrides(self) -> tuple[Table, ...]:
+        return self.tables
 
     def source(self, name: str) -> str:
         """How a message should name the option, so that the user finds where it was set."""
@@ -305,6 +320,10 @@ class Settings(Project, Selection, Cards, Limits, Comparing, Parallelism, Output
         if self.retries is not None:
             return self.retries
         return len(self.retry_cards) if self.retry_cards else 2
+
+    @property
+    def selects_by_changes(self) -> bool:
+        return self.changed_since is not None or self.changed_files is not None
 
     @property
     def own_dir(self) -> Path:

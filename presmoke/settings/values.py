@@ -50,6 +50,10 @@ def path(value: object) -> Path:
     return Path(os.path.expanduser(value))
 
 
+def path_or_stdin(value: object) -> Path | str:
+    return "-" if value == "-" else path(value)
+
+
 def texts(value: object) -> tuple[str, ...]:
     """Items that may hold commas and spaces, as case ids do."""
     items = tuple(text(item) for item in (value if isinstance(value, list) else [value]))

@@ -25,6 +25,7 @@ _UNUSUAL = re.compile(r"[^\w.+-]")
 _PASSED_ON = (
     *("group", "group_lock", "requires", "expect", "forbid", "checked_stages"),
     *("provokes_error", "rebuild_on_retry", "profile_paths", "max_kernel_us", "tags", "env"),
+    *("exclusive", "flaky", "xfail"),
 )
 
 
@@ -95,7 +96,9 @@ def make_case(definition: Definition, mode: str, stem: str, settings: Settings) 
     keys = definition.keys
     commands = _commands(definition, mode, settings)
     card_stages = tuple(s for s in keys.get("card_stages", (Stage.RUN,)) if s in commands)
-    cards = keys.get("cards", 1) if mode == "npu" and card_stages else 0
+    cards = (
+        keys.get("cards", 0 if definition.is_setup else 1) if mode == "npu" and card_stages else 0
+    )
     locks = keys.get("locks", ())
     is_runner = definition.runner_dir is not None
     if is_runner and (len(settings.modes) > 1 or definition.matrix):
@@ -108,7 +111,9 @@ def make_case(definition: Definition, mode: str, stem: str, settings: Settings) 
         kin=definition.sample,
         commands=commands,
         is_runner=is_runner,
-        has_build_dir=definition.has_case_file or definition.item is not None,
+        has_build_dir=definition.has_case_file
+        or definition.item is not None
+        or definition.is_setup,
         cards=cards,
         card_stages=card_stages if cards else (),
         locks=locks,
@@ -119,6 +124,8 @@ def make_case(definition: Definition, mode: str, stem: str, settings: Settings) 
         matrix=definition.matrix,
         item=definition.item,
         paths=definition.paths,
+        estimate_s=definition.estimate_s,
+        is_setup=definition.is_setup,
         inputs=inputs_of(definition, settings.project_root),
         **{key: keys[key] for key in _PASSED_ON if key in keys},
     )
@@ -128,7 +135,7 @@ def _is_profiled(
     definition: Definition, commands: dict[Stage, Command], settings: Settings
 ) -> bool:
     """`--profile` leaves alone a case that starts a profiler itself."""
-    if "profile" in definition.keys or not settings.profile:
+    if "profile" in definition.keys or definition.is_setup or not settings.profile:
         return bool(definition.keys.get("profile"))
     from presmoke.profiling.own_profiler import starts_profiler
 
@@ -142,8 +149,9 @@ def _commands(definition: Definition, mode: str, settings: Settings) -> dict[Sta
     keys = definition.keys
     build_timeout = keys.get("build_timeout", settings.build_timeout)
     timeouts = {Stage.CLEAN: build_timeout, Stage.BUILD: build_timeout}
-    if settings.stages == "all":
+    if settings.stages == "all" or definition.is_setup:  # A build may need the whole set-up.
         usual = settings.timeout if mode == "npu" else settings.cpu_run_timeout
+        usual = build_timeout if definition.is_setup else usual
         timeouts[Stage.RUN] = keys.get("timeout", usual)
         timeouts[Stage.VERIFY] = keys.get("verify_timeout", settings.verify_timeout)
     timeouts[Stage.CLEANUP] = build_timeout
@@ -152,7 +160,7 @@ def _commands(definition: Definition, mode: str, settings: Settings) -> dict[Sta
     quoted = shlex.quote(runner)
     commands = {}
     for stage, timeout in timeouts.items():
-        script = keys.get(stage.value)
+        script = keys.get("teardown" if stage is Stage.CLEANUP else stage.value)
         if isinstance(script, Program):
             commands[stage] = Command(*script, timeout, may_skip=True)
         elif script:

@@ -4,51 +4,85 @@ import glob
 import json
 import os
 import re
+from collections.abc import Iterator
 from fnmatch import filter as matching
 from pathlib import Path
 
+from presmoke.model.layout import REPORTS_DIR
 from presmoke.settings.load import CASES_DIR
+from presmoke.suite.pytest_config import PytestConfig, read_pytest_config
+from presmoke.suite.sources.ctest import is_multi_config
+from presmoke.suite.sources.files import SIGNS_OF_AN_ENVIRONMENT
 
-PYTEST_FILES = ("test_*.py", "*_test.py")
-PYTEST_RUN = 'python3 -m pytest "$PRESMOKE_ITEM" --junitxml "$PRESMOKE_JUNIT"'
-_NOT_THE_PROJECTS = {"node_modules", "site-packages", "third_party", "3rdparty", "__pycache__"}
-_SIGNS_OF_OTHERS = {"pyvenv.cfg", "conda-meta", "CMakeCache.txt", ".git"}
+# pytest exits with 5 if it ran no test. A file that skips itself leaves its reason in the XML.
+PYTEST_RUN = """\
+python3 -m pytest "$PRESMOKE_ITEM" --junitxml "$PRESMOKE_JUNIT" && exit || code=$?
+if [ $code = 5 ] && ! grep -q '<testcase' "$PRESMOKE_JUNIT"; then exit 77; fi  # None is selected.
+exit $code
+"""
+_NOT_THE_PROJECTS = {"site-packages", "third_party", "3rdparty"}
+_SIGNS_OF_OTHERS = {"CMakeCache.txt", ".git"}
 
 
 def suggested_suites(root: Path) -> str:
     """The text for presmoke.toml, or nothing if the project has no such tests."""
-    patterns, builds = _search(root)
     tables = []
-    if patterns:
+    if patterns := _pytest_globs(root, read_pytest_config(root)):
         files = ", ".join(map(_quoted, patterns))
-        tables.append(f"name = \"pytest\"\nfiles = [{files}]\nrun = '{PYTEST_RUN}'\n")
+        tables.append(f"name = \"pytest\"\nfiles = [{files}]\nrun = '''\n{PYTEST_RUN}'''\n")
+    builds = sorted(
+        path for path, names in _walk(root) if {"CTestTestfile.cmake", "CMakeCache.txt"} <= names
+    )
     for build in builds:
         name = "ctest" if len(builds) == 1 else "ctest-" + re.sub(r"[^\w.+-]", "-", build)
-        tables.append(f"name = {_quoted(name)}\nctest = {_quoted(build)}\n")
+        config = 'ctest_config = "Release"\n' if is_multi_config(root / build) else ""
+        tables.append(f"name = {_quoted(name)}\nctest = {_quoted(build)}\n{config}")
     return "\n".join(f"[[suite]]\n{table}" for table in tables)
 
 
-def _search(root: Path) -> tuple[list[str], list[str]]:
-    """Globs for the pytest files, by top directory, and the CTest build directories."""
-    patterns: set[str] = set()
-    builds = []
-    for directory, subdirectories, files in os.walk(root):
-        parts = Path(directory).relative_to(root).parts
-        if "CTestTestfile.cmake" in files and "CMakeCache.txt" in files:
-            builds.append("/".join(parts) or ".")
-        if parts and _SIGNS_OF_OTHERS.intersection(files + subdirectories):
+def _pytest_globs(root: Path, config: PytestConfig) -> list[str]:
+    """Globs that also find the tests that are added later, wherever pytest would."""
+    names = config.python_files
+    name = names[0] if len(names) == 1 else "{" + ",".join(names) + "}"
+    named = (
+        path
+        for start in config.testpaths
+        for path in glob.glob(start, root_dir=root, recursive=True)
+    )
+    starts = sorted(set(map(os.path.normpath, named))) or ["."]
+    wanted = [glob.escape(start) for start in starts if os.path.isfile(root / start)]
+    # A test_*.py among the cases is its case's own business.
+    unwanted = [f"!{ours}/**" for ours in (CASES_DIR, REPORTS_DIR) if starts == ["."]]
+    for start in starts:
+        prefix = "" if start == "." else f"{glob.escape(start)}/"
+        has_tests = False
+        for path, entries in _walk(root / start):
+            parts = Path(path).parts
+            if start == "." and parts[:1] in ((CASES_DIR,), (REPORTS_DIR,)):
+                continue
+            if parts and (entries & _SIGNS_OF_OTHERS or parts[-1] in _NOT_THE_PROJECTS):
+                unwanted.append(f"!{prefix}{glob.escape(path)}/**")
+            elif not any(matching(parts, avoided) for avoided in config.norecursedirs):
+                has_tests = has_tests or any(matching(entries, each) for each in names)
+        if has_tests:
+            wanted.append(f"{prefix}**/{name}")
+            avoided = [each for each in config.norecursedirs if each[0] not in ".{"]
+            either = "{" + ",".join(avoided) + "}" if avoided[1:] else "".join(avoided)
+            unwanted += [f"!{prefix}**/{either}/**"] if avoided else []
+    return [*wanted, *sorted(unwanted)] if wanted else []
+
+
+def _walk(top: Path) -> Iterator[tuple[str, set[str]]]:
+    """Each directory with the names in it, down to those that hold a build or others' code."""
+    for directory, subdirectories, files in os.walk(top):
+        path, names = os.path.relpath(directory, top), {*files, *subdirectories}
+        is_environment = path != "." and names & SIGNS_OF_AN_ENVIRONMENT
+        if not is_environment:
+            yield path, names
+        is_others = names & _SIGNS_OF_OTHERS or os.path.basename(path) in _NOT_THE_PROJECTS
+        if is_environment or (path != "." and is_others):
             subdirectories.clear()
-            continue
-        start = f"{glob.escape(parts[0])}/**/" if parts else ""
-        patterns.update(start + name for name in PYTEST_FILES if matching(files, name))
-        subdirectories[:] = [name for name in subdirectories if _may_hold_tests(name, parts)]
-    return sorted(patterns), sorted(builds)
-
-
-def _may_hold_tests(name: str, parents: tuple[str, ...]) -> bool:
-    """A test_*.py among the cases is its case's own business."""
-    is_ours = not parents and name in (CASES_DIR, "presmoke_reports")
-    return name.isprintable() and not (name[0] in ".!" or name in _NOT_THE_PROJECTS or is_ours)
+        subdirectories[:] = (n for n in subdirectories if n.isprintable() and n[0] != ".")
 
 
 def _quoted(text: str) -> str:

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from presmoke.errors import PresmokeError, closest
 from presmoke.settings.table import Settings
 from presmoke.suite.definition import Definition
+from presmoke.suite.remarks import Remarks, closest_hint
 
 
 def apply_filters(
-    definitions: Sequence[Definition], settings: Settings, warnings: list[str]
+    definitions: Sequence[Definition], settings: Settings, remarks: Remarks
 ) -> list[Definition]:
     """Filters add up; tags and excludes then narrow. Only ids are matched, never paths."""
     chosen = list(definitions)
-    misses: list[str] = []
+    all_ids = [definition.id for definition in definitions]
     if settings.filter or settings.exact_filter:
         wanted: set[str] = set()
         asked = [("--filter", text) for text in settings.filter]
@@ -21,21 +21,37 @@ def apply_filters(
             ids = (_containing if flag == "--filter" else _named)(definitions, text)
             wanted.update(ids)
             if not ids:
-                misses.append(f"no case matches {flag} {text}{_nearest_id(text, definitions)}")
+                hint = closest_hint(text, all_ids)
+                remarks.unmatched.append(f"no case matches {flag} {text}{hint}")
         chosen = [definition for definition in chosen if definition.id in wanted]
-
     if settings.tag:
-        known = {tag for definition in definitions for tag in definition.keys.get("tags", ())}
-        for tag in settings.tag:
-            if tag not in known:
-                hint = closest(tag, known)
-                misses.append(f"no case has the tag {tag}" + (f". Closest: {hint}" if hint else ""))
-        chosen = [d for d in chosen if set(settings.tag) & set(d.keys.get("tags", ()))]
+        remarks.unmatched += _unknown_tags(settings.tag, definitions)
+        chosen = [definition for definition in chosen if _has_a_tag(definition, settings.tag)]
 
-    if misses and not chosen and not settings.allow_empty:
-        raise PresmokeError(misses[0])
-    warnings += misses
-    return [d for d in chosen if not any(text in d.id for text in settings.exclude)]
+    # An exclusion that matches nothing runs more, never less.
+    remarks.warnings += _unknown_tags(settings.exclude_tag, definitions)
+    for text in settings.exclude:
+        if not _containing(definitions, text):
+            remarks.warnings.append(f"no case matches --exclude {text}")
+    return [
+        definition
+        for definition in chosen
+        if not is_excluded(definition.id, settings)
+        and not _has_a_tag(definition, settings.exclude_tag)
+    ]
+
+
+def is_excluded(case_id: str, settings: Settings) -> bool:
+    return any(text in case_id for text in settings.exclude)
+
+
+def _has_a_tag(definition: Definition, tags: Sequence[str]) -> bool:
+    return any(tag in definition.keys.get("tags", ()) for tag in tags)
+
+
+def _unknown_tags(tags: Sequence[str], definitions: Sequence[Definition]) -> list[str]:
+    known = sorted({tag for definition in definitions for tag in definition.keys.get("tags", ())})
+    return [f"no case has the tag {t}{closest_hint(t, known)}" for t in tags if t not in known]
 
 
 def _containing(definitions: Sequence[Definition], text: str) -> list[str]:
@@ -47,14 +63,3 @@ def _named(definitions: Sequence[Definition], text: str) -> list[str]:
     exact = [d.id for d in definitions if name in (d.id, d.base_id)]
     tail = f"/{name}"
     return exact or [d.id for d in definitions if d.id.endswith(tail) or d.base_id.endswith(tail)]
-
-
-def _nearest_id(text: str, definitions: Sequence[Definition]) -> str:
-    import difflib
-
-    by_part: dict[str, str] = {}
-    for definition in definitions:
-        for part in (definition.id, *definition.base_id.split("/")):
-            by_part.setdefault(part.lower(), definition.id)
-    nearest = difflib.get_close_matches(text.lower(), by_part, n=1, cutoff=0)
-    return f". Closest: {by_part[nearest[0]]}" if nearest else ""

@@ -12,6 +12,7 @@ from presmoke.errors import PresmokeError
 
 MAX_ALTERNATIVES = 1024
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_BRACES_OF_NAMES = re.compile(r"\{([^{}*?]*,[^{}*?]*)\}")
 _WILDCARDS = {"**/": "(?:.*/)?", "*": ".*", "?": "."}
 
 
@@ -27,20 +28,25 @@ def path_matcher(*globs: str) -> Callable[[str], object]:
     return matcher(*globs, *(glob.rstrip("/") + "/*" for glob in globs))
 
 
-def alternatives(glob: str) -> list[str]:
+def alternatives(glob: str, braces: re.Pattern[str] = _BRACES) -> list[str]:
     """The globs without braces that a glob stands for, as a shell expands them."""
     found = [glob]
-    while any(map(_BRACES.search, found)):
-        found = list(dict.fromkeys(each for text in found for each in _expand_once(text)))
+    while any(map(braces.search, found)):
+        found = list(dict.fromkeys(each for text in found for each in _expand_once(text, braces)))
         if len(found) > MAX_ALTERNATIVES:
             raise PresmokeError(f'"{glob}" has more than the limit of {MAX_ALTERNATIVES} forms')
     return found
 
 
-def _expand_once(glob: str) -> list[str]:
-    if not (braces := _BRACES.search(glob)):
+def required_parts(glob: str) -> list[str]:
+    """The globs that must each match something: one for each plain name in braces."""
+    return alternatives(glob, _BRACES_OF_NAMES)
+
+
+def _expand_once(glob: str, braces: re.Pattern[str]) -> list[str]:
+    if not (found := braces.search(glob)):
         return [glob]
-    return [glob[: braces.start()] + text + glob[braces.end() :] for text in braces[1].split(",")]
+    return [glob[: found.start()] + text + glob[found.end() :] for text in found[1].split(",")]
 
 
 def _expression(glob: str) -> str:

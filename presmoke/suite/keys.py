@@ -47,10 +47,20 @@ def _boolean(value: object) -> bool:
     return value
 
 
-def _skip(value: object) -> str | None:
+def _reason(value: object) -> str | None:
     if value is True:
-        raise ValueError('give the reason, as in skip = "needs a newer driver"')
+        raise ValueError('give the reason, such as "needs a newer driver"')
     return None if value is False or value == "" else _name(value)
+
+
+def _cards(value: object) -> int | str:
+    """A number, or the name of the matrix variable that holds it."""
+    if isinstance(value, str) and (variable := re.fullmatch(r"\$(\w+)|\$\{(\w+)\}", value.strip())):
+        return variable[1] or variable[2]
+    try:
+        return values.at_least(0)(value)
+    except ValueError:
+        raise ValueError('expected a whole number, or a matrix variable as "${NAME}"') from None
 
 
 def _stages(value: object) -> tuple[Stage, ...]:
@@ -122,7 +132,8 @@ KEYS: dict[str, Callable[[object], object]] = {
     "timeout": values.seconds,
     "build_timeout": values.seconds,
     "verify_timeout": values.seconds,
-    "cards": values.at_least(0),
+    "cards": _cards,
+    "exclusive": _boolean,
     "card_stages": _stages,
     "needs": names,
     "after": names,
@@ -138,7 +149,9 @@ KEYS: dict[str, Callable[[object], object]] = {
     "profile": _boolean,
     "profile_paths": names,
     "max_kernel_us": _kernel_limits,
-    "skip": _skip,
+    "skip": _reason,
+    "flaky": _reason,
+    "xfail": _reason,
     "tags": values.words,
     "inputs": names,
     "env": _env,

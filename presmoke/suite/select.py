@@ -4,35 +4,30 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from presmoke.ascend.chips import ARCHS
 from presmoke.errors import PresmokeError, closest
 from presmoke.model.case import Case, CaseKey, Timing
-from presmoke.model.plan import Shard, Suggestion
-from presmoke.settings.load import CASES_DIR, RUNNERS_DIR, suite_tables
+from presmoke.model.plan import Suggestion
+from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
 from presmoke.settings.table import Settings
-from presmoke.suite.cases import (
-    archs_of,
-    check_runnable,
-    file_stems,
-    has_row,
-    make_case,
-)
+from presmoke.suite.cases import archs_of, check_runnable, has_row
 from presmoke.suite.definition import CaseSource, Definition
-from presmoke.suite.dependencies import Edges, resolve_dependencies
 from presmoke.suite.discover import discover
-from presmoke.suite.filters import apply_filters
-from presmoke.suite.shards import split_into_shards
+from presmoke.suite.filters import apply_filters, is_excluded
+from presmoke.suite.linker import Linker
+from presmoke.suite.remarks import Remarks, closest_hint
+from presmoke.suite.shards import lopsided_warning, split_into_shards
 from presmoke.suite.sources.directories import samples_without_a_runner
 from presmoke.suite.suggestions import suggest_a_runner, suggestions_for
+from presmoke.text import listed
 
 
 class Selected(Struct, frozen=True, kw_only=True):
     cases: tuple[Case, ...]
-    """This shard's cases, by mode and then by id."""
+    """The set-ups that this shard needs, and then its cases by mode and by id."""
     everything: dict[CaseKey, int]
-    """The cases of all shards, each with the number of its shard."""
+    """The cases of all shards, each with the number of its shard. No set-up is among them."""
     is_complete: bool
     """Whether the shards together hold every case, as in a run without selection flags."""
     suggestions: tuple[Suggestion, ...]
@@ -47,25 +42,25 @@ class Selected(Struct, frozen=True, kw_only=True):
 
 def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Selected:
     """`only` limits the selection to some cases of an earlier run, each with the reason."""
-    definitions, warnings = discover(settings.project_root, settings.overrides, _suites(settings))
-    if not definitions and not settings.allow_empty:
+    definitions, remarks = discover(settings.project_root, settings.tables, _sources(settings))
+    tests = [definition for definition in definitions if not definition.is_setup]
+    if not tests and not settings.allow_empty:
         raise PresmokeError(
             f"no cases in {settings.project_root}: a case is a directory with a case.toml or a "
             f"run.sh, under {CASES_DIR}/ or {RUNNERS_DIR}/, or an item of a [[suite]]. "
             "`presmoke init` adds some"
         )
-    _check_arch(definitions, settings)
-    graph = resolve_dependencies(definitions)
-    chosen = apply_filters(definitions, settings, warnings)
-    why = dict.fromkeys((definition.id for definition in definitions), "")
-    if settings.changed_since is not None:
+    remarks.refuse_unmatched(excused=settings.is_other_commit)
+    _check_arch(tests, settings)
+    linker = Linker(definitions, settings)
+    chosen = _named_cases(tests, linker, only, remarks)
+    why = dict.fromkeys(linker.by_id, "")
+    if settings.selects_by_changes:
         from presmoke.suite.changes import changed_cases
 
-        why = changed_cases(definitions, graph, settings, settings.changed_since)
+        why = changed_cases(definitions, linker.graph, settings, remarks.warnings)
         chosen = [definition for definition in chosen if definition.id in why]
 
-    by_id = {definition.id: definition for definition in definitions}
-    stems = file_stems(list(by_id), {d.id for d in definitions if d.item is not None})
     cases: list[Case] = []
     for mode in settings.modes:
         reasons = {
@@ -74,45 +69,64 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
             if has_row(definition, mode, settings.arch)
             and (only is None or CaseKey(definition.id, mode) in only)
         }
-        asked_for = set(reasons)
-        if settings.with_deps:
-            _pull_in_needs(reasons, graph, by_id, mode, settings.arch)
-        for case_id in sorted(reasons):
-            case = make_case(by_id[case_id], mode, stems[case_id], settings)
-            case = replace(case, is_prerequisite=case_id not in asked_for)
-            cases.append(_linked(case, graph[case_id], reasons, settings))
-
+        cases += linker.cases(reasons, mode)
     if not cases and not settings.allow_empty and not settings.suggestions_only:
         raise PresmokeError(_why_empty(chosen, settings))
-    shard = settings.shard or Shard(1, 1)
-    everything = split_into_shards(cases, shard.count, _shard_timings(cases, settings, warnings))
-    if lost := sorted((only or {}).keys() - everything.keys()):
+
+    everything = _split(cases, settings, remarks.warnings)
+    test_ids = {definition.id for definition in tests}
+    if lost := sorted(key for key in only or () if key not in everything and key.id in test_ids):
         more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
-        warnings.append(f"asked for, but gone or filtered out: {lost[0].label}{more}")
-    own = [case for case in cases if everything[case.key] == shard.index]
+        remarks.warnings.append(f"asked for, but filtered out: {lost[0].label}{more}")
+    index = settings.shard.index if settings.shard else 1
+    own = linker.with_setups([case for case in cases if everything[case.key] == index])
     for case in own:
         if case.skip_reason is None:
-            check_runnable(by_id[case.id])
+            check_runnable(linker.by_id[case.id])
     suggestions = [each for definition in chosen for each in suggestions_for(definition, settings)]
-    is_filtered = any(flag != "--changed-since" for flag in settings.selection_flags[::2])
+    is_filtered = any(not flag.startswith("--changed-") for flag in settings.selection_flags[::2])
     if not is_filtered:
-        samples = samples_without_a_runner(settings.project_root, definitions)
+        samples = samples_without_a_runner(settings.project_root, tests)
         suggestions += map(suggest_a_runner, samples)
     return Selected(
         cases=tuple(own),
         everything=everything,
-        is_complete=not is_filtered and len(chosen) == len(definitions),
+        is_complete=not is_filtered and len(chosen) == len(tests),
         suggestions=tuple(suggestions),
-        warnings=tuple(warnings),
+        warnings=tuple(remarks.warnings),
     )
 
 
-def _suites(settings: Settings) -> list[CaseSource]:
-    if not (tables := suite_tables(settings.project_root)):
+def _sources(settings: Settings) -> list[CaseSource]:
+    if not (tables := [table for table in settings.tables if table.kind != "override"]):
         return []
-    from presmoke.suite.sources.suites import suite_source
+    from presmoke.suite.sources.suites import source_of
 
-    return [suite_source(origin, table, settings) for origin, table in tables]
+    return [source_of(table, settings) for table in tables]
+
+
+def _named_cases(
+    tests: Sequence[Definition],
+    linker: Linker,
+    only: Mapping[CaseKey, str] | None,
+    remarks: Remarks,
+) -> list[Definition]:
+    """The cases that the filters leave. Raises if a filter or `only` names one that is absent."""
+    settings = linker.settings
+    chosen = apply_filters(tests, settings, remarks)
+    asked = {key.id for key in only or ()}
+    if gone := sorted(i for i in asked - linker.by_id.keys() if not is_excluded(i, settings)):
+        source = settings.cases_from or "--rerun-failed"
+        more = f" and {len(gone) - 1} more" if len(gone) > 1 else ""
+        remarks.unmatched.append(
+            f"{source}: no case matches {gone[0]}{more}{closest_hint(gone[0], linker.by_id)}. "
+            "Leave a case that is gone out with --exclude"
+        )
+    is_empty = not any(only is None or definition.id in asked for definition in chosen)
+    # With changes, --allow-empty is there for a change that touches no case, not for a typo.
+    may_be_empty = settings.allow_empty and not settings.selects_by_changes
+    remarks.refuse_unmatched(excused=settings.is_other_commit or (is_empty and may_be_empty))
+    return chosen
 
 
 def _check_arch(definitions: Sequence[Definition], settings: Settings) -> None:
@@ -127,38 +141,12 @@ def _check_arch(definitions: Sequence[Definition], settings: Settings) -> None:
     raise PresmokeError(f"no case names the arch {settings.arch}. Closest: {nearest}")
 
 
-def _pull_in_needs(
-    reasons: dict[str, str],
-    graph: Mapping[str, Edges],
-    by_id: Mapping[str, Definition],
-    mode: str,
-    arch: str,
-) -> None:
-    pending = list(reasons)
-    while pending:
-        case_id = pending.pop()
-        for needed in graph[case_id].needs + graph[case_id].cleanups:
-            if needed not in reasons and has_row(by_id[needed], mode, arch):
-                reasons[needed] = f"needed by {case_id}"
-                pending.append(needed)
-
-
-def _linked(case: Case, edges: Edges, reasons: Mapping[str, str], settings: Settings) -> Case:
-    """Keep the edges that end inside the selection."""
-    reason = case.skip_reason
-    # With dependencies pulled in, one that is still missing does not support this arch or mode.
-    missing = [needed for needed in edges.needs if needed not in reasons]
-    if reason is None and missing and settings.with_deps:
-        reason = f"prerequisite not for {settings.arch} in {case.mode} mode: {', '.join(missing)}"
-    if reason is None and not case.commands:
-        reason = "nothing to build"
-    return replace(
-        case,
-        needs=tuple(other for other in edges.needs if other in reasons),
-        after=tuple(other for other in edges.after if other in reasons),
-        skip_reason=reason,
-        why=reasons[case.id],
-    )
+def _split(cases: Sequence[Case], settings: Settings, warnings: list[str]) -> dict[CaseKey, int]:
+    count = settings.shard.count if settings.shard else 1
+    timings = _shard_timings(cases, settings, warnings)
+    if warning := lopsided_warning(cases, count, timings):
+        warnings.append(warning)
+    return split_into_shards(cases, count, timings)
 
 
 def _shard_timings(
@@ -181,6 +169,9 @@ def _shard_timings(
 def _why_empty(chosen: Sequence[Definition], settings: Settings) -> str:
     if chosen and settings.rerun_failed is None and settings.cases_from is None:
         cause = f"none of the cases supports {settings.arch} in {' or '.join(settings.modes)} mode"
+        others = [d for d in chosen if archs_of(d) and settings.arch not in archs_of(d)]
+        if named := [f"{d.id} ({', '.join(archs_of(d))})" for d in others]:
+            cause += f". For other archs: {listed(named, 10)}"
     else:
         cause = f"no case is left after {' '.join(settings.selection_flags)}"
     return f"nothing is selected: {cause}. With --allow-empty this passes"

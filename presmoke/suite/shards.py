@@ -10,6 +10,8 @@ from presmoke.model.case import Case, CaseKey, Stage, Timing
 from presmoke.model.links import families
 
 MAX_SWAPS = 32
+LOPSIDED = 1.5
+"""Times an even share."""
 
 
 class _Part(NamedTuple):
@@ -34,10 +36,29 @@ def split_into_shards(
         load, index = loads[0]
         heapq.heapreplace(loads, (load + part.weight, index))
         shards[index].append(part)
-    for _ in range(MAX_SWAPS if timings else 0):
+    is_timed = timings or any(case.estimate_s for case in cases)
+    for _ in range(MAX_SWAPS if is_timed else 0):
         if not _swap(max(shards, key=_load), min(shards, key=_load)):
             break
     return {key: n for n, shard in enumerate(shards, 1) for part in shard for key in part.keys}
+
+
+def lopsided_warning(
+    cases: Sequence[Case], count: int, timings: Mapping[CaseKey, Timing]
+) -> str | None:
+    """A warning if cases that must stay together make one shard much longer than it could be."""
+    weights = _weights(cases, timings) if count > 1 else {}
+    if not weights:
+        return None
+    part = max(_part(family, weights) for family in families(cases, with_after=True))
+    total = sum(weights.values())
+    if part.weight <= LOPSIDED * max(total / count, *weights.values()):
+        return None
+    return (
+        f"the shards are lopsided: `needs`, `after` or `group` keep {part.keys[0].label} and "
+        f"{len(part.keys) - 1} more in one, with {part.weight / total:.0%} of the work. "
+        "If they only share a preparation, make that a [[setup]], which runs in each shard"
+    )
 
 
 def _part(family: Sequence[Case], weights: Mapping[CaseKey, int]) -> _Part:
@@ -68,6 +89,8 @@ def _swap(heavy: list[_Part], light: list[_Part]) -> bool:
 def _weights(cases: Sequence[Case], timings: Mapping[CaseKey, Timing]) -> dict[CaseKey, int]:
     """Whole milliseconds, so that no sum depends on its order. An unknown case gets the mean."""
     runnable = [case for case in cases if case.skip_reason is None]
+    listed = {c.key: Timing(run=c.estimate_s) for c in runnable if c.estimate_s is not None}
+    timings = {**listed, **timings}
     known = {c.key: _milliseconds(c, timings[c.key]) for c in runnable if c.key in timings}
     mean = sum(known.values()) // len(known) if known else 1
     return {case.key: known.get(case.key, mean) for case in runnable}

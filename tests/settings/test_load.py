@@ -6,7 +6,7 @@ from presmoke.errors import PresmokeError
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import OPTIONS
 from presmoke.settings.values import CardChoice
-from tests.settings.helpers import parse, refusal, settings_of
+from tests.settings.helpers import cases_of, parse, refusal, settings_of
 
 # The shell script's variable and flag, a value for them, and the setting that results.
 LEGACY = [
@@ -161,3 +161,34 @@ def test_a_bad_file_is_named_with_the_place_and_the_cause(project, config, messa
 def test_a_bad_variable_is_named(project, variable, value, cause):
     message = refusal(project, env={variable: value})
     assert message.startswith(f"{variable}: '{value}' is not valid") and cause in message
+
+
+def test_from_a_subdirectory_the_project_is_found_and_home_is_not_taken(make_project, monkeypatch):
+    project, other, home = (make_project(name) for name in ("project", "other", "home"))
+    project.runner("add", under="scripts/presmoke/cases")
+    other.write("src/a.c", "")
+    other.commit()
+    for start, root in [
+        (project.root / "scripts/presmoke/cases/add", project.root),
+        (project.root / "scripts/presmoke", project.root),
+        (other.root / "src", other.root / "src"),
+    ]:
+        monkeypatch.chdir(start)
+        assert load_settings({}, {}, str(home.root)).project_root == root
+
+
+def test_a_second_file_wins_and_its_tables_come_after(project):
+    suite = '[[suite]]\nname = "{}"\nfiles = "*.toml"\nrun = "true"\n'
+    override = '[[override]]\nmatch = "*"\ncards = {}\n'
+    project.write(
+        "presmoke.toml", "timeout = 1\njobs = 1\n" + suite.format("a") + override.format(2)
+    )
+    second = project.write(
+        "ci/night.toml", "timeout = 2\n" + suite.format("b") + override.format(3)
+    )
+    settings = settings_of(project, env={"PRESMOKE_CONFIG": str(second)})
+    assert (settings.timeout, settings.jobs) == (2, 1)
+    cards = {case.id: case.cards for case in cases_of(project, config=second).values()}
+    assert cards == {"a/presmoke.toml": 3, "b/presmoke.toml": 3}
+    assert len(cases_of(project, config=project.root / "presmoke.toml")) == 1
+    assert refusal(project, config=project.root / "none.toml").startswith("none.toml: No such file")

@@ -102,4 +102,36 @@ def test_suites_are_never_written_over_a_config_or_for_nothing(tmp_path, capsys)
     (tmp_path / "presmoke.toml").write_text("# mine")
     assert main(["init", "--suites"]) == 2
     assert (tmp_path / "presmoke.toml").read_text() == "# mine"
-    assert 'files = ["test_*.py"]' in capsys.readouterr().err
+    assert 'files = ["**/{test_*.py,*_test.py}", ' in capsys.readouterr().err
+
+
+def test_the_suite_finds_later_tests_and_skips_a_file_with_none_selected(project):
+    project.write("pytest.ini", "[pytest]\naddopts = -k 'not slow'")
+    project.write("tests/test_a.py", "def test_slow(): pass")
+    assert project.command("init", "--suites").code == 0
+    for name in ("new/b_test.py", "build/test_c.py", "env/test_d.py"):
+        project.write(name, "def test_it(): pass")
+    project.write("env/pyvenv.cfg", "")
+    project.write("test_e.py", "def test_it(): assert False")
+    run = project.run(retries=0, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}).assert_all_agree(1)
+    expected = {"tests/test_a.py": "SKIP", "new/b_test.py": "PASS", "test_e.py": "FAIL"}
+    assert run.statuses == {f"pytest/{item}": status for item, status in expected.items()}
+    assert "1 deselected" in run["pytest/tests/test_a.py"].reason
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("setup.cfg", "[tool:pytest]\ntestpaths = qa gone\npython_files = check_*.py"),
+        (
+            "pyproject.toml",
+            '[tool.pytest.ini_options]\ntestpaths = ["qa"]\npython_files = "check_*.py"',
+        ),
+    ],
+)
+def test_the_suite_follows_pytests_configuration(project, name, text):
+    project.write(name, text)
+    for file in ("qa/ops/check_a.py", "qa/test_b.py", "other/check_c.py"):
+        project.write(file, "")
+    assert main(["init", "--suites", "--project-root", str(project.root)]) == 0
+    assert project.listed() == ["pytest/qa/ops/check_a.py"]

@@ -90,11 +90,13 @@ def test_a_bad_manifest_is_named_with_the_place(project, text, message):
     assert refusal(project).startswith(MANIFEST) and message in refusal(project)
 
 
-def test_a_manifest_from_windows_is_read_and_a_case_without_a_runner_is_a_warning(project):
+def test_a_manifest_from_windows_is_read_and_a_sample_that_lost_its_runner_is_an_error(project):
     project.runner("add", under=RUNNERS)
     project.write(MANIFEST, '\ufeff[{"case": "add", "skip": true},\r\n{"case": "gone"}]\r\n')
     selected = selection(project)
     assert selected.cases[0].skip_reason and selected.warnings[0].endswith("first gone")
+    project.write("examples/gone/CMakeLists.txt", "")
+    assert "have a sample but no run.sh, first gone. Closest: add" in refusal(project)
 
 
 def test_the_presets_rules_hold_and_are_void_for_what_is_not_selected(project):

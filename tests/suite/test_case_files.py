@@ -19,7 +19,14 @@ FORMAT_1 = Path(__file__).with_name("fixtures") / "format-1"
 def test_the_stored_sample_has_every_key_and_still_runs(project):
     shutil.copytree(FORMAT_1, project.root, dirs_exist_ok=True)
     added_since = KEYS.keys() - read_toml(FORMAT_1 / "cases/ops/add/case.toml").keys()
-    assert added_since == {"checked_stages", "max_kernel_us"}
+    assert added_since == {
+        "checked_stages",
+        "max_kernel_us",
+        "provokes_error",
+        "exclusive",
+        "flaky",
+        "xfail",
+    }
     small, large = (cases_of(project)[f"ops/add[SIZE={size}]"] for size in (1024, 4096))
     timeouts = {stage.value: command.timeout for stage, command in small.commands.items()}
     assert timeouts == {"build": 40, "run": 30, "verify": 50}
@@ -124,7 +131,7 @@ def test_discovery_follows_links_to_cases_but_not_links_in_them(project):
     assert ids_of(project) == ["a", "a/nested", "b", "more/d"]
 
 
-def test_overrides_replace_lists_and_merge_env_in_the_order_of_the_file(project):
+def test_overrides_apply_in_the_order_of_the_file(project):
     project.case("ops/add", tags=["own"], env={"A": 1, "B": 1}, timeout=5, skip="broken")
     project.runner("ops/deep/mul")
     project.runner("other")
@@ -136,22 +143,58 @@ def test_overrides_replace_lists_and_merge_env_in_the_order_of_the_file(project)
         tags = "first, also"
         timeout = 6
         [[override]]
-        match = ["**/add", "absent"]
+        match = ["**/add"]
         tags = ["second"]
         env = { B = 2 }
         skip = false
-        [[override]]
-        match = "add"
-        timeout = 7
         """,
     )
     add, mul, other = cases_of(project, timeout=9).values()
-    assert (add.tags, add.env, add.skip_reason) == (("second",), {"A": "1", "B": "2"}, None)
+    assert (add.tags, add.env, add.skip_reason) == (
+        ("own", "first", "also", "second"),
+        {"A": "1", "B": "2"},
+        None,
+    )
     assert (mul.tags, other.tags) == (("first", "also"), ())
     assert [case.commands[Stage.RUN].timeout for case in (add, mul, other)] == [6, 6, 9]
-    assert selection(project).warnings == (
-        f"{project.root}/presmoke.toml: override 3 matches no case",
+
+
+def test_lists_of_checks_and_of_order_add_up_until_an_empty_one_clears_them(project):
+    keys = ("forbid", "expect", "inputs", "needs", "after", "locks")
+    project.case("a")
+    project.case("b")
+    for case_id in ("kept", "cleared"):
+        project.case(case_id, requires="a", **dict.fromkeys(keys, "a"))
+    tables = [("cleared", "[]"), ("{kept,cleared}", '["b"]')]
+    project.write(
+        "presmoke.toml",
+        "".join(
+            f'[[override]]\nmatch = "{match}"\nrequires = "b"\n'
+            + "".join(f"{key} = {value}\n" for key in keys)
+            for match, value in tables
+        ),
     )
+    cases = cases_of(project)
+    assert {getattr(cases["kept"], key) for key in keys} == {("a", "b")}
+    assert {getattr(cases["cleared"], key) for key in keys} == {cases["kept"].requires} == {("b",)}
+
+
+@pytest.mark.parametrize("match", ['"ops/mull"', '["ops/add", "ops/mull"]', '"ops/{add,mull}"'])
+def test_each_name_of_an_override_must_match_a_case(project, match):
+    project.case("ops/add")
+    project.case("ops/mul")
+    project.write("presmoke.toml", f'[[override]]\nmatch = {match}\nforbid = ["wrong"]')
+    said = 'presmoke.toml: override 1: match: no case matches "ops/mull". Closest: ops/mul'
+    assert refusal(project, filter="add", allow_empty=True) == said
+
+
+def test_cards_may_follow_a_matrix_value(project):
+    project.case("ring", cards="${RANKS}", matrix={"RANKS": [1, 2]})
+    assert [case.cards for case in cases_of(project).values()] == [1, 2]
+    project.case("ring", cards="${RANKS}", matrix={"RANKS": ["many"]})
+    assert "ring/case.toml: cards: RANKS is 'many'" in refusal(project)
+    project.case("ring", cards="${RANKS}")
+    assert "has no variable RANKS" in refusal(project)
 
 
 def test_a_matrix_makes_a_case_per_combination_that_others_can_need(project):

@@ -1,9 +1,11 @@
 import os
+import subprocess
 
 import pytest
 
 from presmoke.suite.changes import cases_with_own_changes
 from tests.settings.helpers import cases_of, ids_of, refusal, selection
+from tests.support.project import PRESMOKE
 
 EVERYTHING = ["add", "add_v2", "lib", "sample", "user", "watcher", "加法"]
 
@@ -11,8 +13,8 @@ EVERYTHING = ["add", "add_v2", "lib", "sample", "user", "watcher", "加法"]
 @pytest.fixture
 def repo(project):
     for case_id in ("add", "add_v2", "lib", "加法"):
-        project.case(case_id)
-    project.case("user", needs=["lib"])
+        project.case(case_id, inputs=[])
+    project.case("user", needs=["lib"], inputs=[])
     project.case("watcher", inputs=["include/**", "../common/*.py"])
     project.runner("sample")
     for name in ("examples/sample/a.c", "cases/add/a.c", "include/a/b.h", "README.md"):
@@ -33,8 +35,8 @@ def changed(project, ref="HEAD", **options):
         ('cases/加法/新 "文件"\n.c', ["加法"]),
         (os.fsdecode(b"cases/add/\xff"), ["add"]),
         ("examples/sample/a.c", ["sample"]),
-        ("include/a/b.h", ["watcher"]),
-        ("cases/common/tensors.py", ["watcher"]),
+        ("include/a/b.h", ["sample", "watcher"]),
+        ("cases/common/tensors.py", ["sample", "watcher"]),
         ("cases/lib/new.c", ["lib", "user"]),
         ("cases/add/ignored.o", []),
         ("README.md", EVERYTHING),
@@ -168,3 +170,95 @@ def test_a_cases_inputs_start_at_the_project_root(repo):
     assert cases["watcher"].inputs == ("include/**", "cases/common/*.py")
     own = tuple(f"cases/braces/{name}.h" for name in "xyz")
     assert cases["braces"].inputs == ("include/a", "include/b", *own)
+
+
+def test_a_case_that_names_a_file_of_another_is_selected_with_it(project):
+    files = {
+        "lib/api.h": '#include "detail.h"',
+        "lib/detail.h": "",
+        "lib/private.c": '#include "api.h"',
+        "lib/golden.py": "",
+        "lib/table.bin": "\0",
+        "lib/verify.py": "",
+        "includes/main.c": '#include "../lib/api.h"',
+        "imports/verify.py": 'sys.path.append(HERE.parent / "lib")\nfrom golden import f',
+        "own/main.c": '#include "api.h"',
+        "own/api.h": "",
+        "own/verify.py": "",
+        "own/README.md": "See ../lib/private.c.",
+        "through/main.c": '#include "shared.h"',
+        "common/shared.h": '#include "../lib/detail.h"',
+    }
+    for name, text in files.items():
+        project.write(f"cases/{name}", text)
+    for case_id in ("lib", "includes", "imports", "own", "through"):
+        project.case(case_id, run="python3 verify.py" if case_id in ("lib", "own") else "true")
+    project.case("own", run="python3 verify.py", after=["lib"])
+    project.case("command", run='cmp out "$PRESMOKE_PROJECT_ROOT/cases/lib/table.bin"', inputs=[])
+    project.case("directory", build="cc -I../includes main.c")
+    project.commit()
+
+    def after_changing(name):
+        project.git("checkout", "-q", ".")
+        project.write(f"cases/lib/{name}", "changed")
+        return changed(project)
+
+    assert after_changing("private.c") == after_changing("verify.py") == ["lib"]
+    assert after_changing("table.bin") == ["command", "lib"]
+    assert after_changing("golden.py") == ["imports", "lib"]
+    assert after_changing("detail.h") == ["directory", "includes", "lib", "through"]
+    why = cases_of(project, changed_since="HEAD")["includes"].why
+    assert why == "uses cases/lib/detail.h, which changed"
+
+
+def test_a_case_whose_input_matches_nothing_may_use_any_shared_file(repo):
+    repo.case("stale", inputs=["old_include"])
+    repo.commit()
+    repo.write("include/a/b.h", "changed")
+    selected = selection(repo, changed_since="HEAD")
+    assert [case.id for case in selected.cases] == ["sample", "stale", "watcher"]
+    assert 'stale: inputs: nothing matches "old_include"' in selected.warnings[0]
+
+
+def test_a_list_of_changed_files_needs_no_git(project):
+    project.cases(3)
+    project.write("cases/case01/main.c", '#include "../case00/gone.h"')
+    listed = project.write("changes", "\ufeff ./cases/case00/gone.h \r\n\r\n")
+    assert ids_of(project, changed_files=listed) == ["case00", "case01"]
+    command = [*PRESMOKE, "list", "--changed-files", "-"]
+    text = f"{project.root}/cases/case02\n".encode()
+    done = subprocess.run(
+        command, input=text, cwd=project.root, env=project.env, capture_output=True
+    )
+    assert done.stdout == b"case02  # cases/case02 changed\n"
+    assert "no case is left after --changed-files" in refusal(
+        project, changed_files=project.write("none", "")
+    )
+    assert "No such file" in refusal(project, changed_files=project.root / "absent")
+
+
+def test_a_pre_commit_hook_selects_with_a_changed_submodule(repo, make_project):
+    vendor = make_project("vendor")
+    vendor.write("lib.h", "")
+    vendor.commit()
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", vendor.root, "cases/add/sub")
+    repo.commit()
+    repo.write("cases/add/sub/lib.h", "changed")
+    repo.git("-C", "cases/add/sub", "commit", "-qam", "Change")
+    repo.git("add", "-A")
+    hook = f'#!/bin/sh\n{" ".join(PRESMOKE)} list --changed-since HEAD > "$NOTES/listed"\n'
+    repo.write(".git/hooks/pre-commit", hook).chmod(0o755)
+    repo.git("commit", "-qm", "Move the submodule")
+    assert repo.noted("listed") == ["add  # cases/add/sub changed"]
+
+
+def test_a_shallow_clone_selects_no_less_than_a_full_one(repo, make_project):
+    repo.git("branch", "topic")
+    for branch in ("main", "topic"):
+        repo.git("checkout", "-q", branch)
+        repo.write("cases/add/a.c", "the same edit")
+        repo.git("commit", "-qam", f"Edit on {branch}")
+    clone = make_project("clone")
+    clone.git("clone", "-q", "--depth=1", "--no-single-branch", f"file://{repo.root}", ".")
+    assert changed(repo, "main") == ["add"] and changed(clone, "origin/main") == EVERYTHING
+    assert "--unshallow" in selection(clone, changed_since="origin/main").warnings[0]

@@ -61,6 +61,7 @@ def test_the_properties_of_a_result_combine_as_in_ctest(project):
     ]
     prints = r"printf 'one\r\ntwo\n1 [a] x{2} 加减法 b'"
     tests += (add_test(f"re{n}", prints, PASS_REGULAR_EXPRESSION=p) for n, p in enumerate(patterns))
+    project.write("build/sub/file", "")
     changes = (
         "A=string_append:2;B=path_list_prepend:x;C=unset:;D=set:1;D=reset:;E=cmake_list_append:e"
     )
@@ -80,11 +81,18 @@ def test_the_properties_of_a_result_combine_as_in_ctest(project):
             ENVIRONMENT="A=1;B=b;C=c;D=d;T=${HOME}",
             ENVIRONMENT_MODIFICATION=changes,
         ),
+        add_test("relative", '[ "${PWD##*/}" = sub ]', WORKING_DIRECTORY="sub"),
+        add_test("no-limit", "true", TIMEOUT=-1),
+        add_test("unsets", '[ -z "${NOTES+set}" ]', ENVIRONMENT="NOTES"),
+        add_test("bad-fail", "echo error", FAIL_REGULAR_EXPRESSION="(?i)error"),
+        add_test("bad-pass", "echo error", PASS_REGULAR_EXPRESSION="er+?or;(error"),
         "add_test(not-built no_such_program)\n",
     )
     run = project.run(retries=0).assert_all_agree(1)
     assert run.statuses == ctests_results(project)
     assert run["c/environment"].status == run["c/$(odd) name"].status == "PASS"
+    assert {run[f"c/{name}"].status for name in ("relative", "no-limit", "unsets")} == {"PASS"}
+    assert "CMake cannot compile '(?i)error'" in run.stderr
     assert run["c/plain-3-0"].rc == 3 and run["c/hangs"].reason == "timeout"
     assert "said\n" in run.read(run["c/fail-0-0"].log_file)
     assert "SKIP_RETURN_CODE" in run["c/code-3-0"].reason
@@ -112,6 +120,8 @@ def test_a_googletest_build_gives_ctests_results(project):
         TEST(Add, DISABLED_Later) { FAIL(); }
         TEST(Add, Skips) { GTEST_SKIP() << "no card"; }
         TEST(Add, Aborts) { abort(); }
+        struct Broken : testing::Test { static void SetUpTestSuite() { FAIL(); } };
+        TEST_F(Broken, NeverStarts) {}
         struct Even : testing::TestWithParam<int> {};
         TEST_P(Even, Is) { EXPECT_EQ(GetParam() % 2, 0); }
         INSTANTIATE_TEST_SUITE_P(Sizes, Even, testing::Values(2, 3, 4));
@@ -123,8 +133,9 @@ def test_a_googletest_build_gives_ctests_results(project):
     project.write("presmoke.toml", project.read("presmoke.toml").replace('"ctest"', '"c"'))
 
     run = project.run(retries=0).assert_all_agree(1)
-    assert run.statuses == ctests_results(project)
-    assert vars(run.report.summary) == {"PASS": 3, "FAIL": 3, "SKIP": 2}
+    # CTest calls this one skipped, although its program fails.
+    assert run.statuses == ctests_results(project) | {"c/Broken.NeverStarts": "FAIL"}
+    assert vars(run.report.summary) == {"PASS": 3, "FAIL": 4, "SKIP": 2}
 
 
 def test_fixtures_and_depends_set_the_order_and_come_with_a_selection(project):
@@ -173,7 +184,7 @@ def test_properties_become_keys_between_the_suites_and_the_overrides(project):
     "properties",
     [
         {"TIMEOUT_AFTER_MATCH": "1;ready"},
-        {"RESOURCE_GROUPS": "npus:1"},
+        {"RESOURCE_GROUPS": "licences:1"},
         {"ENVIRONMENT": "ASCEND_RT_VISIBLE_DEVICES=0"},
     ],
     ids=str,
@@ -191,3 +202,42 @@ def test_a_build_without_tests_or_with_a_broken_file_is_refused(project):
     assert refusal(project).endswith("ctest: build has no tests")
     build_dir(project, add_test("a", "true"), "add_test(b")
     assert "json-v1` failed" in refusal(project) and "Parse error" in refusal(project)
+
+
+def test_a_fixture_may_build_a_tests_program_and_blocks_only_if_it_fails(project):
+    build_dir(
+        project,
+        add_test("make", "cp /bin/bash late", FIXTURES_SETUP="program"),
+        'add_test(late ./late -c "exit 0")\n',
+        "set_tests_properties(late PROPERTIES FIXTURES_REQUIRED program)\n",
+        add_test("skips", "exit 3", FIXTURES_SETUP="db", SKIP_RETURN_CODE=3),
+        add_test("user", "false", FIXTURES_REQUIRED="db"),
+    )
+    run = project.run(retries=0).assert_all_agree(1)
+    assert (run["c/late"].status, run["c/user"].status) == ("PASS", "FAIL")
+    assert run.statuses == ctests_results(project)
+
+
+def test_resource_groups_become_cards(project):
+    groups = "$CTEST_RESOURCE_GROUP_COUNT $CTEST_RESOURCE_GROUP_1 $CTEST_RESOURCE_GROUP_1_NPUS"
+    says = f'echo "$ASCEND_RT_VISIBLE_DEVICES {groups}" > "$NOTES/said"'
+    build_dir(project, add_test("ring", says, RESOURCE_GROUPS="2,npus:3"))
+    project.run().assert_all_agree(0)
+    assert project.noted("said") == ["0,1 2 npus id:1,slots:3"]
+
+
+@pytest.mark.needs("cmake", "ninja")
+def test_a_build_with_several_configurations_needs_one_named(project):
+    project.write(
+        "CMakeLists.txt",
+        """cmake_minimum_required(VERSION 3.20)
+        project(ops NONE)
+        enable_testing()
+        add_test(NAME config COMMAND test $<CONFIG> = Release)
+        """,
+    )
+    subprocess.run(["cmake", "-Bbuild", "-GNinja Multi-Config"], cwd=project.root, check=True)
+    project.write("presmoke.toml", SUITE)
+    assert 'ctest_config = "Release"' in refusal(project)
+    project.write("presmoke.toml", SUITE + 'ctest_config = "Release"')
+    assert project.run().assert_all_agree(0).statuses == {"c/config": "PASS"}

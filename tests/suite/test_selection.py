@@ -29,6 +29,7 @@ def suite(make_project):
         ("--exclude matmul --exclude vector --no-deps", "add cube/mmad"),
         ("--tag slow,fast", "add cube/matmul vector/add"),
         ("--tag fast --tag slow --filter cube", "cube/matmul"),
+        ("--exclude-tag cube,fast --filter m", "vector/quick_mmad"),
         ("--filter nosuch --allow-empty", ""),
     ],
 )
@@ -50,10 +51,17 @@ def test_an_empty_selection_is_refused_with_the_closest_match(suite, flags, mess
     assert refusal(suite, *flags.split()).startswith(message)
 
 
-def test_a_filter_that_matches_nothing_beside_one_that_does_is_a_warning(suite):
-    run = suite.run(filter=["matmul", "mmda"]).assert_all_agree(0)
-    assert run.statuses == {"cube/matmul": "PASS"}
-    assert "warning: no case matches --filter mmda" in run.stderr
+def test_a_name_that_matches_nothing_is_an_error_also_beside_one_that_does(suite):
+    run = suite.run(exact_filter=["add", "mmda"], allow_empty=True)
+    assert run.code == 2 and "no case matches --exact-filter mmda. Closest: cube/mmad" in run.stderr
+    assert refusal(suite, tag="fast,slwo") == "no case has the tag slwo. Closest: slow"
+    suite.commit()
+    assert "the tag slwo" in refusal(suite, tag="slwo", changed_since="HEAD", allow_empty=True)
+
+
+def test_an_exclusion_that_matches_nothing_is_a_warning(suite):
+    selected = selection(suite, exclude="gone", exclude_tag="slwo")
+    assert len(selected.cases) == 7 and len(selected.warnings) == 2
 
 
 def test_a_tag_runs_its_cases_and_what_they_need(suite):
@@ -118,10 +126,18 @@ def test_a_dry_run_writes_reports_and_touches_neither_cards_nor_locks(project):
 def test_a_list_of_cases_selects_each_in_its_own_mode(suite):
     rows = [("add", "cpu"), ("vector/cast[N=2]", "npu"), ("gone", "npu")]
     text = json.dumps([{"example": case_id, "mode": mode} for case_id, mode in rows])
-    run = suite.run(cases_from=suite.write("wanted.json", text)).assert_all_agree(0)
+    wanted = suite.write("wanted.json", text)
+    assert refusal(suite, cases_from=wanted).startswith("wanted.json: no case matches gone. ")
+    run = suite.run(cases_from=wanted, exclude="gone").assert_all_agree(0)
     assert {(r.example, r.mode) for r in run.report.results} == set(rows[:2])
-    assert "gone or filtered out: gone" in run.stderr
     assert "wanted.json: " in refusal(suite, cases_from=suite.write("wanted.json", '["add"]'))
+
+
+def test_a_list_of_cases_may_be_what_list_printed(suite):
+    options = {"filter": ["cube/mmad", "N=2"], "modes": "npu,cpu"}
+    text = "# mine\n" + suite.command("list", **options).stdout
+    listed = suite.write("wanted", "\ufeff" + text.replace("\n", " \r\n\r\n"))
+    assert selection(suite, cases_from=listed).everything == selection(suite, **options).everything
 
 
 def test_rerun_failed_takes_failures_and_their_dependents_in_the_same_arch_and_mode(project):

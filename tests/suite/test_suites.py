@@ -44,6 +44,8 @@ def test_files_become_ordinary_cases(project):
         ("*.py", ["a.py"]),
         ("./d/*", ["d/b.py", "d/e"]),
         ("d/**", ["d/b.py", "d/e/c.py"]),
+        ("{a,d/{b,e/c}}.py", ["a.py", "d/b.py", "d/e/c.py"]),
+        (["**/{a*,none*,c*}.py", "!{x,d}/**"], ["a.py"]),
         (".ci/*.py", [".ci/x.py"]),
         (["**/*.py", "!d/**", "d/e/c.py"], ["a.py", "d/e/c.py"]),
     ],
@@ -102,6 +104,7 @@ def test_ctrl_c_ends_a_listing_and_its_processes(project):
         ({"list": "false | echo a"}, "failed: exit code 1"),
         ({"list": r"printf 'a\xff'"}, "is not UTF-8 text"),
         ({"list": "printf %5000d 1 | tr ' ' 0"}, "longer than the limit of 4096"),
+        ({"list": "true", "ctest_config": "Debug"}, 'only a suite with "ctest"'),
         ({"list": "yes"}, "printed more than the limit of 1 MiB"),
         ({}, 'needs exactly one of the keys "files", "list" and "ctest"'),
         ({"files": "*", "list": "ls"}, "needs exactly one of"),
@@ -127,7 +130,9 @@ def test_mistakes_beside_a_suite_are_named(project):
     project.write("a.py", "")
     suite = {"name": "s", "files": ["*.py", "gone/*"], "run": "true"}
     suites(project, suite)
-    assert selection(project).warnings[0].endswith('suite 1: files: nothing matches "gone/*"')
+    assert 'suite 1: files: nothing matches "gone/*"' in refusal(project, allow_empty=True)
+    suites(project, suite | {"files": "{a,aa}.py"})
+    assert refusal(project).endswith('nothing matches "aa.py". Closest: a.py')
     suites(project, suite, suite)
     assert refusal(project).startswith('two cases have the id "s/a.py": presmoke.toml: suite 1 and')
     project.write("presmoke.toml", "[suite]\nname = 's'")
@@ -152,7 +157,7 @@ def test_a_change_selects_its_item_and_the_items_that_may_use_it(project):
         return ids_of(project, changed_since="HEAD", ignore_changes="*.md", allow_empty=True)
 
     assert after_changing("test_a.py") == ["blind/x", "file/test_a.py", "node/test_a.py::one"]
-    assert after_changing("src/k.c") == ["blind/x", "told/y"]
+    assert after_changing("src/k.c") == ids_of(project)
     assert after_changing("README.md") == []
     assert len(after_changing("conftest.py")) == 5
 
@@ -174,3 +179,42 @@ def test_profile_leaves_alone_an_item_that_starts_a_profiler(project):
     project.write("plain.py", "import torch_npu")
     suites(project, {"name": "s", "files": "*.py", "run": 'python3 "$PRESMOKE_ITEM"'})
     assert [case.profile for case in cases_of(project, profile=True).values()] == [False, True]
+
+
+def test_a_test_file_that_imports_another_is_selected_with_it(project):
+    project.write("tests/test_a.py", "")
+    project.write("tests/test_b.py", "from tests.test_a import helper")
+    project.write("tests/test_c.py", "import numpy")
+    suites(project, {"name": "s", "files": "tests/*.py", "run": "true"})
+    listed = project.write("changes", "tests/test_a.py")
+    assert ids_of(project, changed_files=listed) == ["s/tests/test_a.py", "s/tests/test_b.py"]
+
+
+def listing(project, *lines, **keys):
+    project.write("items", "\n".join(x if isinstance(x, str) else json.dumps(x) for x in lines))
+    suites(project, {"name": "s", "list": "cat items", "run": "true", **keys})
+
+
+def test_a_line_of_json_gives_its_item_keys_and_a_duration_for_the_shards(project):
+    long = {"item": "long", "cards": 2, "tags": ["big"], "skip": None, "duration_s": 60}
+    listing(project, long, *({"item": f"t{n}", "duration_s": n} for n in range(5)), tags=["all"])
+    (case,) = cases_of(project, shard="1/2").values()
+    assert (case.item, case.cards, case.tags, case.estimate_s) == ("long", 2, ("all", "big"), 60)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"item": "b"', "truncated"),
+        ({"cards": 1}, 'needs the key "item"'),
+        ({"item": "b", "timout": 1}, 'did you mean "timeout"'),
+        ({"item": "b", "duration_s": -1}, "duration_s: expected"),
+        ({"item": "a", "cards": 2}, "listed before, with other keys"),
+    ],
+)
+def test_a_bad_line_of_json_is_named_with_its_suite(project, line, message):
+    listing(project, "a", "", line)
+    said = refusal(project)
+    assert (
+        said.startswith("presmoke.toml: suite 1 (s): line 3 of its listing: ") and message in said
+    )

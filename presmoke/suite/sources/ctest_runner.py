@@ -33,7 +33,7 @@ def main() -> None:
 
 
 def _run(rules: dict[str, Any], command: list[str]) -> tuple[int, str]:
-    if not command:
+    if not (command := command or _look_up(*rules["lookup"])):
         return FAIL, "error: CTest found no program for this test; build it first"
     for path in rules.get("REQUIRED_FILES", ()):
         if not os.path.exists(path):
@@ -54,15 +54,32 @@ def _run(rules: dict[str, Any], command: list[str]) -> tuple[int, str]:
     return _result(rules, test.wait(), _as_lines(output))
 
 
+def _look_up(listing: list[str], build_dir: str, name: str, namesakes: int) -> list[str]:
+    """Ask CTest again for a test's command, since a fixture may have built its program by now."""
+    try:
+        output = subprocess.run(listing, cwd=build_dir, stdout=subprocess.PIPE).stdout
+        tests = [test for test in json.loads(json_in(output))["tests"] if test["name"] == name]
+        return list(tests[namesakes]["command"])
+    except (OSError, ValueError, LookupError):
+        return []
+
+
+def json_in(listing: bytes) -> bytes:
+    """A listing without what CTest printed before it, such as complaints about patterns."""
+    start = re.search(rb"(?m)^\{\s*$", listing)
+    return listing[start.start() :] if start else listing
+
+
 def _result(rules: dict[str, Any], code: int, output: bytes) -> tuple[int, str]:
     """The exit code of the stage, and the reason where the test's own code does not give it."""
     if code < 0:
         return 128 - code, ""  # No property excuses a crash.
     required, forbidden, skipping = (
-        next((p for p in rules.get(name, ()) if compile_pattern(p).search(output)), None)
-        for name in PATTERNS
+        next((p for p in rules.get(name, ()) if _is_found(p, output)), None) for name in PATTERNS
     )
-    if skipping is not None:
+    # googletest also says this of the tests whose suite failed to set up, and then exits with 1.
+    is_failed_setup = code != 0 and _is_found(skipping or "^$", b"[  SKIPPED ]\n")
+    if skipping is not None and not is_failed_setup:
         return SKIP, f"the output matches SKIP_REGULAR_EXPRESSION {skipping}"
     if code == rules.get("SKIP_RETURN_CODE"):
         return SKIP, f"exit code {code} is its SKIP_RETURN_CODE"
@@ -79,8 +96,16 @@ def _result(rules: dict[str, Any], code: int, output: bytes) -> tuple[int, str]:
     return (FAIL, "error: it passed, but has WILL_FAIL") if plain[0] == PASS else (PASS, "")
 
 
-def compile_pattern(pattern: str) -> re.Pattern[bytes]:
-    """CMake's syntax: no classes or counts, `.` matches a line end, `^` and `$` only the ends."""
+def _is_found(pattern: str, output: bytes) -> bool:
+    compiled = compile_pattern(pattern)
+    return bool(compiled and compiled.search(output))
+
+
+def compile_pattern(pattern: str) -> re.Pattern[bytes] | None:
+    """CMake's syntax: no classes or counts, `.` matches a line end, `^` and `$` only the ends.
+
+    None if CMake cannot compile the pattern.
+    """
 
     def translate(token: re.Match[bytes]) -> bytes:
         escaped, negation, members, other = token.groups()
@@ -90,7 +115,13 @@ def compile_pattern(pattern: str) -> re.Pattern[bytes]:
             return re.escape(escaped or other)
         return rb"\Z" if other == b"$" else other
 
-    return re.compile(_TOKEN.sub(translate, pattern.encode()), re.DOTALL)
+    operators = _TOKEN.sub(lambda token: token[4] or b"x", pattern.encode())
+    if re.search(rb"[(*+?][*+?]", operators):  # Python gives these a meaning.
+        return None
+    try:
+        return re.compile(_TOKEN.sub(translate, pattern.encode()), re.DOTALL)
+    except re.error:
+        return None
 
 
 def _as_lines(output: bytearray) -> bytes:
@@ -103,7 +134,8 @@ def _environment(rules: dict[str, Any]) -> dict[str, str]:
     # Not os.environ, to which Python may have added a locale.
     with open("/proc/self/environ", "rb") as file:
         assignments = [*os.fsdecode(file.read()).split("\0"), *rules.get("ENVIRONMENT", ())]
-    start = dict(each.split("=", 1) for each in assignments if "=" in each)
+    latest = {each.partition("=")[0]: each for each in assignments}
+    start = dict(each.split("=", 1) for each in latest.values() if "=" in each)  # NAME unsets.
     environ = dict(start)
     for modification in rules.get("ENVIRONMENT_MODIFICATION", ()):
         name, _, change = modification.partition("=")

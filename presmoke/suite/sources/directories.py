@@ -11,6 +11,7 @@ from presmoke.settings.toml import read_toml
 from presmoke.suite.definition import Definition, Layer
 from presmoke.suite.keys import checked_keys
 from presmoke.suite.manifest import MANIFEST, ManifestEntry, read_manifest
+from presmoke.suite.remarks import Remarks, closest_hint
 
 CASE_FILE = "case.toml"
 RUNNER = "run.sh"
@@ -24,17 +25,29 @@ class Directories(NamedTuple):
     def origin(self) -> str:
         return str(self.root / CASES_DIR)
 
-    def find(self, warnings: list[str]) -> Iterator[Definition]:
+    def find(self, remarks: Remarks) -> Iterator[Definition]:
         manifest = read_manifest(self.root)
-        absent = set(manifest)
+        found = set()
         for cases_dir in (CASES_DIR, RUNNERS_DIR):
             for case_id, directory, files in _case_directories(self.root / cases_dir):
-                absent.discard(case_id)
+                found.add(case_id)
                 entry = manifest.get(case_id) or ManifestEntry(case_id)
                 yield self._define(case_id, directory, files, entry)
-        if absent:
-            first = min(absent)
-            warnings.append(f"{MANIFEST}: {len(absent)} of its cases have no run.sh, first {first}")
+        absent = sorted(manifest.keys() - found)
+        if lost := [case_id for case_id in absent if self._is_lost(manifest[case_id])]:
+            remarks.unmatched.append(
+                f"{MANIFEST}: {len(lost)} of its cases have a sample but no {RUNNER}, first "
+                f"{lost[0]}{closest_hint(lost[0], found)}. Restore the runner, or remove the entry"
+            )
+        elif absent:
+            remarks.warnings.append(
+                f"{MANIFEST}: {len(absent)} of its cases are gone, first {absent[0]}"
+            )
+
+    def _is_lost(self, entry: ManifestEntry) -> bool:
+        """Whether an entry without a runner leaves a sample untested that should be tested."""
+        sample = self.root / SAMPLES_DIR / (entry.source_case or entry.case)
+        return not entry.skip and os.path.isdir(sample)
 
     def _define(
         self, case_id: str, directory: str, files: set[str], entry: ManifestEntry

@@ -1,14 +1,15 @@
-"""Make a source of cases from each `[[suite]]` of presmoke.toml."""
+"""Make a source of cases from each `[[suite]]` and `[[setup]]`."""
 
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from presmoke.errors import PresmokeError
 from presmoke.settings import values
-from presmoke.settings.table import Settings
-from presmoke.suite.definition import CaseSource
+from presmoke.settings.table import Settings, Table
+from presmoke.suite.definition import CaseSource, Definition, Layer
 from presmoke.suite.keys import KEYS, checked_keys, names, string
+from presmoke.suite.remarks import Remarks
 from presmoke.suite.sources.ctest import CTestSuite
 from presmoke.suite.sources.files import FileSuite
 from presmoke.suite.sources.lines import ListSuite
@@ -29,17 +30,47 @@ SUITE_KEYS: dict[str, Callable[[object], object]] = {
     "files": names,
     "list": string,
     "ctest": values.path,
+    "ctest_config": string,
     "list_timeout": values.seconds,
 }
 
 
-def suite_source(origin: str, table: Mapping[str, object], settings: Settings) -> CaseSource:
+class _Setup(NamedTuple):
+    origin: str
+    definition: Definition
+
+    def find(self, remarks: Remarks) -> Iterator[Definition]:
+        yield self.definition
+
+
+def source_of(table: Table, settings: Settings) -> CaseSource:
+    return (_setup if table.kind == "setup" else _suite)(table.place, table.keys, settings)
+
+
+def _setup(origin: str, table: Mapping[str, object], settings: Settings) -> CaseSource:
+    keys = checked_keys(table, origin, KEYS | {"name": _suite_name, "teardown": string})
+    if (name := keys.pop("name", None)) is None:
+        raise PresmokeError(f'{origin}: needs the key "name", by which cases need it')
+    definition = Definition(
+        id=name,
+        base_id=name,
+        sample=name,
+        directory=str(settings.project_root),
+        layers=(Layer(origin, keys),),
+        is_setup=True,
+    )
+    return _Setup(origin, definition)
+
+
+def _suite(origin: str, table: Mapping[str, object], settings: Settings) -> CaseSource:
     keys = checked_keys(table, origin, KEYS | SUITE_KEYS)
     own = {key: keys.pop(key) for key in SUITE_KEYS if key in keys}
     if "name" not in own:
         raise PresmokeError(f'{origin}: needs the key "name", with which its cases\' ids begin')
     if sum(kind in own for kind in _KINDS) != 1:
         raise PresmokeError(f'{origin}: needs exactly one of the keys "files", "list" and "ctest"')
+    if "ctest_config" in own and "ctest" not in own:
+        raise PresmokeError(f'{origin}: ctest_config: only a suite with "ctest" takes it')
     common: dict[str, Any] = {
         "settings": settings,
         "origin": origin,
@@ -53,4 +84,6 @@ def suite_source(origin: str, table: Mapping[str, object], settings: Settings) -
         return ListSuite(command=own["list"], **common)
     if "run" in keys:
         raise PresmokeError(f"{origin}: run: CTest gives each test its command; remove this key")
-    return CTestSuite(build_dir=settings.project_root / own["ctest"], **common)
+    return CTestSuite(
+        build_dir=settings.project_root / own["ctest"], config=own.get("ctest_config"), **common
+    )
