@@ -6,12 +6,14 @@ cd "$(dirname "$0")"
 # Such a case picks its own build directory. This one keeps it out of the source tree.
 export BUILD_DIR="$PRESMOKE_STATE_DIR/$PRESMOKE_CASE/$PRESMOKE_MODE"
 
+# Such a case skips itself by saying so in each stage.
+command -v cc >/dev/null || { echo "SKIP: cc is not installed"; exit 0; }
+
 case "$1" in
 clean)
     rm -rf "$BUILD_DIR"
     ;;
 build)
-    command -v cc >/dev/null || { echo "cc is not installed"; exit 77; }
     mkdir -p "$BUILD_DIR"
     cc -O2 -I../../common prefix_sum.c -o "$BUILD_DIR/prefix_sum"
     ;;
