@@ -71,7 +71,8 @@ def _pool(settings: Settings, found: Survey, notes: Notes) -> tuple[Pool, str | 
         pool = choose_pool(settings, found, os.environ, notes)
     except PresmokeError as error:
         unusable = tuple(replace(card, excluded="a run would not start") for card in found.cards)
-        return Pool(others=unusable), str(error) if found.cards else found.error or str(error)
+        pool = Pool(others=unusable, warnings=(found.warning,) if found.warning else ())
+        return pool, str(error) if found.cards else found.error or str(error)
     return pool, found.error
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from presmoke import __version__
 from presmoke.doctor.check import format_checks
 from presmoke.doctor.examine import Examination
+from presmoke.keeper.secrets import mask_text, secrets_in
 
 # Shorter values, such as `1` or `65536`, would match all over npu-smi's tables.
 SHORTEST_HIDDEN_VALUE = 6
@@ -26,6 +27,8 @@ def make_bundle(examined: Examination, callers: Mapping[str, str]) -> str:
         **{f"probe of card {card}": text for card, text in sorted(examined.probe_outputs.items())},
     }
     sections = {title: _hide(text, callers, examined.environ) for title, text in sections.items()}
+    secrets = secrets_in(examined.environ)
+    sections = {title: mask_text(text, secrets) for title, text in sections.items()}
     sections["names of the variables"] = "\n".join(sorted(examined.environ))
     return "\n".join(f"=== {title} ===\n{text.rstrip()}\n" for title, text in sections.items())
 

@@ -16,6 +16,7 @@ from presmoke.doctor.installation import FREE_THE_CARDS
 from presmoke.host.environment import find_bash
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import Outcome
+from presmoke.keeper.secrets import mask_text, secrets_in
 from presmoke.model.card import Card
 from presmoke.model.outcome import CodeGroup, Ending
 from presmoke.settings.table import Settings
@@ -33,7 +34,7 @@ class Probes:
         self._environ = environ
         self._lock_dir = LockDir(settings.card_lock_dir)
         self.outputs: dict[int, str] = {}
-        """What the probe printed, by card."""
+        """What the probe printed, by card. It may hold secrets."""
 
     def check(self, cards: Sequence[Card]) -> list[Check]:
         settings, environ = self._settings, self._environ
@@ -68,11 +69,13 @@ class Probes:
                 self._settings.probe_timeout,
                 directory=str(self._settings.project_root),
                 locks=lock.descriptors,
+                masks_secrets=False,  # The bundle names the variables whose values it hides.
             )
         finally:
             lock.give_back()
         self.outputs[card.id] = output.decode(errors="replace")
-        return _judge(card, self.outputs[card.id], outcome, self._settings.probe_timeout)
+        masked = mask_text(self.outputs[card.id], secrets_in(self._environ))
+        return _judge(card, masked, outcome, self._settings.probe_timeout)
 
 
 def _name(card: Card) -> str:

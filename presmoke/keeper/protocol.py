@@ -44,7 +44,7 @@ class Job(NamedTuple):
     dump_program: str = ""
     """After a timeout, SIGKILL waits for the processes of this name."""
     masks_secrets: bool = True
-    """False only for output that the caller parses and never shows."""
+    """False only for captured output that the caller never shows as it is."""
 
 
 class Outcome(NamedTuple):

@@ -74,7 +74,7 @@ def test_when_every_card_fails_the_host_is_suspected(project):
 
 
 def test_a_host_without_hardware_fails_unless_its_cards_are_virtual(project):
-    assert having("fail", doctor(project, 1)) == {"driver", "device files", "CANN"}
+    assert having("fail", doctor(project, 1)) == {"driver", "device files", "CANN", "cards"}
     project.write("check.sh", '[ "$ASCEND_RT_VISIBLE_DEVICES" = 0 ]')
     checks = doctor(
         project, 1, cards="virtual:2", probe="bash check.sh", env={"MASTER_PORT": 29500}
