@@ -44,7 +44,7 @@ class Project:
         "Where CANN's set_env.sh is.", env="ASCEND_HOME_DIR", metavar="DIR")
     werror = Option(v.switch, False, "Pass PRESMOKE_WERROR=1 to the cases.", env="PRESMOKE_WERROR")
     clean_vendors = Option(v.switch, False,
-        "Empty opp/vendors first. The asc-devkit preset does so in a full npu run.",
+        "Empty opp/vendors first. Without it, a full asc-devkit run removes only its own packages.",
         negation="--no-clean-vendors")
     runner_mode = Option(v.runner_mode, "case-runner", "Kept for the shell script's callers.",
         env="RUNNER_MODE", metavar="MODE")
@@ -97,7 +97,8 @@ class Cards:
         "Without --cards, the only card. Also the last resort when auto finds none.",
         env="PRIMARY_CARD", metavar="ID")
     fallback_cards = Option[CardChoice | None](v.cards, None,
-        "The cards for a host that has neither npu-smi nor device files.", metavar="CARDS")
+        "The cards for a host that has neither npu-smi nor device files. Refused with CI set.",
+        metavar="CARDS")
     retry_cards = Option[tuple[int, ...] | None](v.card_ids, None,
         "The cards for retries, which may lie outside the pool. By default the pool's others.",
         env="RETRY_CARDS", metavar="LIST")

@@ -20,6 +20,8 @@ python3 -m pytest "$PRESMOKE_ITEM" --junitxml "$PRESMOKE_JUNIT" && exit || code=
 if [ $code = 5 ] && ! grep -q '<testcase' "$PRESMOKE_JUNIT"; then exit 77; fi  # None is selected.
 exit $code
 """
+# From a fixture, `pytest.exit` with code 0 leaves no trace in the XML.
+PYTEST_FORBID = r"^!+ _pytest\.outcomes\.Exit"
 _NOT_THE_PROJECTS = {"site-packages", "third_party", "3rdparty"}
 _SIGNS_OF_OTHERS = {"CMakeCache.txt", ".git"}
 
@@ -29,7 +31,8 @@ def suggested_suites(root: Path) -> str:
     tables = []
     if patterns := _pytest_globs(root, read_pytest_config(root)):
         files = ", ".join(map(_quoted, patterns))
-        tables.append(f"name = \"pytest\"\nfiles = [{files}]\nrun = '''\n{PYTEST_RUN}'''\n")
+        keys = f"run = '''\n{PYTEST_RUN}'''\nforbid = ['{PYTEST_FORBID}']\n"
+        tables.append(f'name = "pytest"\nfiles = [{files}]\n{keys}')
     builds = sorted(
         path for path, names in _walk(root) if {"CTestTestfile.cmake", "CMakeCache.txt"} <= names
     )

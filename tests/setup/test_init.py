@@ -113,8 +113,11 @@ def test_the_suite_finds_later_tests_and_skips_a_file_with_none_selected(project
         project.write(name, "def test_it(): pass")
     project.write("env/pyvenv.cfg", "")
     project.write("test_e.py", "def test_it(): assert False")
+    exits = "import pytest\n@pytest.fixture\ndef f(): pytest.exit('bye', 0)\n"
+    project.write("test_f.py", exits + "def test_a(): pass\ndef test_b(f): pass")
     run = project.run(retries=0, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}).assert_all_agree(1)
     expected = {"tests/test_a.py": "SKIP", "new/b_test.py": "PASS", "test_e.py": "FAIL"}
+    expected["test_f.py"] = "FAIL"
     assert run.statuses == {f"pytest/{item}": status for item, status in expected.items()}
     assert "1 deselected" in run["pytest/tests/test_a.py"].reason
 

@@ -185,7 +185,7 @@ rm "$NOTES/card$ASCEND_RT_VISIBLE_DEVICES"
 )
 def test_a_full_run_passes_in_the_presets_order_with_one_lease_to_a_card(project, make, passed):
     make(project, run=HOLDS_ITS_CARD)
-    (stale := project.opp / "vendors/stale").mkdir(parents=True)
+    (stale := project.opp / "vendors/customize").mkdir(parents=True)
     run = project.run(cards="virtual:4", jobs=2, retries=0, env={"STRICT_SCHEDULE": 1})
 
     assert vars(run.assert_all_agree(0).report.summary) == {"PASS": passed, "FAIL": 0, "SKIP": 2}

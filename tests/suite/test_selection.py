@@ -113,7 +113,7 @@ def test_a_dry_run_writes_reports_and_touches_neither_cards_nor_locks(project):
     project.case("off", skip="later")
     project.case("other", archs=["dav-3510"])
     (kept := project.opp / "vendors/custom").mkdir(parents=True)
-    run = project.run(dry_run=True, cards="auto").assert_all_agree(0)
+    run = project.run(dry_run=True, cards="auto", arch="dav-2201").assert_all_agree(0)
     assert {r.example: r.reason for r in run.report.results} == {"add": "dry-run", "off": "later"}
 
     run = project.run(suggestions_only=True).assert_all_agree(0)
