@@ -1,5 +1,9 @@
 """`pytest --npu`: which cards the workers get."""
 
+import shutil
+import signal
+
+import psutil
 import pytest
 
 from presmoke.cards.lock_dir import LockDir
@@ -220,6 +224,59 @@ def test_a_gate_and_pytest_take_turns_on_one_card(suite, project):
     (project.notes / "go2").write_text("go")
     session.wait().expect(0, passed=1)
     assert gate.wait().code == 0 and project.noted("log")[-1] == "gate again"
+
+
+def test_workers_get_only_the_cards_that_the_container_was_granted(suite, project, monkeypatch):
+    install_npu_smi(project, range(8))
+    monkeypatch.setenv("ASCEND_VISIBLE_DEVICES", "4,5")
+    suite.write("""
+        note("workers", *CARDS)
+
+        def test_it(): ...
+    """)
+    suite.run("--npu", "-n", "auto").expect(0, passed=1)
+    assert sorted(project.noted("workers")) == ["4", "5"]
+
+
+def test_a_workers_card_stays_exclusive_when_the_lock_directory_is_removed(suite, project):
+    project.case("other")
+    suite.write("""
+        def test_it():
+            note("began")
+            wait_until(lambda: noted("go"))
+    """)
+    session = suite.start("--npu", "--npu-cards=virtual:1")
+    wait_until(lambda: project.noted("began"))
+    shutil.rmtree(project.host / "card-locks")
+    gate = project.start(cards="virtual:1")
+    wait_until(lambda: gate.events("waiting") or gate.process.poll() is not None)
+    assert not gate.events("case_finished")
+    (project.notes / "go").write_text("go")
+    session.wait().expect(0, passed=1)
+    assert gate.wait().code == 0
+
+
+def test_a_worker_that_outlives_its_session_is_ended_before_its_card_is_used(suite, project):
+    suite.write("""
+        import psutil
+
+        def test_first():
+            note("worker", os.getpid())
+            hang_with_the_gil()
+
+        def test_next():
+            worker = int(noted("worker")[0])
+            assert not psutil.pid_exists(worker) or psutil.Process(worker).status() == "zombie"
+    """)
+    first = suite.start("--npu", "--npu-cards=virtual:1", "-k", "first")
+    (pid,) = wait_until(lambda: project.noted("worker"))
+    parents = psutil.Process(int(pid)).parents()
+    watchers = parents[: [each.pid for each in parents].index(first.process.pid) + 1]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in watchers:
+            process.send_signal(number)
+    first.wait()
+    suite.npu("-k", "next", cards=1).expect(0, passed=1)
 
 
 def test_a_session_that_never_gets_a_card_is_red(suite, project):
