@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from presmoke.errors import PresmokeError
-from presmoke.settings.load import CASES_DIR, CONFIG_FILE, RUNNERS_DIR, load_settings
-from presmoke.settings.table import Settings
+from presmoke.settings.load import is_project, load_settings
+from presmoke.settings.table import OPTIONS, Settings
 
 
 def shared_flags(options: argparse.Namespace) -> dict[str, str]:
@@ -22,8 +23,11 @@ def shared_flags(options: argparse.Namespace) -> dict[str, str]:
 
 def project_settings(flags: Mapping[str, object], inside: Path) -> Settings:
     """Where the current directory is no project, take the one around the path `inside`."""
-    around = filter(_is_project, (inside, *inside.parents))
-    return load_settings(flags, os.environ, home=str(next(around, Path.cwd())))
+    variables = OPTIONS["project_root"].variables
+    is_named = flags.get("project_root") or any(map(os.environ.get, variables))
+    if not (is_named or is_project(Path.cwd())) and (around := _project_around(inside)):
+        flags = {**flags, "project_root": str(around)}
+    return load_settings(flags, os.environ)
 
 
 def in_pytest_terms(message: str) -> str:
@@ -38,7 +42,13 @@ def as_usage_errors() -> Iterator[None]:
         raise pytest.UsageError(in_pytest_terms(str(error))) from None
 
 
-def _is_project(directory: Path) -> bool:
-    holds_runners = (directory / CASES_DIR).match(RUNNERS_DIR)
-    names = (CONFIG_FILE, CASES_DIR, RUNNERS_DIR)
-    return not holds_runners and any(os.path.exists(directory / name) for name in names)
+def _project_around(path: Path) -> Path | None:
+    """The search ends with the repository, and before a directory that all share, such as /tmp."""
+    for directory in (path, *path.parents):
+        if directory.stat().st_mode & stat.S_ISVTX:
+            break
+        if is_project(directory):
+            return directory
+        if os.path.isdir(directory / ".git"):
+            break
+    return None

@@ -109,6 +109,15 @@ def test_a_prerequisite_that_fails_is_red_although_it_was_not_selected(suite, pr
     assert "broken package" in session["presmoke.run"].text
 
 
+def test_a_set_up_is_no_item_and_its_failure_is_red(suite, project):
+    project.case("add", RAN, needs=["install"])
+    project.case("other", RAN)
+    project.write("presmoke.toml", "[[setup]]\nname = 'install'\nrun = 'echo no wheel; false'")
+    session = suite.run("--presmoke", "-k", "add")
+    assert session.code == 1 and "no wheel" in session["presmoke.run"].text
+    assert "install" not in session.outcomes and not project.noted("ran")
+
+
 def test_a_reused_run_directory_lends_no_results(suite, project, monkeypatch):
     monkeypatch.setenv("OUT_ROOT", "out")
     project.case("add")

@@ -47,7 +47,7 @@ class Collection:
     """A plugin. A case's file is its `case.toml`, else its `run.sh`, else `presmoke.toml`."""
 
     def __init__(self, settings: Settings, cases: Sequence[Case]) -> None:
-        definitions, _ = discover(settings.project_root, settings.overrides)
+        definitions, _ = discover(settings.project_root, settings.tables)
         file_of = {
             found.id: Path(found.directory, CASE_FILE if found.has_case_file else RUNNER)
             for found in definitions

@@ -43,7 +43,7 @@ class Runner:
         inside = next((path for path in paths if path.exists()), config.invocation_params.dir)
         with as_usage_errors():
             self._settings = project_settings(_parse(self._arguments), inside.resolve())
-            self._cases = select_cases(self._settings).cases
+            self._cases = [c for c in select_cases(self._settings).cases if not c.is_setup]
             self._collection = Collection(self._settings, self._cases)
         config.pluginmanager.register(self._collection)
         self._reported: dict[CaseKey, Status] = {}

@@ -11,6 +11,8 @@ import pytest
 from presmoke.ascend.codes import deciding_group, find_codes
 from presmoke.faults.classify import sign_of_codes
 from presmoke.gate.interrupts import Interrupted
+from presmoke.keeper.protocol import Outcome
+from presmoke.keeper.shared_memory import describe_kept
 from presmoke.model.card import CardRef
 from presmoke.model.events import (
     CardChecked,
@@ -19,6 +21,7 @@ from presmoke.model.events import (
     Event,
     RunStopped,
     Waiting,
+    Warned,
 )
 from presmoke.model.messages import Granted, Reply
 from presmoke.model.outcome import Reason, Status
@@ -159,10 +162,12 @@ class Session:
     def asked_to_stop(self, reason: str) -> None:
         self._interruption = self._interruption or reason
 
-    def ended(self, worker: Worker, was_killed: bool, stuck: bool) -> None:
+    def ended(self, worker: Worker, was_killed: bool, outcome: Outcome) -> None:
+        if kept := outcome.kept_segments:
+            self._log.note(Warned(message=f"worker {worker.name}: {describe_kept(kept)}"))
         if worker.attempt:
             self._outcomes.abandon(worker.attempt)
-        for card in worker.cards if stuck else ():
+        for card in worker.cards if outcome.stuck else ():
             self._judge.remove_cards(self._host, [card])
             self._quarantine(card, f"a process of worker {worker.name} survived SIGKILL on it")
         self._pool.let_go(worker, was_killed)

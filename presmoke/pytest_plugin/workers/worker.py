@@ -59,7 +59,7 @@ class Owner(Protocol):
     def failed_to_start(self, worker: "Worker", problem: str) -> None: ...
     def asked_to_stop(self, reason: str) -> None: ...
     def forgives_lost_keeper(self, worker: "Worker") -> bool: ...
-    def ended(self, worker: "Worker", was_killed: bool, stuck: bool) -> None: ...
+    def ended(self, worker: "Worker", was_killed: bool, outcome: Outcome) -> None: ...
 
 
 class Worker:
@@ -324,7 +324,7 @@ class Worker:
         if self._last:
             self._owner.torn_down(self._last, late_error)
         was_killed = not self._has_finished or self._overdue_after or outcome.leftovers
-        self._owner.ended(self, bool(was_killed), outcome.stuck)
+        self._owner.ended(self, bool(was_killed), outcome)
 
     def _why_it_ended(self, outcome: Outcome) -> tuple[Reason, str]:
         who = f"worker {self.name} on {name_cards(self.cards)}"
