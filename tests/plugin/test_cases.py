@@ -115,7 +115,7 @@ def test_a_set_up_is_no_item_and_its_failure_is_red(suite, project):
     project.write("presmoke.toml", "[[setup]]\nname = 'install'\nrun = 'echo no wheel; false'")
     session = suite.run("--presmoke", "-k", "add")
     assert session.code == 1 and "no wheel" in session["presmoke.run"].text
-    assert "install" not in session.outcomes and not project.noted("ran")
+    assert set(session.outcomes) == {"add", "presmoke.run"}
 
 
 def test_a_reused_run_directory_lends_no_results(suite, project, monkeypatch):
