@@ -31,7 +31,7 @@ def discover(project, keepers, monkeypatch):
     monkeypatch.setattr(cann, "SYSTEM_ROOT", project.host / "system")
 
     def look(env=None, **flags):
-        environ = {**project.env, "PRIMARY_CARD": "0", **(env or {})}
+        environ = {**project.env, "PRIMARY_CARD": "0", "NPU_CARDS": "auto", **(env or {})}
         settings = load_settings({"project_root": str(project.root), **flags}, environ)
         return discover_host(keepers, settings, environ, True)
 
