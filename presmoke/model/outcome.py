@@ -153,4 +153,4 @@ class InnerTests(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unfinished: str = ""
     """The test that was running when the stage was ended, after another had failed."""
     problem: str = ""
-    """Why the file cannot be read."""
+    """Why the file cannot be read, or shows less than the whole session."""

@@ -46,7 +46,7 @@ def test_kernels_are_drawn_against_the_baseline_and_a_step_names_its_commit(tmp_
 
     *_, slower, steady = page.split("<tr>")
     assert "mm&lt;half&gt;" in slower and "1.50× slower" in slower and "mte2" in slower
-    assert re.findall("at <code>(.*?)<", page) == ["c3"] and "over 5 runs" in slower
+    assert re.findall("in <code>(.*?)<", page) == ["b2..c3"] and "over 5 runs" in slower
     assert "1.00×<" in steady and "vanished: cast&lt;half&gt; [64,64]" in page
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 # Debian's packages for each tool.
 PACKAGES = {
+    "ninja": ["ninja-build"],
     "cc": ["gcc", "libc6-dev"],
     "chromium": ["chromium", "fontconfig", "fonts-wqy-microhei"],
     "cmake": ["cmake"],
