@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--good", required=True, metavar="REF", help="a commit where it passes")
     parser.add_argument("--bad", default="HEAD", metavar="REF", help="one where it fails [HEAD]")
     parser.add_argument("--json", action="store_true", help="print the answer as an object")
-    add_flags(parser, ["project_root", "prepare", *OF_THE_HOST, *OF_THE_PROJECT])
+    add_flags(parser, ["project_root", "config", "prepare", *OF_THE_HOST, *OF_THE_PROJECT])
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -90,10 +90,11 @@ def _cases_named(name: str, settings: Settings) -> list[Case]:
         key: getattr(settings, key) for key in ("project_root", *OF_THE_HOST, *OF_THE_PROJECT)
     }
     only = {"exact_filter": (name,), "with_deps": False}
-    cases = select(Settings({**values, **only}, {}, settings.overrides)).cases
+    selected = select(Settings({**values, **only}, {}, settings.tables))
+    cases = [case for case in selected.cases if not case.is_setup]
     if all(case.skip_reason for case in cases):
         raise PresmokeError(f"{cases[0].label} is skipped: {cases[0].skip_reason}")
-    return list(cases)
+    return cases
 
 
 def _new_directory(settings: Settings) -> Path:

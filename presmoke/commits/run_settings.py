@@ -25,7 +25,11 @@ installs its own prerequisites.
 
 def settings_at(root: Path, user: Settings, own: Mapping[str, object]) -> Settings:
     """`root` is the project in the other commit's worktree. `own` beats all."""
-    commits = load_settings({"project_root": str(root)}, {})
+    config = user.config
+    if config and config.is_relative_to(user.project_root):
+        there = root / config.relative_to(user.project_root)
+        config = there if there.exists() else config
+    commits = load_settings({"project_root": str(root), "config": config and str(config)}, {})
     origins = dict.fromkeys(OF_THE_HOST, user)
     for name in OF_THE_PROJECT:
         is_given = user.came_from_flag(name) or user.source(name) in OPTIONS[name].variables
@@ -34,4 +38,4 @@ def settings_at(root: Path, user: Settings, own: Mapping[str, object]) -> Settin
     sources = {name: each.sources[name] for name, each in origins.items() if name in each.sources}
     sources.setdefault("arch", "this run's arch")
     values.update(own, project_root=root, is_other_commit=True)
-    return Settings(values, sources, commits.overrides)
+    return Settings(values, sources, commits.tables)

@@ -93,7 +93,7 @@ def _to_run_again(settings: Settings, earlier: RunRecord) -> dict[CaseKey, str]:
     if earlier.fingerprint.settings.get("--fail-on-slower") == "on":
         settings.default_to(fail_on_slower=True)
     if earlier.directory == settings.resume:
-        return {case.key: "" for case in plan.cases}
+        return {case.key: "" for case in plan.cases if not case.is_setup}
     if lack := _missing_cases(earlier):
         raise PresmokeError(f"cannot rerun the failures of {earlier.directory}: {lack}")
     untested = set(untested_cases(earlier))
@@ -106,6 +106,11 @@ def _to_run_again(settings: Settings, earlier: RunRecord) -> dict[CaseKey, str]:
         or (result.flaky and options.fail_on_flaky)
         or result.case.key in untested
     }
+    setups = [case.key for case in plan.cases if case.is_setup and case.key in failed]
+    if setups and len(setups) == len(failed):
+        cause = f"only the set-up {setups[0].label} failed, and it never runs alone"
+        raise PresmokeError(f"--rerun-failed: {cause}. Run without that flag")
+    failed = {key: why for key, why in failed.items() if key not in setups}
     if not failed and not settings.allow_empty:
         raise PresmokeError(
             f"nothing is selected: no case failed in {earlier.directory}. "

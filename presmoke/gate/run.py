@@ -65,8 +65,6 @@ class Gate(Struct):
     keepers: Keepers
     console: Console
     interrupts: Interrupts
-    is_other_commit: bool = False
-    """Whether it runs in a scratch worktree, for which its parent has seen to `--prepare`."""
     began: float = 0.0
 
     def run(self) -> RunRecord:
@@ -91,7 +89,7 @@ class Gate(Struct):
                     resume.check_same_kind_of_cards(earlier, hosts)
                 if comparison:
                     comparison.check(hosts)
-                if fleet and not self.is_other_commit:
+                if fleet and not settings.is_other_commit:  # Its parent has seen to that.
                     self._check_code_under_test(selected, fingerprint, hosts, cluster)
                 order = self._order(selected, hosts)
 

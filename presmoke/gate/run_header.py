@@ -122,6 +122,8 @@ def _reproduce(
     command = _portable(program, checkout, environ)
     if root != checkout:
         command += ["--project-root", str(root.relative_to(checkout))]
+    if settings.config:
+        command += ["--config", _from_checkout(settings.config, checkout)]
     command += ["--arch", settings.arch]
     for name in _REPEATED:
         if name in settings.sources:
@@ -142,7 +144,10 @@ def _baseline(settings: Settings, checkout: Path) -> str:
     if is_url(given := str(settings.baseline)):
         return given.partition("?")[0]
     start = Path.cwd() if settings.came_from_flag("baseline") else settings.project_root
-    path = Path(os.path.abspath(start / given))
+    return _from_checkout(Path(os.path.abspath(start / given)), checkout)
+
+
+def _from_checkout(path: Path, checkout: Path) -> str:
     return str(path.relative_to(checkout) if path.is_relative_to(checkout) else path)
 
 

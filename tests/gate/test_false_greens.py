@@ -56,7 +56,10 @@ def test_a_rerun_is_as_strict_as_its_run_and_names_what_changed(project):
     assert "may no longer hold: cases/b/case.toml has changed" in again.report.warnings[0]
     project.run()
     (project.root / "cases/b").rename(project.root / "cases/c")
-    assert "no longer has b" in refusal(project.run("--rerun-failed", allow_empty=True))
+    assert "no case matches b" in refusal(project.run("--rerun-failed"))
+    project.run(exact_filter="c")
+    (project.root / "cases/c").rename(project.root / "cases/e")
+    assert "no longer has c" in refusal(project.run("--rerun-failed", allow_empty=True))
 
 
 @pytest.mark.parametrize(("has_git", "signal"), [(True, "KILL"), (False, "TERM")])
