@@ -43,6 +43,7 @@ def default_arch(
         )
     if archs:
         settings.default_to(arch=archs.pop())
+        settings.sources["arch"] = "the arch of the chips"
 
 
 def _archs_of_a_worker(settings: Settings) -> set[str]:

@@ -93,6 +93,8 @@ class Gate(Struct):
                     self._check_code_under_test(selected, fingerprint, hosts, cluster)
                 order = self._order(selected, hosts)
 
+            # Before the journal is touched, since that tells when a killed run ended.
+            times = RunTimes(settings.own_dir)
             recorder = self._open_journal(selected, order, fingerprint, hosts, exits)
             if fleet is None:
                 with closing(self.console):
@@ -104,9 +106,7 @@ class Gate(Struct):
                     recorder, order.cases, baselines, unprofiled, settings.fail_on_slower
                 )
                 work = self._run_cases(selected, order, fleet, hosts, recorder, kernels, templates)
-                with RunTimes(settings.own_dir).running(
-                    recorder.builder.record.directory, order.cases
-                ):
+                with times.running(recorder.builder.record.directory, order.cases):
                     with closing(self.console):
                         asyncio.run(work)
                     kernels.conclude(History(settings.history_path))

@@ -20,15 +20,7 @@ def main(settings_file: str) -> int:
     try:
         with Keepers() as keepers:
             environ = callers_environment()
-            gate = Gate(
-                settings,
-                environ,
-                ["presmoke"],
-                keepers,
-                Console(),
-                interrupts,
-                is_other_commit=True,
-            )
+            gate = Gate(settings, environ, ["presmoke"], keepers, Console(), interrupts)
             return gate.run().exit_code
     except (PresmokeError, OSError, Interrupted) as error:
         print(" ".join(str(error).split()), file=sys.stderr)

@@ -20,7 +20,7 @@ class _Attempt(Struct):
     host: str
     cards: tuple[int, ...]
     status: Status
-    log_file: str
+    log_file: str | None
     steps: tuple[_Step, ...] = ()
     profile: str | None = None
     fingerprint: str | None = None
