@@ -301,10 +301,6 @@ class Settings(Project, Selection, Cards, Limits, Comparing, Parallelism, Output
         self.sources = dict(sources)
         self.tables = tables
 
-    @property
-    def overrides(self) -> tuple[Table, ...]:
-        return self.tables
-
     def source(self, name: str) -> str:
         """How a message should name the option, so that the user finds where it was set."""
         return self.sources.get(name, OPTIONS[name].flag)
