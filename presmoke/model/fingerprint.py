@@ -36,8 +36,8 @@ class Files(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if same_cases:
             paths = {path for path in {*ours, *theirs} if not is_log(path)}
         else:
-            paths = {p for p in ours.keys() & theirs.keys() if p not in self.others}
-            paths.update(p for p in ours.keys() & theirs.keys() if p not in other.others)
+            used = {p for files in (self, other) for p in (*files.of_cases, *(files.inputs or ()))}
+            paths = used & ours.keys() & theirs.keys()
         paths.update(self.tracked, other.tracked)
         pairs = (
             (path, {files.get(path, "").partition(STAMP)[0] for files in (ours, theirs)})
