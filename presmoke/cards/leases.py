@@ -19,6 +19,7 @@ POLL_INTERVAL_S = 0.02
 class _Request(Struct):
     choices: Sequence[Sequence[SharedLock]]
     label: str
+    is_alone: bool = False
     seen_free: set[SharedLock] = set()
 
     @property
@@ -64,13 +65,17 @@ class LeaseDesk:
         self._gathering = SharedLock(lock_dir, ["gathering"], ends_orphans=False)
         self._requests: dict[int, _Request] = {}
         self._queued: set[SharedLock] = set()
+        self._unshared: set[SharedLock] = set()
         self.leases: dict[int, Lease] = {}
         for lock in self._cards.values():
             lock.check()
 
-    def request_cards(self, lease: int, choices: Sequence[Sequence[int]], label: str) -> None:
+    def request_cards(
+        self, lease: int, choices: Sequence[Sequence[int]], label: str, is_alone: bool = False
+    ) -> None:
+        """With `is_alone`, no other lease of this run shares them."""
         locks = [[self._cards[card] for card in choice] for choice in choices]
-        self._requests[lease] = _Request(locks, label)
+        self._requests[lease] = _Request(locks, label, is_alone)
 
     def request_paths(self, lease: int, paths: Sequence[str], label: str) -> None:
         for path in set(paths) - self._paths.keys():
@@ -83,6 +88,7 @@ class LeaseDesk:
         """End a lease or withdraw a request."""
         self._requests.pop(lease, None)
         if held := self.leases.pop(lease, None):
+            self._unshared.difference_update(held.locks)
             for lock in held.locks:
                 lock.give_back()
 
@@ -102,7 +108,7 @@ class LeaseDesk:
         reserved: set[SharedLock] = set()
         queued: set[SharedLock] = set()
         for lease, request in list(self._requests.items()):
-            choice, taken = self._take_one_of(request.choices, reserved)
+            choice, taken = self._take_one_of(request, reserved)
             for lock in taken.difference(choice):
                 lock.give_back()
             if choice:
@@ -130,28 +136,30 @@ class LeaseDesk:
                 yield name, lock.holder
 
     def _take_one_of(
-        self, choices: Sequence[Sequence[SharedLock]], reserved: set[SharedLock]
+        self, request: _Request, reserved: set[SharedLock]
     ) -> tuple[Sequence[SharedLock], set[SharedLock]]:
         """The first choice that is free, if any, and all locks that were taken in finding it."""
         taken, refused = set[SharedLock](), set(reserved)
-        for choice in choices:
+        for choice in request.choices:
             for lock in choice:
                 if lock not in taken and lock not in refused:
-                    (taken if self._take(lock) else refused).add(lock)
+                    (taken if self._take(lock, request.is_alone) else refused).add(lock)
             if taken.issuperset(choice):
                 return choice, taken
         return (), taken
 
-    def _take(self, lock: SharedLock) -> bool:
+    def _take(self, lock: SharedLock, is_alone: bool) -> bool:
         if lock not in self._card_of:
             # One of our groups may wait for another, so it must not queue behind a third party.
             return lock.take(in_turn=not lock.users)
-        return lock.users < self._slots_per_card and lock.take()
+        slots = 1 if is_alone or lock in self._unshared else self._slots_per_card
+        return lock.users < slots and lock.take()
 
     def _grant(self, locks: list[SharedLock], request: _Request) -> Lease:
         before = [lock.sign(f"{self._who} ({request.label})") for lock in locks]
         cards = tuple(sorted(self._card_of[lock] for lock in locks if lock in self._card_of))
         lease = Lease(locks, cards)
+        self._unshared.update(locks if request.is_alone else ())
         lease.follows_another_run = not all(who.startswith(self._who) for who in before)
         lease.ended_orphans = tuple(name for lock in locks for name in lock.orphans.pop_ended())
         if cards and (taken := take_ports(self._lock_dir, for_hccl=len(cards) > 1)):

@@ -30,7 +30,7 @@ class CardPool:
         usable = self.usable
         if (key := (count, len(usable))) not in self._first_sets:  # No card ever comes back.
             cards = [card for card in usable if not card.card.spare] or usable
-            cards.sort(key=lambda card: (card.card.suspect, card.card.health not in (None, "OK")))
+            cards.sort(key=_last_resort)
             self._first_sets[key] = _blocks(cards, count) or self._sets(cards, count)
         return self._first_sets[key]
 
@@ -49,6 +49,7 @@ class CardPool:
             cards = named + others if anywhere or 0 < len(named) < count else named
         cards.sort(key=lambda card: overlap([card]))
         sets = [each for each in self._sets(cards, count) if each not in excluded]
+        sets = [each for each in sets if not any(card.is_full for card in each)] or sets
         least = min(map(overlap, sets), default=0)
         return [each for each in sets if overlap(each) == least]
 
@@ -75,6 +76,10 @@ class CardPool:
 def position(card: Card) -> int:
     """The number by which blocks are aligned."""
     return card.id if card.physical_id is None else card.physical_id
+
+
+def _last_resort(card: CardHealth) -> tuple[bool, ...]:
+    return card.is_full, card.card.suspect, card.card.health not in (None, "OK")
 
 
 def _blocks(cards: Sequence[CardHealth], count: int) -> list[CardSet]:

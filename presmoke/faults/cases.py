@@ -9,14 +9,14 @@ from msgspec import Struct
 
 from presmoke.faults.card_pool import CardPool, CardSet
 from presmoke.faults.controls import Control
-from presmoke.faults.health import Attempt, common_suspects, spoils_cards
+from presmoke.faults.health import RETRIED, Attempt, common_suspects, spoils_cards
 from presmoke.faults.result import CaseInfo, Result
+from presmoke.faults.second_card import MAX_TRIES, CauseTries, tally
 from presmoke.model.outcome import Purpose, Reason, Sign, Status
 
 EXTRA_ATTEMPTS_PER_CARD = 2
 """In the whole run, until some case passes."""
 OTHER_CARDS_FOR_A_SKIP = 2
-_RETRIED = (Sign.FAULT, Sign.BUSY, Sign.FULL)
 
 
 class Again(NamedTuple):
@@ -33,8 +33,8 @@ class Phase(Enum):
     """How far a case goes to get its answer. It moves on when nothing else is left to do."""
 
     WAIT = "for its cards to pass something"
-    ELSEWHERE = "rule 5"
-    STAND = "rule 6"
+    ELSEWHERE = "it is tried on other cards, for want of a control"
+    STAND = "what is still open stands"
 
 
 class History(Struct, eq=False):
@@ -42,6 +42,8 @@ class History(Struct, eq=False):
 
     attempts: list[Attempt] = []
     phase: Phase = Phase.WAIT
+    is_on_second_card: bool = False
+    """A failure stands, and further attempts only show whose fault it is."""
     must_run_again: bool = False
     """Its latest pass does not count: a failed control spoiled its files, or it was slow."""
 
@@ -78,20 +80,27 @@ class CaseRules:
         """The undecided cases but those that wait, and for which nothing has changed since."""
         self._first_skips: dict[tuple[CardSet, str], FirstSkip] = {}
         self._extra_attempts: set[tuple[CaseInfo, int]] = set()
+        self._tries = CauseTries()
         self._has_passed = False
 
     def note(self, attempt: Attempt) -> None:
         case, result = attempt.case, attempt.result
         history = self.undecided.setdefault(case, History())
         history.attempts.append(attempt)
+        attempt.is_second_try = history.is_on_second_card
+        attempt.is_void = result.kind is Reason.NEIGHBOURS
         history.must_run_again = False
         self._changed[case] = None
-        if result.sign is Sign.SKIPPED:
+        if result.sign is Sign.SKIPPED and not attempt.is_second_try:
             first = self._first_skips.setdefault((attempt.cards, result.detail), FirstSkip(case))
             attempt.is_expected = bool(first.holds)
+        elif not attempt.is_void and result.sign not in RETRIED:
+            self._close_skip_tests(
+                case, history
+            )  # The answer differs, so the others need not wait.
         for card in attempt.cards:
             self.reconsider(card.note(attempt))
-        if result.status is Status.PASS and attempt.cards:
+        if result.status is Status.PASS and attempt.cards and not attempt.is_second_try:
             at_once, verifies = len(history.valid) == 1, result.sign is Sign.VERIFIED
             self.passes[case] = Control(case, at_once, verifies, result.seconds)
             for skip in (each for each in history.valid if each.result.sign is Sign.SKIPPED):
@@ -112,6 +121,8 @@ class CaseRules:
         history = self.undecided.pop(case, History())
         self._changed.pop(case, None)
         self._close_skip_tests(case, history)
+        if found := tally(history.attempts):
+            self.reconsider(self._tries.conclude(found))
         if failure or not is_sound:
             self.passes.pop(case, None)
         return self.passes.get(case)
@@ -130,7 +141,7 @@ class CaseRules:
 
     def standing_failure(self, case: CaseInfo) -> Result | None:
         history = self.undecided.get(case, History())
-        return next((a.result for a in history.valid if _is_plain_failure(a)), None)
+        return next((a.result for a in history.valid if a.is_plain_failure), None)
 
     def has_failed(self, case: CaseInfo) -> bool:
         """Whether the case's last attempt failed, and no other is coming for now."""
@@ -165,14 +176,17 @@ class CaseRules:
 
     def _decide(self, case: CaseInfo, history: History) -> Result | Again | Wait:
         valid, last = history.valid, history.attempts[-1]
+        if last.result.kind is Reason.NEIGHBOURS and not history.is_on_second_card:
+            return self._rerun(case, last, Purpose.ALONE)
         if self._repeat > 1:
-            return self._repeat_or_end(case, history.attempts)
+            counted = [a for a in history.attempts if a.result.kind is not Reason.NEIGHBOURS]
+            return self._repeat_or_end(case, counted)
         if not self._retries or spoils_cards(history.attempts):
-            return last.result
-        failures = [attempt for attempt in valid if _is_plain_failure(attempt)]
+            return self.standing_failure(case) or last.result
+        failures = [attempt for attempt in valid if attempt.is_plain_failure]
         for failure in failures:
-            if not self._may_become_void(failure, history):
-                return failure.result
+            if history.is_on_second_card or not self._may_become_void(failure, history):
+                return self._try_second_card(case, history) or failure.result
         if last.result.status is Status.PASS and not failures:
             return last.result
         if self._may_be_spoiling_cards(history):
@@ -205,12 +219,40 @@ class CaseRules:
         last, tried = valid[-1], [attempt.cards for attempt in valid]
         if last.result.sign is Sign.SKIPPED:
             return self._test_skip(case, history)
-        if last.result.sign not in _RETRIED or len(valid) > self._retries:
+        if last.result.sign not in RETRIED or len(valid) > self._retries:
             return None
         again = self._elsewhere(case, tried, tried, anywhere=False)
-        if again is None and last.result.sign is Sign.BUSY:
+        if again is None and last.result.sign in (Sign.BUSY, Sign.FORESEEN):
             again = self._elsewhere(case, tried, (), anywhere=True)
-        return self._within_budget(case, history, again)
+        is_asked_for = last.result.sign is Sign.FORESEEN
+        return again if is_asked_for else self._within_budget(case, history, again)
+
+    def _try_second_card(self, case: CaseInfo, history: History) -> Again | Wait | None:
+        """The next attempt of a case whose failure stands, or None once its blame is known."""
+        found, tries = tally(history.attempts), sum(a.is_second_try for a in history.attempts)
+        if not (found and self._has_passed and found.points_to_the_card) or found.convicts:
+            return None
+        there, again = found.failure.cards, None
+        if not found.elsewhere:
+            again = self._elsewhere(case, [there], [there], anywhere=True)
+            if again is None and found.failure.result.had_neighbours and not tries:
+                again = self._on(case, there)  # The reports can at least say how it does alone.
+        else:
+            is_behind = len(found.there) <= len(found.elsewhere)
+            again = self._on(case, there if is_behind else found.passed_on)
+        is_settled = not found.elsewhere and self._tries.is_settled(found.failure)
+        if again is None or tries >= MAX_TRIES or is_settled:
+            return None
+        if not found.elsewhere and not self._tries.admit(found.failure):
+            return Wait()
+        history.is_on_second_card = True
+        self.passes.pop(case, None)
+        return again._replace(purpose=Purpose.SECOND_CARD)
+
+    def _on(self, case: CaseInfo, cards: CardSet) -> Again | None:
+        host = cards[0].host
+        is_possible = all(card.is_usable for card in cards) and host in self._hosts_for(case)
+        return Again(Purpose.RETRY, host, [cards]) if is_possible else None
 
     def _test_skip(self, case: CaseInfo, history: History) -> Again | Wait | None:
         skips = [attempt for attempt in history.valid if attempt.result.sign is Sign.SKIPPED]
@@ -226,7 +268,7 @@ class CaseRules:
             again = self._elsewhere(case, tried, tried + gave_it, anywhere=True)
         if again is None:
             self._close_skip_tests(case, history)
-        return self._within_budget(case, history, again)
+        return again if first.holds is False else self._within_budget(case, history, again)
 
     def _close_skip_tests(self, case: CaseInfo, history: History) -> None:
         answers = {(a.result.sign, a.result.detail) for a in history.valid}
@@ -259,15 +301,19 @@ class CaseRules:
         self, case: CaseInfo, tried: list[CardSet], excluded: Sequence[CardSet], anywhere: bool
     ) -> Again | None:
         for host in self._hosts_for(case):
+            if not case.cards:
+                return None if excluded else Again(Purpose.RETRY, host, [])
             if sets := self._pools[host].for_retry(case.cards, tried, excluded, anywhere):
                 return Again(Purpose.RETRY, host, sets)
         return None
 
-    def _rerun(self, case: CaseInfo, last: Attempt) -> Result | Again:
+    def _rerun(
+        self, case: CaseInfo, last: Attempt, purpose: Purpose = Purpose.RERUN
+    ) -> Result | Again:
         for host in self._hosts_for(case):
             sets = self._pools[host].for_first_attempts(case.cards) if case.cards else []
             if sets or not case.cards:
-                return Again(Purpose.RERUN, host, sets)
+                return Again(purpose, host, sets)
         return _needs_cards(case, last)
 
     def _repeat_or_end(self, case: CaseInfo, attempts: list[Attempt]) -> Result | Again:
@@ -299,11 +345,6 @@ class CaseRules:
         pending = sum(self._may_become_void(attempt, history) for attempt in hangs)
         lost = sum(attempt.was_first for attempt in hangs)
         return history.phase is Phase.WAIT and pending > 0 and pending + lost >= 2
-
-
-def _is_plain_failure(attempt: Attempt) -> bool:
-    """One that only a quarantine can excuse."""
-    return attempt.result.status is Status.FAIL and attempt.result.sign not in _RETRIED
 
 
 def _needs_cards(case: CaseInfo, last: Attempt) -> Result:

@@ -20,8 +20,15 @@ Stages = Mapping[Stage, StageFinished]
 NO_TESTS_COLLECTED = 5
 """pytest's exit code, also for a file that skips itself at import."""
 
+_OF_THE_CASE = (
+    *(Reason.NONZERO_RC, Reason.TIMEOUT, Reason.RUNTIME_ERROR, Reason.INNER_TESTS),
+    *(Reason.FORBIDDEN_OUTPUT, Reason.MISSING_OUTPUT, Reason.STALE_OUTPUT),
+)
 
-def classify(case: Case, latest: StageFinished, stages: Stages, is_last: bool) -> Result | None:
+
+def classify(
+    case: Case, latest: StageFinished, stages: Stages, is_last: bool, had_neighbours: bool = False
+) -> Result | None:
     """None while the attempt goes on. `stages` has the latest run of each, `latest` included."""
     result = _ended_early(case, latest) or (_completed(case, latest, stages) if is_last else None)
     if result is None:
@@ -31,13 +38,53 @@ def classify(case: Case, latest: StageFinished, stages: Stages, is_last: bool) -
     if sign in (Sign.FAILED, Sign.WRONG, Sign.FAULT):
         # Most samples ignore return codes, so a device fault may only show as a wrong result.
         sign = sign_of_codes({stage.code_group for stage in leased}) or sign
-        sign = Sign.FULL if any(stage.card_was_full for stage in leased) else sign
-    return result._replace(
+        if full := [stage for stage in leased if stage.card_was_full]:
+            sign = Sign.BUSY if full[-1].card_came_free else Sign.FULL
+    result = result._replace(
         sign=sign,
         attempt=latest.attempt,
         seconds=sum(stage.duration_s for stage in leased),
         stuck=latest.stuck and latest.stage in case.card_stages,
+        cause=(latest.stage, latest.rc, latest.codes, latest.symptom),
     )
+    if had_neighbours:
+        has_code = any(stage.code_group is CodeGroup.MEMORY for stage in leased)
+        says_so = latest.lacked_memory and sign is Sign.FAILED and latest.forbidden is None
+        result = beside_neighbours(result, lacked_memory=has_code or says_so)
+    return _as_marked(case, result, latest.stage)
+
+
+def beside_neighbours(result: Result, lacked_memory: bool) -> Result:
+    """The result of an attempt that shared its card.
+
+    Neighbours can hang a case, or take its card or its memory. They never excuse a wrong result:
+    a race in a kernel shows just then.
+    """
+    result = result._replace(had_neighbours=True)
+    is_spoiled = result.sign in (Sign.FAULT, Sign.BUSY, Sign.FULL) or (
+        lacked_memory and result.sign in (Sign.FAILED, Sign.WRONG)
+    )
+    if not is_spoiled:
+        return result
+    what = "out of memory" if lacked_memory else result.reason
+    return result._replace(kind=Reason.NEIGHBOURS, detail=what, sign=Sign.NONE)
+
+
+def _as_marked(case: Case, result: Result, stage: Stage) -> Result:
+    """Apply the keys `flaky` and `xfail`. Neither covers a build, or trouble with the host."""
+    if case.xfail is not None and result.status is Status.PASS and Stage.RUN in case.commands:
+        failure = _failure(Reason.UNEXPECTED_PASS, Sign.NONE, case.xfail)
+        return failure._replace(attempt=result.attempt, seconds=result.seconds)
+    is_covered = result.kind in _OF_THE_CASE and stage in (Stage.RUN, Stage.VERIFY)
+    if not is_covered or (case.flaky is None and case.xfail is None):
+        return result
+    is_of_the_card = result.sign in (Sign.BUSY, Sign.FULL) or (
+        result.sign is Sign.FAULT and result.kind is not Reason.TIMEOUT
+    )
+    if case.xfail is None or is_of_the_card:
+        return result._replace(sign=Sign.FORESEEN)
+    expected = Status.SKIP, Reason.EXPECTED_FAILURE, case.xfail, Sign.NONE
+    return Result(*expected, result.attempt, result.seconds, result.stuck, result.had_neighbours)
 
 
 def sign_of_codes(groups: Collection[CodeGroup | None]) -> Sign | None:
@@ -96,8 +143,8 @@ def _completed(case: Case, latest: StageFinished, stages: Stages) -> Result:
     skips = [done.skip_reason for stage, done in stages.items() if stage is not Stage.CLEAN]
     if case.is_runner and skips and None not in skips:
         return _skip(skips[0] or "skipped by its runner", Sign.NONE)
-    tests = latest.tests
-    if not tests and any(_promises_junit(case, s) and not done.tests for s, done in stages.items()):
+    tests = latest.tests or next((done.tests for done in stages.values() if done.tests), None)
+    if not tests and any(_promises_junit(case, stage) for stage in stages):
         return _failure(Reason.INNER_TESTS, Sign.FAILED, "it wrote no file to PRESMOKE_JUNIT")
     if tests and (tests.problem or not tests.passed + tests.skipped):
         return _failure(Reason.INNER_TESTS, Sign.FAILED, tests.problem or "none ran")

@@ -59,13 +59,16 @@ class Controls:
         self,
         card: CardHealth,
         candidates: Iterable[Control],
+        samples: set[object],
         sets_for: Callable[[CaseInfo], list[CardSet]],
         can_wait: Callable[[set[object]], bool],
     ) -> Control | None:
-        """None if none can run, or if the best has a flaw and another sample may soon pass."""
+        """None if none can run, or if the best has a flaw and another sample may soon pass.
+
+        To be of one of `samples` is a flaw.
+        """
         if not (candidates := [each for each in candidates if sets_for(each.case)]):
             return None
-        samples: set[object] = {attempt.case.sample for attempt in card.open}
         width = max((attempt.case.cards for attempt in card.open), default=1)
         has_wrong = any(attempt.result.sign is Sign.WRONG for attempt in card.open)
 
@@ -79,7 +82,7 @@ class Controls:
                 flaws(control),
                 control.case.cards != width,
                 has_wrong and not control.verifies,
-                card.failed_controls.count(control.case),
+                (card.failed_controls + card.failed_weak_controls).count(control.case),
                 self._cost(control),
             )
 

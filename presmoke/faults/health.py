@@ -1,4 +1,4 @@
-"""Which failures are open on which card, and whose fault a case's failures were."""
+"""Which failures are open on which card."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from presmoke.faults.result import CaseInfo, Result
 from presmoke.model.card import Card
-from presmoke.model.outcome import Blame, Reason, Sign, Status
+from presmoke.model.outcome import Sign, Status
 
 _DOUBT = {Sign.FAULT: 2, Sign.FAILED: 1, Sign.WRONG: 1, Sign.SKIPPED: 1}
+RETRIED = (Sign.FAULT, Sign.BUSY, Sign.FULL, Sign.FORESEEN)
 
 
 class Attempt(Struct, eq=False):
@@ -24,13 +25,20 @@ class Attempt(Struct, eq=False):
     """A skip for a reason that holds on other cards too. It is open, but raises no doubt."""
     open_on: set["CardHealth"] = set()
     is_void: bool = False
-    """It was open on a card that went into quarantine."""
+    """It was open on a card that went into quarantine, or its neighbours spoiled it."""
+    is_second_try: bool = False
+    """Its case has a failure that stands, and it only shows whose fault that is."""
     was_first: bool = False
     """It hung or faulted, and that card failed nothing before it."""
 
     @property
     def doubt(self) -> int:
         return 0 if self.is_expected else _DOUBT[self.result.sign]
+
+    @property
+    def is_plain_failure(self) -> bool:
+        """Whether only a quarantine can excuse it."""
+        return self.result.status is Status.FAIL and self.result.sign not in RETRIED
 
 
 class CardHealth:
@@ -46,7 +54,11 @@ class CardHealth:
         """The sum over `open`."""
         self.accuser: CaseInfo | None = None
         """A case that skipped itself here and passed elsewhere. Only a control clears this."""
+        self.is_full = card.is_full
+        """Another program holds its memory."""
         self.failed_controls: list[CaseInfo] = []
+        self.failed_weak_controls: list[CaseInfo] = []
+        """The failed controls whose sample has other failures too."""
         self.failed_with: Counter[CardHealth] = Counter()
         """The partners of its controls that failed."""
         self._last_pass = self._last_verified = -1
@@ -54,6 +66,10 @@ class CardHealth:
     @property
     def is_clear(self) -> bool:
         return not self.open and self.accuser is None
+
+    @property
+    def open_samples(self) -> set[object]:
+        return {attempt.case.sample for attempt in self.open}
 
     @property
     def has_passed(self) -> bool:
@@ -67,6 +83,7 @@ class CardHealth:
         """Take in an attempt that held this card. Returns the attempts that it closes."""
         if attempt.result.status is Status.PASS:
             return self.note_pass(attempt.began, attempt.result.sign is Sign.VERIFIED)
+        self.is_full |= attempt.result.sign is Sign.FULL
         if attempt.result.sign in _DOUBT and not attempt.is_void and self._stays_open(attempt):
             attempt.open_on.add(self)
             self.open.append(attempt)
@@ -103,7 +120,7 @@ class CardHealth:
         self.open = [attempt for attempt in self.open if self in attempt.open_on]
         self.doubt = sum(attempt.doubt for attempt in self.open)
         if self.is_clear:
-            self.failed_controls, self.failed_with = [], Counter()
+            self.failed_controls, self.failed_weak_controls, self.failed_with = [], [], Counter()
 
 
 def _make_void(*attempts: Attempt) -> None:
@@ -124,22 +141,3 @@ def spoils_cards(attempts: Sequence[Attempt]) -> bool:
 def common_suspects(attempts: Sequence[Attempt]) -> set[CardHealth]:
     """The cards that could alone be the cause of all these attempts."""
     return set.intersection(*(attempt.open_on for attempt in attempts))
-
-
-def blame(attempts: Sequence[Attempt], outcome: Result) -> Blame:
-    """Whose fault it was that some of a case's attempts went wrong. None without grounds."""
-    wrong = [attempt for attempt in attempts if attempt.result.status is not Status.PASS]
-    if spoils_cards(wrong):
-        return "case"
-    of_card = [a for a in wrong if a.is_void or a.result.sign is Sign.FULL]
-    neutral = [a for a in wrong if a.result.sign is Sign.BUSY or a.result.kind is Reason.BROKEN]
-    left = [attempt for attempt in wrong if attempt not in of_card and attempt not in neutral]
-    if outcome.status is Status.SKIP or outcome.kind in (Reason.NEEDS_CARDS, Reason.NO_HOST):
-        return None
-    if not left:
-        return "card" if of_card and outcome.status is Status.PASS else None
-    if not (suspects := common_suspects(left)):
-        return "case"
-    passed_elsewhere = len(wrong) < len(attempts)
-    always_fails = len(left) > 1 and not all(card.has_passed for card in suspects)
-    return "card" if passed_elsewhere and always_fails else None

@@ -12,11 +12,11 @@ from presmoke.faults.controls import Control, Controls
 from presmoke.faults.health import Attempt, CardHealth
 from presmoke.faults.probes import Probes
 from presmoke.faults.result import CaseInfo, Result
+from presmoke.faults.samples import FAILED_CONTROLS, Samples
 from presmoke.model.card import Card, CardRef, HostInfo, listing
 from presmoke.model.events import CardQuarantined, RunStopped, Warned
 from presmoke.model.outcome import Purpose, Sign, Status
 
-FAILED_CONTROLS = 3
 Choices = tuple[tuple[int, ...], ...]
 
 
@@ -43,6 +43,11 @@ class Demand(NamedTuple):
     """For a control, the card in doubt."""
     time_limit: float | None = None
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether it must have its cards to itself. Only then is its result evidence."""
+        return self.purpose is not Purpose.REPEAT
+
 
 class Review(Struct):
     """Outcomes are given again until `conclude`, and demands until `begin`."""
@@ -50,6 +55,8 @@ class Review(Struct):
     outcomes: dict[CaseInfo, Result] = {}
     demands: dict[CaseInfo, Demand] = {}
     probes: list[CardRef] = []
+    hurry: list[CaseInfo] = []
+    """Untried cases that should start next, as a card in doubt waits for one to pass."""
     events: list[CardQuarantined | RunStopped | Warned] = []
 
 
@@ -80,11 +87,18 @@ class Judge:
         self._own_probes = {host.name for host in hosts if host.has_own_probe}
         self._cases = CaseRules(self._pools, runner.hosts_for, retries, repeat)
         self._controls = Controls()
+        self._samples = Samples()
+        self._is_stalled = False
+        """No untried case can start until a case has its outcome."""
         self._last_control: dict[CardHealth, Control] = {}
         self._running: dict[CaseInfo, _Running] = {}
         self._clock = itertools.count()
         self._held: set[CardHealth] = set()
         self._events: list[CardQuarantined | RunStopped | Warned] = []
+
+    def expect(self, cases: Iterable[CaseInfo]) -> None:
+        """These cases are to come, in this order. One may serve as a control once it passes."""
+        self._samples.expect(cases)
 
     def choices(self, host: str, count: int) -> Choices:
         """The sets of cards that a first attempt may take now, best first."""
@@ -122,7 +136,9 @@ class Judge:
     def finish(self, case: CaseInfo, result: Result) -> None:
         """An attempt that failed before it got its cards need not have begun."""
         cards, began, _ = self._running.pop(case, _NOT_BEGUN)
-        self._cases.note(Attempt(case, result, cards, began))
+        attempt = Attempt(case, result, cards, began)
+        self._cases.note(attempt)
+        self._samples.note(attempt)
         self._quarantine_if_stuck(case, result, cards)
 
     def finish_control(self, case: CaseInfo, result: Result) -> None:
@@ -144,13 +160,22 @@ class Judge:
         else:
             card.failed_with.update(each for each in cards if each is not card)
             if self._pools[card.host].tells_against(card, cards):
-                card.failed_controls.append(case)
+                failed = (
+                    card.failed_weak_controls
+                    if self._samples.is_weak(case, card)
+                    else card.failed_controls
+                )
+                failed.append(case)
+                self._samples.note_failed_control(case, card)
             self._quarantine_if_stuck(case, result, [card])
-            if len(card.failed_controls) == FAILED_CONTROLS:
-                names = list(dict.fromkeys(control.label for control in card.failed_controls))
-                times = f" in {FAILED_CONTROLS} tries" if len(names) < FAILED_CONTROLS else ""
-                failed = listing(names) + times
-                self._quarantine(card, f"it failed {failed}, which passed on other cards")
+            self._convict_if_proven(card)
+
+    def retire_controls(self, cases: Iterable[CaseInfo]) -> None:
+        """What these cases need is about to go, so they would fail on any card."""
+        for case in cases:
+            case.may_be_control = False
+            self._controls.remove(case)
+            self._cases.passes.pop(case, None)
 
     def run_again(self, case: CaseInfo) -> None:
         """The latest pass of an undecided case does not count."""
@@ -175,6 +200,8 @@ class Judge:
     def conclude(self, case: CaseInfo, is_sound: bool = True) -> list[CaseInfo]:
         """The case has its outcome. Returns the cases that `keeps` no longer holds for."""
         control = self._cases.conclude(case, is_sound)
+        self._samples.drop(case)
+        self._is_stalled = False
         if control and case.may_be_control and self._makes_controls:
             return self._controls.add(control)
         return []
@@ -193,11 +220,15 @@ class Judge:
 
     def escalate(self) -> bool:
         """Call it when nothing runs or can start. Returns whether `review` has more to say."""
-        return self._cases.escalate()
+        was_stalled, self._is_stalled = self._is_stalled, True
+        return not was_stalled or self._cases.escalate()
 
     def review(self) -> Review:
         review = Review()
         self._apply_probes()
+        for pool in self._pools.values():
+            for card in (card for card in pool.cards.values() if card.failed_weak_controls):
+                self._convict_if_proven(card)
         further: dict[CaseInfo, Again] = {}
         for case, answer in self._cases.review(self._running, has_controls=any(self._controls)):
             if isinstance(answer, Result):
@@ -233,6 +264,39 @@ class Judge:
             would_do = [each.can_clear(card) for each in self._controls] or [True]
             if control or (any(would_do) and self._may_yield_a_control(set())):
                 self._held.add(card)
+            if card.failed_weak_controls and (untried := self._untried_other_sample(card)):
+                review.hurry.append(untried)
+                if any(other.is_clear for other in pool.usable):
+                    self._held.add(card)
+
+    def _convict_if_proven(self, card: CardHealth) -> None:
+        """Controls of a sample that has other failures count only where the run has no others."""
+        failed, weak = card.failed_controls, card.failed_weak_controls
+        if len(failed) < FAILED_CONTROLS:
+            failed = failed + weak
+            if len(failed) < self._samples.weak_controls_to_convict(card) or self._has_others(card):
+                return
+        names = list(dict.fromkeys(control.label for control in failed))[:FAILED_CONTROLS]
+        times = f" in {len(failed)} tries" if len(names) < len(failed) else ""
+        self._quarantine(card, f"it failed {listing(names)}{times}, which passed on other cards")
+
+    def _has_others(self, card: CardHealth) -> bool:
+        """Whether the run has another sample to check the card with, now or later.
+
+        One that cannot see a wrong result counts too, until several cases have shown one.
+        """
+        is_widespread = len(set(card.failed_weak_controls)) >= FAILED_CONTROLS
+        return self._untried_other_sample(card) is not None or any(
+            not self._samples.is_weak(control.case, card)
+            and (control.can_clear(card) or not is_widespread)
+            and card.host in self._runner.hosts_for(control.case)
+            for control in self._controls
+        )
+
+    def _untried_other_sample(self, card: CardHealth) -> CaseInfo | None:
+        samples = card.open_samples | {case.sample for case in card.failed_weak_controls}
+        untried = () if self._is_stalled else self._samples.untried_besides(samples)
+        return next((c for c in untried if not self._runner.is_blocked(c, card.host)), None)
 
     def _is_in_doubt(self, card: CardHealth) -> bool:
         if card.is_clear or not self._makes_controls:
@@ -252,10 +316,15 @@ class Judge:
         candidates = [*self._controls, *([passes[card.accuser]] if card.accuser in passes else [])]
         candidates = [control for control in candidates if control.case.may_be_control]
         candidates += self._cases.undecided_passes()
+        if len(card.failed_weak_controls) >= self._samples.weak_controls_to_convict(card):
+            candidates = [each for each in candidates if not self._samples.is_weak(each.case, card)]
+        weak = {each.case.sample for each in candidates if self._samples.is_weak(each.case, card)}
         # A control that is already being built is not exchanged for a better one.
         chosen = self._last_control.pop(card, None)
         if not (chosen in candidates and chosen and sets_for(chosen.case)):
-            chosen = self._controls.best(card, candidates, sets_for, self._may_yield_a_control)
+            chosen = self._controls.best(
+                card, candidates, card.open_samples | weak, sets_for, self._may_yield_a_control
+            )
         if chosen:
             self._last_control[card] = chosen
         return chosen

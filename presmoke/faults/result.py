@@ -35,6 +35,9 @@ class Result(NamedTuple):
     """How long it held its cards."""
     stuck: bool = False
     """One of its processes cannot be ended, so its cards are unusable."""
+    had_neighbours: bool = False
+    cause: Hashable = None
+    """Failures with the same cause, kind and detail share their tries on a second card."""
 
     @property
     def reason(self) -> str:

@@ -60,6 +60,14 @@ def order_cases(
     return Ordering(cases, urgency, known, file, warnings)
 
 
+def needed_alone(settings: Settings, virtual: bool) -> set[CaseKey]:
+    """The cases that recent runs show to need a card to themselves."""
+    with suppress(PresmokeError):  # They are then found out again.
+        if settings.npu_slots > 1:
+            return History(settings.history_path).needed_alone(settings.arch, virtual)
+    return set()
+
+
 def _known_timings(settings: Settings, virtual: bool, warnings: list[str]) -> dict[CaseKey, Timing]:
     """Timings only make a run faster, so trouble with them never stops one."""
     history = History(settings.history_path)

@@ -237,7 +237,11 @@ class Gate(Struct):
         with suppress(OSError):
             write_atomically(record.directory / STATUS_FILE, opening_status(record))
         policy = Policy(
-            settings.retry_limit, settings.repeat, settings.max_failures, settings.keep_artifacts
+            settings.retry_limit,
+            settings.repeat,
+            settings.max_failures,
+            settings.keep_artifacts,
+            ordering.needed_alone(settings, record.is_virtual),
         )
         scheduler = Scheduler(order.cases, hosts, policy, order.urgency, kernels)
         event_loop = EventLoop(settings, order.cases, scheduler, fleet, recorder, self.interrupts)

@@ -152,8 +152,7 @@ class Host:
         self._builds = SavedBuilds(briefing.run_dir, lambda: self._jobs.aborted)
         self._outputs = OutputCollector(self._env, self._jobs, deliver)
         self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
-        shares_cards = self._settings.npu_slots > 1
-        diagnosis = Diagnosis(self._env, Cgroup(), self._snapshots, shares_cards, deliver)
+        diagnosis = Diagnosis(self._env, Cgroup(), self._snapshots, deliver)
         self._stages = Stages(
             self._settings, self._env, self._jobs, self._builds, self._case_outputs, diagnosis
         )
@@ -286,8 +285,13 @@ class Host:
             self._warned_of.update((case.key, code) for code in codes)
             errors = ", ".join(f"{code} ({RUNTIME_CODES[code].meaning})" for code in codes)
             problems.append(f"{stage} exited with 0, but the runtime reported {errors}")
-        if event.stage is Stage.CLEANUP and event.rc != 0 and not self._jobs.aborted:
-            problems.append(f"its final clean failed ({event.problem or f'exit code {event.rc}'})")
+        if (
+            event.stage is Stage.CLEANUP
+            and event.rc != 0
+            and event.ending is not Ending.INTERRUPTED
+        ):
+            what = "teardown" if case.is_setup else "final clean"
+            problems.append(f"its {what} failed ({event.problem or f'exit code {event.rc}'})")
         for problem in problems:
             self._deliver(Warned(message=f"{case.label}: {problem}"))
 

@@ -10,16 +10,17 @@ from presmoke.keeper.protocol import Job, Outcome
 class Jobs:
     def __init__(self, keepers: Keepers) -> None:
         self._keepers = keepers
-        self.aborted = False
+        self.aborted = self._is_hurried = False
 
     def abort(self, at_once: bool) -> None:
         """End the running jobs, and start no more."""
         self.aborted = True
+        self._is_hurried |= at_once
         self._keepers.stop_all(at_once)
 
     async def run(self, job: Job, locks: Sequence[int] = ()) -> Outcome:
         """The keeper holds the `locks` descriptors until the job's processes are gone."""
-        if self.aborted:
+        if self._is_hurried or (self.aborted and not job.outlasts_a_stop):
             return Outcome("interrupted")
         loop = asyncio.get_running_loop()
         keeper = self._keepers.start(job, locks)

@@ -58,7 +58,7 @@ class Leases:
         return self._desk.leases[lease]
 
     def request_cards(self, order: RequestCards) -> None:
-        self._desk.request_cards(order.lease, order.choices, order.label)
+        self._desk.request_cards(order.lease, order.choices, order.label, order.alone)
         self._poll()
 
     def request_paths(self, order: RequestPaths) -> None:

@@ -1,6 +1,8 @@
-"""Write the JUnit file of a pytest session that was ended after a test had failed."""
+"""Read what a stage's pytest noted as it went, for the sessions that do not reach their end."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -16,6 +18,19 @@ class _Line(Struct):
     failure: str | None = None
     detail: str = ""
     has_ended: bool = False
+    exit: str | None = None
+
+
+def _lines(progress: Path) -> Iterator[_Line]:
+    with suppress(OSError), progress.open("rb") as file:
+        for text in file:
+            with suppress(msgspec.DecodeError):  # The session was ended in the middle of it.
+                yield msgspec.json.decode(text, type=_Line)
+
+
+def early_exit(progress: Path) -> str | None:
+    """The message of the `pytest.exit` that cut a session short, if one did."""
+    return next((line.exit for line in _lines(progress) if line.exit is not None), None)
 
 
 def write_junit(progress: Path, junit: Path) -> str | None:
@@ -24,22 +39,16 @@ def write_junit(progress: Path, junit: Path) -> str | None:
 
     running: dict[str, None] = {}
     suite = ElementTree.Element("testsuite", name="pytest")
-    with progress.open("rb") as file:
-        for text in file:
-            try:
-                line = msgspec.json.decode(text, type=_Line)
-            except msgspec.DecodeError:
-                continue  # The session was ended in the middle of it.
-            if line.failure is not None:
-                name, message, detail = (
-                    _NOT_IN_XML.sub("?", each) for each in (line.test, line.failure, line.detail)
-                )
-                test = ElementTree.SubElement(suite, "testcase", name=name)
-                ElementTree.SubElement(test, "failure", message=message).text = detail
-            elif line.has_ended:
-                running.pop(line.test, None)
-            else:
-                running[line.test] = None
+    for line in _lines(progress):
+        if line.failure is not None:
+            texts = line.test, line.failure, line.detail
+            name, message, detail = (_NOT_IN_XML.sub("?", text) for text in texts)
+            test = ElementTree.SubElement(suite, "testcase", name=name)
+            ElementTree.SubElement(test, "failure", message=message).text = detail
+        elif line.has_ended:
+            running.pop(line.test, None)
+        else:
+            running[line.test] = None
     if not len(suite):
         return None
     ElementTree.ElementTree(suite).write(junit, encoding="utf-8")

@@ -86,22 +86,33 @@ class Snapshots:
                 return
             await asyncio.sleep(0.25)
 
+    def was_full(self, cards: Sequence[int]) -> bool:
+        """Whether one of them was full when the run began."""
+        return any(card.is_full for card in self._before.cards if card.id in cards)
+
     async def filled_cards(self, cards: Sequence[int]) -> tuple[Card, ...]:
-        """Those of `cards` whose memory another program has filled, as npu-smi shows them now.
+        """Those of `cards` that hold more memory than when idle, as npu-smi shows them now.
 
         Ask while they are leased and none of the run's processes is on them.
         """
+        return tuple(c for c in await self.read_cards() if c.id in cards and self._is_filled(c))
+
+    async def comes_free(self, cards: Sequence[int]) -> bool:
+        """Wait for that, as the driver frees an ended process's memory late."""
         give_up = time.monotonic() + LONGEST_COOLING_S
-        used_before = None
-        while True:
-            filled = tuple(c for c in await self.read_cards() if c.id in cards and _is_filled(c))
-            used = sum(card.memory_used_mb or 0 for card in filled)
-            # Memory that is still falling is that of the stage which has just ended.
-            is_steady = used_before is not None and used > used_before - MEMORY_SLACK_MB
-            if not filled or is_steady or time.monotonic() > give_up:
-                return filled
-            used_before = used
-            await asyncio.sleep(SHORTEST_COOLING_S)
+        if any(self._is_filled(card) for card in self._before.cards if card.id in cards):
+            return False
+        while time.monotonic() < give_up:
+            await asyncio.sleep(0.25)
+            if not await self.filled_cards(cards):
+                return True
+        return False
+
+    def _is_filled(self, card: Card) -> bool:
+        limits = [max(IDLE_MEMORY_MB, IDLE_MEMORY_SHARE * (card.memory_total_mb or 0))]
+        before = (each.memory_used_mb for each in self._before.cards if each.id == card.id)
+        limits += (used + MEMORY_SLACK_MB for used in before if used is not None)
+        return (card.memory_used_mb or 0) > min(limits)
 
     async def _info(self) -> str:
         if self._npu_smi.program is None or self._npu_smi.hung:
@@ -115,8 +126,3 @@ class Snapshots:
     def _publish(self, occasion: str, text: str, cards: tuple[Card, ...]) -> None:
         text = text[:MAX_SNAPSHOT_CHARS]
         self._deliver(SnapshotTaken(host=self._host, occasion=occasion, text=text, cards=cards))
-
-
-def _is_filled(card: Card) -> bool:
-    idle_limit = max(IDLE_MEMORY_MB, IDLE_MEMORY_SHARE * (card.memory_total_mb or 0))
-    return (card.memory_used_mb or 0) > idle_limit

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from presmoke.ascend.variables import RUNTIME_LOG_PATH, device_variables
+from presmoke.errors import PresmokeError
 from presmoke.host import torch_locks
 from presmoke.host.attempt import Attempt
+from presmoke.host.exports import read_exports
 from presmoke.host.job_cap import JOB_CAP_FUNCTIONS, with_cmake_wrapper
 from presmoke.host.temp_dirs import TempDirs
 from presmoke.keeper.stacks import hook_variables
@@ -32,6 +34,8 @@ class StageEnv:
         self._runners_path = with_cmake_wrapper(environ.get("PATH", os.defpath))
         self._torch_caches: dict[str, Path] = {}
         """For each cache that has a stale lock, the one that takes its place."""
+        self._exports: dict[str, dict[str, str]] = {}
+        """What each set-up wrote to PRESMOKE_ENV, by its id."""
         self.environ = environ
         self._cards = {card.id: card for card in host.cards}
         usable = sorted((card for card in host.cards if not card.excluded), key=lambda c: c.spare)
@@ -69,12 +73,27 @@ class StageEnv:
         """Where a pytest that a stage starts notes its tests."""
         return f"{self.temp_dirs.of_case(attempt.case.key)}.progress"
 
+    def take_exports(self, setup: Attempt) -> str | None:
+        """Read what the set-up has written to PRESMOKE_ENV. Returns what is wrong with that."""
+        try:
+            self._exports[setup.case.id] = read_exports(self._exports_file(setup), setup.case.id)
+        except PresmokeError as error:
+            return str(error)
+        return None
+
+    def _exports_file(self, setup: Attempt) -> Path:
+        """It lies in the attempt's TMPDIR, so that a retry finds it as the build left it."""
+        return self.temp_dirs.of_case(setup.case.key) / ".presmoke-env"
+
     def variables(
         self, attempt: Attempt, cards: Sequence[int] = (), ports: Mapping[str, str] = {}
     ) -> dict[str, str]:
         case = attempt.case
+        exports = [self._exports.get(name, {}) for name in (*case.setups, case.id)]
         variables = {
             **self._common,
+            **({"PATH": self._runners_path} if case.is_runner else {}),
+            **{name: value for each in exports for name, value in each.items()},
             **self._card_variables(cards or self._usable_cards[:1]),
             **case.matrix,
             RUNTIME_LOG_PATH: self.environ.get(RUNTIME_LOG_PATH) or str(attempt.runtime_log_dir),
@@ -90,8 +109,8 @@ class StageEnv:
         }
         if case.has_build_dir:
             variables["BUILD_DIR"] = str(attempt.build_dir)
-        if case.is_runner:
-            variables["PATH"] = self._runners_path
+        if case.is_setup:
+            variables["PRESMOKE_ENV"] = str(self._exports_file(attempt))
         if case.item is not None:
             variables["PRESMOKE_ITEM"] = case.item
         variables.update({name: port for name, port in ports.items() if not variables.get(name)})

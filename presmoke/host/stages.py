@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import re
 import shutil
 import time
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
@@ -24,7 +26,7 @@ from presmoke.host.diagnosis import Diagnosis
 from presmoke.host.directories import has_entries, remove_directory
 from presmoke.host.environment import find_bash
 from presmoke.host.jobs import Jobs
-from presmoke.host.pytest_progress import write_junit
+from presmoke.host.pytest_progress import early_exit, write_junit
 from presmoke.host.stage_env import StageEnv
 from presmoke.keeper.client import python_command
 from presmoke.keeper.protocol import Job, Outcome
@@ -127,6 +129,8 @@ class Stages:
             error = reported_error(event.codes, outcome.expected_codes, case.provokes_error)
             event = replace(event, runtime_error=error)
         event = await self._diagnosis.explain(order, attempt, outcome, event, before)
+        if case.is_setup and (problem := self._env.take_exports(attempt)) and outcome.rc == 0:
+            event = replace(event, ending=Ending.BROKEN, problem=problem)
         progress = self._env.progress_file(attempt)
         if os.path.lexists(attempt.junit) or os.path.lexists(progress):
             ended = None if outcome.ending == "exited" else before.time + outcome.duration_s
@@ -177,6 +181,7 @@ class Stages:
             forbid=case.forbid if is_checked else (),
             stacks_file=self._env.stacks_file(attempt),
             dump_program=DUMP_PROGRAM,
+            outlasts_a_stop=case.is_setup and order.stage is Stage.CLEANUP,
         )
 
     def _argv(self, command: Command) -> tuple[str, ...]:
@@ -202,6 +207,7 @@ def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> Stag
     skip_reason = outcome.skip_line
     if skip_reason is None and outcome.rc == SKIP_EXIT_CODE:
         skip_reason = outcome.last_line
+    has_failed = outcome.rc != 0
     return StageFinished(
         host=order.host,
         case=order.key.id,
@@ -227,8 +233,16 @@ def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> Stag
         expected=outcome.expected,
         forbidden=outcome.forbidden,
         skip_reason=skip_reason,
+        lacked_memory=has_failed and outcome.says_out_of_memory,
+        symptom=_symptom(order, outcome.last_line) if has_failed else "",
         problem=outcome.problem,
     )
+
+
+def _symptom(order: RunStage, last_line: str) -> str:
+    """A digest of the line, without the numbers and names in which one cause's failures differ."""
+    name = order.key.id.partition("[")[0].rpartition("/")[2]
+    return f"{zlib.crc32(re.sub('[0-9]+', '', last_line.replace(name, '')).encode()):08x}"
 
 
 def codes_in_logs(directory: Path) -> list[str]:
@@ -261,9 +275,14 @@ def _inner_tests(
     with suppress(OSError):
         if ended is not None and (is_late or not os.path.lexists(junit)):
             unfinished = write_junit(progress, junit)
+    said = early_exit(progress)
     progress.unlink(missing_ok=True)
     with suppress(OSError):
         mask_file(junit, secrets)
     if unfinished is not None:
         return replace(inner_tests.summarise(junit), unfinished=mask_text(unfinished, secrets))
-    return inner_tests.summarise(junit) if os.path.lexists(junit) and not is_late else None
+    tests = inner_tests.summarise(junit) if os.path.lexists(junit) and not is_late else None
+    if said is None:
+        return tests
+    problem = mask_text(f"pytest.exit cut the session short: {said[:200]}", secrets)
+    return replace(tests or InnerTests(), problem=problem)

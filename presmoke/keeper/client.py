@@ -30,6 +30,7 @@ class Keeper:
     def __init__(self, channel: socket.socket) -> None:
         self.channel = channel
         self.pid: int | None = None
+        self.outlasts_a_stop = False
 
     def read(self) -> Outcome | None:
         """Call when the channel is readable. None while the job is still going."""
@@ -102,6 +103,7 @@ class Keepers:
                     if not is_new:
                         keeper.channel.close()
                         continue
+                keeper.outlasts_a_stop = job.outlasts_a_stop
                 self._busy.add(keeper)
                 return keeper
 
@@ -141,7 +143,8 @@ class Keepers:
     def stop_all(self, at_once: bool) -> None:
         with self._lock:
             for keeper in self._busy:
-                keeper.stop(at_once)
+                if at_once or not keeper.outlasts_a_stop:
+                    keeper.stop(at_once)
 
     def close(self) -> None:
         """Returns when the keepers, and all that they started, are gone."""

@@ -41,6 +41,8 @@ class Job(NamedTuple):
     grace: float = GRACE_S
     stacks_file: str = ""
     """Where its Python processes write their stacks. With one, a timeout leaves evidence."""
+    outlasts_a_stop: bool = False
+    """It tidies up, so only a stop that is to take effect at once ends it."""
     dump_program: str = ""
     """After a timeout, SIGKILL waits for the processes of this name."""
     masks_secrets: bool = True

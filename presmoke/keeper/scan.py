@@ -13,6 +13,17 @@ MAX_LINE_CHARS = 500
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _SKIP_LINE = re.compile(r"^SKIP: (.*)", re.MULTILINE)
 
+END_BYTES = 2**14
+"""Only the end of the output is searched for the rarer ways to say that memory ran out."""
+_MEMORY = re.compile(rb"mem|alloc|oom|hbm")
+_NO_MEMORY = (
+    rb"\boom\b|bad_alloc|memoryerror|out[ _]of[ _](?:\w+[ _])?(?:memory|hbm)|enomem"
+    rb"|(?:no|not enough|insufficient|lack of|low on) (?:\w+ ){0,3}(?:memory|hbm)\b"
+    rb"|(?:memory|hbm)\b[^\n]{0,80}(?:exhausted|insufficient|not enough|less than|ran out|is full)"
+    rb"|(?:failed to|cannot|can't|could not|unable to) (?:m?alloc|reserve)"
+    rb"|alloc\w*[^\n]{0,40} fail|resource_?exhausted"
+)
+
 
 class Scanner:
     """Searches in blocks that overlap, so memory stays flat and a match can span two."""
@@ -54,6 +65,10 @@ class Scanner:
     def finish(self) -> None:
         if self._pending:
             self._search(self._pending)
+            if not self.says_out_of_memory and _MEMORY.search(
+                end := self._pending[-END_BYTES:].lower()
+            ):
+                self.says_out_of_memory = re.search(_NO_MEMORY, end) is not None
 
     def _search(self, block: bytearray) -> None:
         text = block.decode(errors="replace")

@@ -1,9 +1,12 @@
 """Cards, and the machines that hold them."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
+
+FULL_SHARE = 0.9
 
 
 class CardRef(NamedTuple):
@@ -36,6 +39,11 @@ class Card(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A recent run put it in quarantine."""
     excluded: str | None = None
     """Why the run does not use it."""
+
+    @property
+    def is_full(self) -> bool:
+        """Whether so little of its memory is free that any case may fail for that."""
+        return (self.memory_used_mb or 0) > FULL_SHARE * (self.memory_total_mb or math.inf)
 
 
 class Slots(Struct, frozen=True, kw_only=True):

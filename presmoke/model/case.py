@@ -110,6 +110,12 @@ class Case(Struct, frozen=True, kw_only=True):
         return case_label(self.id, self.mode)
 
     @property
+    def must_be_alone(self) -> bool:
+        """Collectives would clash on a card's ports, and neighbours would slow timed kernels."""
+        is_timed = self.profile or self.profile_paths or self.max_kernel_us
+        return bool(self.exclusive or self.cards > 1 or is_timed)
+
+    @property
     def file_name(self) -> str:
         return f"{self.stem}__{self.mode}"
 

@@ -236,7 +236,13 @@ class StageFinished(CaseEvent, frozen=True, kw_only=True, tag="stage_finished", 
     runtime_error: str | None = None
     """The one among `codes` that outweighs an exit code of 0."""
     card_was_full: bool = False
-    """It ran out of memory on a card that another program had filled. A hint says more."""
+    """It failed on a card that another program had filled. A hint says more."""
+    card_came_free: bool = False
+    """That memory has been freed since."""
+    lacked_memory: bool = False
+    """It failed, and its output says in some words that memory ran out."""
+    symptom: str = ""
+    """A digest of its last line, if it failed. Failures with the same one may share a cause."""
     tests: InnerTests | None = None
     """Set once the attempt has written a JUnit file."""
     is_control: bool = False
@@ -268,6 +274,8 @@ class AttemptFinished(CaseEvent, frozen=True, kw_only=True, tag="attempt_finishe
     kind: Reason | None = None
     sign: Sign | None = None
     """Both are None in journals that have only the text."""
+    had_neighbours: bool = False
+    """Another attempt held one of its cards at the same time."""
     directory: str = ""
     """Where its logs are filed, below the run directory."""
 

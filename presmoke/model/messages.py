@@ -19,6 +19,8 @@ class RequestCards(Order, frozen=True):
     lease: int
     choices: tuple[tuple[int, ...], ...]
     label: str = ""
+    alone: bool = False
+    """No other lease of the run may share them."""
 
 
 class RequestPaths(Order, frozen=True):
@@ -42,6 +44,7 @@ class RunStage(Order, frozen=True):
     cards: tuple[int, ...] = ()
     leases: tuple[int, ...] = ()
     """The leases that the stage's keeper shares."""
+    may_have_neighbours: bool = False
     fresh: bool = False
     """The case starts from nothing: this stage gets an empty BUILD_DIR."""
     time_limit: float | None = None

@@ -30,6 +30,8 @@ class Reason(Enum):
     INNER_TESTS = "inner_tests"
     RUNTIME_ERROR = "runtime_error"
     STALE_OUTPUT = "stale_output"
+    UNEXPECTED_PASS = "unexpected_pass"
+    EXPECTED_FAILURE = "expected_failure"
     STUCK = "stuck"
     BROKEN = "broken"
     SKIPPED = "skipped"
@@ -37,6 +39,7 @@ class Reason(Enum):
     INTERRUPTED = "interrupted"
     HOST_LOST = "host_lost"
     SHARED_FILES = "shared_files"
+    NEIGHBOURS = "neighbours"
     NOT_RUN = "not_run"
     NEEDS_CARDS = "needs_cards"
     NO_HOST = "no_host"
@@ -56,8 +59,14 @@ class Reason(Enum):
 
     @property
     def cuts_short(self) -> bool:
-        """Whether the attempt was ended from outside, so that it has no result."""
-        return self in (Reason.INTERRUPTED, Reason.HOST_LOST, Reason.SHARED_FILES, Reason.NOT_RUN)
+        """Whether the attempt was ended or spoiled from outside, so that it has no result."""
+        return self in _WITHOUT_A_RESULT
+
+
+_WITHOUT_A_RESULT = (
+    *(Reason.INTERRUPTED, Reason.HOST_LOST, Reason.NOT_RUN),
+    *(Reason.SHARED_FILES, Reason.NEIGHBOURS),
+)
 
 
 _TEXTS = {
@@ -69,6 +78,9 @@ _TEXTS = {
     Reason.INNER_TESTS: "inner tests: {}",
     Reason.RUNTIME_ERROR: "runtime error {}",
     Reason.STALE_OUTPUT: "verify read {}, which this attempt did not write",
+    Reason.UNEXPECTED_PASS: "it passed, but is marked xfail: {}",
+    Reason.EXPECTED_FAILURE: "expected failure: {}",
+    Reason.NEIGHBOURS: "{} beside other cases, so it runs again alone",
     Reason.STUCK: "a process survived SIGKILL",
     Reason.BROKEN: "{}",
     Reason.SKIPPED: "{}",
@@ -100,7 +112,9 @@ class Sign(Enum):
     """A timeout or a device fault."""
     BUSY = "busy"
     FULL = "full"
-    """The card was occupied, or its memory was, which is evidence against neither side."""
+    """The card was occupied, or its memory still is, which is evidence against neither side."""
+    FORESEEN = "foreseen"
+    """A failure of a case that is marked `flaky` or `xfail`. It is tried again."""
 
 
 class Ending(str, Enum):
@@ -133,6 +147,10 @@ class Purpose(str, Enum):
     RERUN = "rerun"
     """Because the card of the last attempt went into quarantine."""
     REPEAT = "repeat"
+    ALONE = "alone"
+    """After an attempt that its neighbours on the card may have spoiled."""
+    SECOND_CARD = "second_card"
+    """After a failure that stands, to learn whether it depends on the card."""
     CONTROL = "control"
     """To check a card. It is recorded with the card, and is no attempt of its case."""
     TRIAL = "trial"

@@ -6,11 +6,13 @@ from itertools import groupby
 from presmoke.ascend.codes import RUNTIME_CODES
 from presmoke.faults import health
 from presmoke.faults.result import CaseInfo, Result
+from presmoke.faults.verdict import blame
 from presmoke.model.card import Card, name_cards
-from presmoke.model.outcome import Reason, Status
+from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord
 
 _ANY_CASE = CaseInfo(None, "")
+_ALONE = (Purpose.ALONE, Purpose.SECOND_CARD)
 
 
 class Evidence:
@@ -21,7 +23,7 @@ class Evidence:
         self._cards: dict[tuple[str, int], health.CardHealth] = {}
         self._began: dict[Attempt, int] = {}
         self._control_began: dict[tuple[str, int], int] = {}
-        self._attempts: dict[Attempt, health.Attempt] = {}
+        self.judged: dict[Attempt, health.Attempt] = {}
 
     def add_card(self, host: str, card: Card) -> None:
         """A resumed run gives a card that was in quarantine a new chance."""
@@ -37,7 +39,8 @@ class Evidence:
         cards = tuple(self._cards[ref] for ref in refs if ref in self._cards)
         if not attempt.kind.cuts_short:
             judged = health.Attempt(_ANY_CASE, attempt.result, cards, self._began.get(attempt, -1))
-            self._attempts[attempt] = judged
+            judged.is_second_try = attempt.purpose is Purpose.SECOND_CARD
+            self.judged[attempt] = judged
             for card in cards:
                 card.note(judged)
 
@@ -56,7 +59,13 @@ class Evidence:
         self._cards[host, card].quarantine()
 
     def is_void(self, attempt: Attempt) -> bool:
-        return attempt in self._attempts and self._attempts[attempt].is_void
+        return attempt in self.judged and self.judged[attempt].is_void
+
+    def _may_lack_runtime(self, attempt: Attempt) -> bool:
+        """Without CANN, any build or run may fail, though none hangs."""
+        host = self._record.hosts.get(attempt.host)
+        is_npu = attempt.files.name.endswith("__npu") and attempt.kind is not Reason.TIMEOUT
+        return bool(host and host.lacks_runtime and is_npu)
 
     def assign_blame(self, result: CaseResult) -> None:
         if result.kind is Reason.SLOWER:
@@ -64,8 +73,9 @@ class Evidence:
             return
         wrong = [attempt for attempt in result.attempts if attempt.went_wrong]
         if not any(attempt.status is Status.FAIL for attempt in wrong) and not result.flaky:
+            result.evidence = story(result.attempts, self._record) if result.needed_alone else ""
             return
-        judged = {a: self._attempts[a] for a in result.attempts if a in self._attempts}
+        judged = {a: self.judged[a] for a in result.attempts if a in self.judged}
         cards = {card: None for each in wrong for card in judged[each].cards}
         result.evidence = story(result.attempts, self._record)
         if quarantined := [card for card in cards if card.in_quarantine]:
@@ -74,7 +84,9 @@ class Evidence:
         if health.spoils_cards(list(judged.values())):
             result.evidence += ", since no case passed there after this one"
         if result.is_final:
-            result.blame = health.blame(list(judged.values()), Result(result.status, result.kind))
+            result.blame = blame(list(judged.values()), Result(result.status, result.kind))
+        if result.blame == "case" and all(map(self._may_lack_runtime, wrong)):
+            result.blame = None
         for card in (quarantined or cards) if result.blame == "card" else ():
             victims = self._record.cards[card.host, card.card.id].victims
             victims += [] if result in victims[-1:] else [result]
@@ -95,15 +107,27 @@ def story(attempts: Sequence[Attempt], record: RunRecord) -> str:
 
 def _place(attempt: Attempt, record: RunRecord) -> str:
     where = f" on {name_cards(attempt.cards)}" if attempt.cards else ""
+    if attempt.had_neighbours:
+        where += " beside other cases"
+    elif attempt.cards and attempt.purpose in _ALONE and _shares_cards(attempt, record):
+        where = f" alone{where}"
     if len(record.hosts) > 1:
         where += f" {'of' if where else 'on'} {attempt.host}"
     return where
+
+
+def _shares_cards(attempt: Attempt, record: RunRecord) -> bool:
+    host = record.hosts.get(attempt.host)
+    return host is not None and host.slots.npu_slots > 1
 
 
 def _verb(attempt: Attempt) -> str:
     stage = attempt.steps[-1].stage.value
     if attempt.status is Status.PASS:
         return "passed"
+    if attempt.kind is Reason.NEIGHBOURS:
+        what = Reason.NEIGHBOURS.detail_of(attempt.reason) or ""
+        return {"timeout": "timed out", "out of memory": "ran out of memory"}.get(what, "failed")
     if not attempt.went_wrong:
         return "was cut short"
     if attempt.status is Status.SKIP:

@@ -176,10 +176,12 @@ class RecordBuilder:
     def _apply_to_case(self, event: CaseEvent, result: CaseResult) -> None:
         match event:
             case StageStarted() if event.stage is not Stage.CLEANUP:
-                if not result.attempts or result.attempts[-1].number != event.attempt:
+                # The attempts of a set-up overlap, each on a host or in a shard of its own.
+                recent = result.attempts if result.case.is_setup else result.attempts[-1:]
+                if all(attempt.number != event.attempt for attempt in recent):
                     files = AttemptFiles.while_running(result.case.file_name, event.attempt)
                     result.attempts.append(Attempt(event.attempt, event.host, event.purpose, files))
-                attempt = result.attempts[-1]
+                attempt = _attempt(result, event.attempt)
                 attempt.steps.append(Step(event.stage, event.command, event.time, event.cards))
                 attempt.cards = event.cards or attempt.cards
                 if event.cards:
@@ -191,6 +193,7 @@ class RecordBuilder:
                 attempt.status, attempt.reason = event.status, event.reason
                 attempt.kind = event.kind or upgrade.kind_of(attempt)
                 attempt.sign = event.sign or upgrade.sign_of(attempt)
+                attempt.had_neighbours = event.had_neighbours
                 self.evidence.note_attempt(attempt)
                 attempt.ended = event.time
                 attempt.files = AttemptFiles(event.directory, result.case.file_name)
@@ -200,6 +203,8 @@ class RecordBuilder:
                 attempt.has_profile, attempt.has_runtime_logs = event.profile, event.runtime_logs
             case ProfileAnalysed():
                 _attempt(result, event.attempt).analysis = event.summary
+            case CaseFinished() if result.case.is_setup and _outweighs(result, event.status):
+                pass
             case CaseFinished():
                 result.is_final, result.status, result.reason = True, event.status, event.reason
                 result.kind = event.kind or upgrade.reason_from_text(event.status, event.reason)
@@ -207,7 +212,7 @@ class RecordBuilder:
                 self._comparisons.pop(result, None)
             case CaseCompared():
                 self._comparisons[result] = event
-            case CaseReopened():
+            case CaseReopened() if result.status is Status.PASS:
                 result.is_final = False
 
 
@@ -216,6 +221,12 @@ def _attempt(result: CaseResult, number: int) -> Attempt:
         if attempt.number == number:
             return attempt
     raise LookupError(number)
+
+
+def _outweighs(setup: CaseResult, status: Status) -> bool:
+    """A set-up has an outcome on each host, and the worst one counts."""
+    order = Status.PASS, Status.SKIP, Status.FAIL
+    return setup.is_final and order.index(setup.status) >= order.index(status)
 
 
 def _derive_outcome(result: CaseResult) -> None:

@@ -23,6 +23,8 @@ from presmoke.record.run import CaseResult, RunRecord
 RUNS_KEPT = 200
 KERNELS_KEPT = 12
 """Of each case in each run: those with the largest totals."""
+RUNS_ALONE = 30
+"""For so many runs a case that needed its card alone gets that. Then it shares again."""
 BUSY_TIMEOUT_S = 5
 NEWEST_WEIGHT = 0.5
 
@@ -47,7 +49,13 @@ CREATE TABLE kernels (
     run INTEGER NOT NULL, example TEXT NOT NULL, mode TEXT NOT NULL, timings TEXT NOT NULL,
     PRIMARY KEY (run, example, mode))
 """
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+_FORMAT_3 = """
+ALTER TABLE results ADD COLUMN cause TEXT;
+CREATE TABLE needed_alone (
+    arch TEXT NOT NULL, virtual INTEGER NOT NULL, example TEXT NOT NULL, mode TEXT NOT NULL,
+    run INTEGER NOT NULL, PRIMARY KEY (arch, virtual, example, mode)) WITHOUT ROWID
+"""
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 """Each brings a history from the format before it to its own."""
 FORMAT = len(_MIGRATIONS)
 _AVERAGE = ", ".join(
@@ -80,6 +88,11 @@ class History:
                 CaseKey(example, mode): Timing(*(float(value or 0) for value in durations))
                 for example, mode, *durations in rows
             }
+
+    def needed_alone(self, arch: str, virtual: bool) -> set[CaseKey]:
+        with self.reading() as database:
+            query = "SELECT example, mode FROM needed_alone WHERE arch = ? AND virtual = ?"
+            return {CaseKey(*row) for row in database.execute(query, (arch, virtual))}
 
     def kernels(
         self, keys: Iterable[CaseKey], start: RunStarted, virtual: bool, runs: int
@@ -130,7 +143,7 @@ class History:
                 "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?)", (*about, record.verdict.value)
             ).lastrowid
             database.executemany(
-                "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
                 [
                     (run, r.case.id, r.case.mode, r.status.value, r.flaky, r.blame, *d)
                     for r, d in results.items()
@@ -146,6 +159,15 @@ class History:
                     if any(d)
                 ],
             )
+            database.executemany(
+                "INSERT OR REPLACE INTO needed_alone VALUES (?, ?, ?, ?, ?)",
+                [
+                    (start.plan.arch, virtual, r.case.id, r.case.mode, run)
+                    for r in results
+                    if r.needed_alone
+                ],
+            )
+            database.execute(f"DELETE FROM needed_alone WHERE run <= ? - {RUNS_ALONE}", (run,))
             _delete_runs(database, f"id <= ? - {RUNS_KEPT}", run)
 
     @contextmanager

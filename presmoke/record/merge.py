@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from presmoke.model.case import CaseKey
 from presmoke.model.events import (
     AttemptFinished,
     CardChecked,
+    CaseEvent,
     Event,
     RunFinished,
     RunResumed,
@@ -39,10 +41,14 @@ def merge_runs(runs: Sequence[RunRecord], journal: Journal) -> None:
     journal.append(start)
     events: list[Event] = []
     taken: set[str] = set()
+    attempts: Counter[CaseKey] = Counter()
     for run, began in zip(accepted, _beginnings(accepted, start.time), strict=True):
         names = _Names(_shard(run).index, taken)
         _copy_files(run, journal.path.parent, names)
-        events += _events_of(run, began, names)
+        events += (_numbered_after(event, attempts) for event in _events_of(run, began, names))
+        attempts.update(
+            {r.case.key: max(a.number for a in r.attempts) for r in run.results if r.attempts}
+        )
     events.sort(key=lambda event: event.time)
     ended = events[-1].time if events else start.time
     for event in (*events, *(replace(stop, time=ended) for stop in stops), RunFinished(time=ended)):
@@ -126,7 +132,7 @@ def _merged_start(runs: Sequence[RunRecord]) -> RunStarted:
         plan=replace(
             first.plan,
             other_shards={},
-            cases=tuple(c for run in runs for c in run.start.plan.cases),
+            cases=tuple({c.key: c for run in runs for c in run.start.plan.cases}.values()),
         ),
         shard=None,
         options=replace(
@@ -212,3 +218,11 @@ def _events_of(run: RunRecord, began: float, names: _Names) -> Iterator[Event]:
             event = replace(event, log_file=names.of_check_file(event, event.log_file))
         if not isinstance(event, RunStarted | RunResumed | RunStopped | RunFinished):
             yield replace(event, time=round(now, 6))
+
+
+def _numbered_after(event: Event, earlier: Counter[CaseKey]) -> Event:
+    """A set-up runs in several shards, and its attempts count on from those of the earlier ones."""
+    number = getattr(event, "attempt", None)
+    if isinstance(event, CaseEvent) and number and earlier[event.key]:
+        return replace(event, attempt=number + earlier[event.key])
+    return event

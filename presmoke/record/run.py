@@ -55,6 +55,7 @@ class Attempt(Struct, eq=False):
     reason: str = ""
     kind: Reason = Reason.NONE
     sign: Sign = Sign.NONE
+    had_neighbours: bool = False
     ended: float = 0.0
     has_profile: bool = False
     has_runtime_logs: bool = False
@@ -111,6 +112,12 @@ class CaseResult(Struct, eq=False):
     @property
     def flaky(self) -> bool:
         return self.status is Status.PASS and any(a.went_wrong for a in self.attempts)
+
+    @property
+    def needed_alone(self) -> bool:
+        """Whether it passed once it had its card to itself, and not before."""
+        was_crowded = any(attempt.kind is Reason.NEIGHBOURS for attempt in self.attempts)
+        return was_crowded and self.status is Status.PASS
 
     @property
     def duration_s(self) -> float:

@@ -69,6 +69,7 @@ class Task(Struct):
     """Set when its first stage starts."""
     cards: tuple[int, ...] = ()
     lease: int | None = None
+    had_neighbours: bool = False
 
 
 class CaseRun:
@@ -82,6 +83,15 @@ class CaseRun:
         self.urgency = urgency
         self.state = State.WAITING
         self.task: Task | None = Task(Purpose.FIRST)
+        self.is_hurried = False
+        """The judge waits for it, so it goes before other first attempts."""
+        self.is_awaited = False
+        """Another case needs it, or runs after it."""
+        self.is_alone = case.must_be_alone
+        self.only_host: str | None = None
+        """A set-up has one run for each host."""
+        self.siblings: list[CaseRun] = [self]
+        """The runs of its case, which number their attempts together."""
         self.outcome: Result | None = None
         self.attempts = 0
         self.host: str | None = None
@@ -101,6 +111,10 @@ class CaseRun:
         self.state = state
         if state in (State.WAITING, State.UNDECIDED, State.KEPT, State.DONE):
             self.task = task
+
+    @property
+    def is_cleaning(self) -> bool:
+        return self.task is not None and self.task.purpose is None
 
     @property
     def doing(self) -> Task:

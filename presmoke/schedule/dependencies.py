@@ -1,7 +1,7 @@
 """Which cases wait for which: `needs`, `after` and groups."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -24,10 +24,11 @@ class Family(Struct, eq=False):
 
 
 class Dependencies:
-    def __init__(self, runs: Mapping[CaseKey, CaseRun]) -> None:
-        self._needs = {run: _named(run, run.case.needs, runs) for run in runs.values()}
+    def __init__(self, runs: Mapping[CaseKey, CaseRun], setups: Sequence[CaseRun] = ()) -> None:
+        everyone = [*runs.values(), *setups]
+        self._needs = {run: _named(run, run.case.needs, runs) for run in everyone}
         self._unmet_needs = {run: set(needs) for run, needs in self._needs.items()}
-        self._unmet_after = {run: set(_named(run, run.case.after, runs)) for run in runs.values()}
+        self._unmet_after = {run: set(_named(run, run.case.after, runs)) for run in everyone}
         self._dependents = _reverse(self._unmet_needs)
         self._followers = _reverse(self._unmet_after)
         self._groups: dict[str | None, list[CaseRun]] = defaultdict(list)
@@ -51,8 +52,12 @@ class Dependencies:
             # that its group has cleaned away.
             shares_files = bool(family.paths) or any(case.group for case in cases)
             for run in members:
-                is_awaited = run in self._dependents or run in self._followers
-                run.info.may_be_control = not (shares_files or is_awaited)
+                run.is_awaited = run in self._dependents or run in self._followers
+                run.info.may_be_control &= not (shares_files or run.is_awaited)
+        for run in setups:
+            paths = tuple(filter(None, [run.case.group_lock]))
+            self.family_of[run] = Family([run], paths, frozenset([run] if paths else []))
+            run.is_awaited, run.info.may_be_control = True, False
 
     def may_begin(self, run: CaseRun) -> bool:
         # Waiting with a lock or a card in hand could keep it from the very case that is awaited.
@@ -126,7 +131,8 @@ class Dependencies:
 
 
 def _named(run: CaseRun, ids: Iterable[str], runs: Mapping[CaseKey, CaseRun]) -> list[CaseRun]:
-    return [runs[CaseKey(other, run.case.mode)] for other in ids]
+    """The ids of set-ups are left out."""
+    return [runs[key] for other in ids if (key := CaseKey(other, run.case.mode)) in runs]
 
 
 def _reverse(edges: Mapping[CaseRun, Iterable[CaseRun]]) -> dict[CaseRun, list[CaseRun]]:

@@ -2,11 +2,19 @@
 
 import bisect
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Stage
 from presmoke.schedule.case_run import CaseRun
 from presmoke.schedule.turns import Turns
+
+
+class Wish(NamedTuple):
+    """What a first attempt waits for."""
+
+    cards: int
+    is_alone: bool
 
 
 class Queue:
@@ -53,15 +61,18 @@ class HostState:
         self.turns = turns
         self.name = info.name
         self.info = info
+        self.shares_cards = info.slots.npu_slots > 1
         self.builds = Lane(info.slots.builds)
         self.cpu_runs = Lane(info.slots.cpu_run_slots)
         # Apart from the builds: a verdict must not wait for them, since blame waits for it.
         self.checks = Lane(max(info.slots.builds, info.slots.cpu_run_slots))
         self.free_slots = {card.id: info.slots.npu_slots for card in info.cards}
-        self.ready: dict[int, Queue] = {}
-        """The first attempts that wait for cards, by how many."""
+        self.ready: dict[Wish, Queue] = {}
+        """The first attempts that wait for cards."""
         self.bound_for_cards: set[CaseRun] = set()
-        """Those, and the ones that are still being built."""
+        """The first attempts that wait for cards, or are being built and then will."""
+        self.setups: set[str] = set()
+        """Those that have passed here, and are not torn down."""
         self.locks: dict[str, CaseRun] = {}
         self.last_lock_holders: dict[str, CaseRun] = {}
 
@@ -70,9 +81,11 @@ class HostState:
             return self.builds
         return self.cpu_runs if stage is Stage.RUN else self.checks
 
-    def is_locked_for(self, run: CaseRun) -> bool:
+    def keeps_waiting(self, run: CaseRun) -> bool:
+        """Whether the case must wait here for a lock, its turn in a directory, or a set-up."""
         is_locked = any(self.locks.get(lock, run) is not run for lock in run.case.locks)
-        return is_locked or self.turns.must_wait(run)
+        lacks_setup = not (run.is_cleaning or self.setups.issuperset(run.case.setups))
+        return is_locked or lacks_setup or self.turns.must_wait(run)
 
     def take_locks(self, run: CaseRun) -> bool:
         """Returns whether another case has had one of them since this case did."""
@@ -94,8 +107,11 @@ class HostState:
 
     def leave_ready(self, run: CaseRun) -> None:
         self.bound_for_cards.discard(run)
-        if run.case.cards in self.ready:
-            self.ready[run.case.cards].discard(run)
+        if queue := self.ready.get(self.wish_of(run)):
+            queue.discard(run)
+
+    def wish_of(self, run: CaseRun) -> Wish:
+        return Wish(run.case.cards, run.is_alone and self.shares_cards)
 
     @property
     def backlog(self) -> int:

@@ -8,10 +8,11 @@ from presmoke.faults.result import CaseInfo, Result
 from presmoke.model.case import Stage
 from presmoke.model.events import CaseFinished, CaseReopened
 from presmoke.model.messages import Action
-from presmoke.model.outcome import Purpose, Status
+from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.schedule.case_run import CaseRun, State, Task
 from presmoke.schedule.dependencies import Dependencies, Family
 from presmoke.schedule.leases import Leases
+from presmoke.schedule.setups import Setups
 
 
 class Outcomes:
@@ -19,6 +20,7 @@ class Outcomes:
         self,
         runs: Mapping[CaseInfo, CaseRun],
         dependencies: Dependencies,
+        setups: Setups,
         leases: Leases,
         judge: Judge,
         emit: Callable[[Action], None],
@@ -27,6 +29,7 @@ class Outcomes:
         """`wake` is told of each case that may now be able to go on."""
         self._runs = runs
         self._dependencies = dependencies
+        self._setups = setups
         self._leases = leases
         self._judge = judge
         self._emit = emit
@@ -65,6 +68,8 @@ class Outcomes:
         dropped = self._judge.conclude(run.info, is_sound=outcome.status is Status.PASS)
         no_longer_kept = [self._runs[case] for case in dropped]
         following = []
+        for user in self._setups.note_outcome(run) if run.case.is_setup else ():
+            self._wake(user)
         for dependent, skip in self._dependencies.dependents(run):
             self._wake(dependent)
             if skip:
@@ -85,7 +90,7 @@ class Outcomes:
             return
         assert run.outcome is not None
         # A failed case keeps its build, for whoever looks into the failure.
-        stays = run.outcome.status is Status.FAIL or self.keeps_builds
+        stays = run.outcome.status is Status.FAIL or self.keeps_builds or run.case.is_setup
         has_cleanup = run.case.has_build_dir or Stage.CLEANUP in run.case.commands
         if stays or not has_cleanup or run.host not in run.builds:
             self._finish(run)
@@ -110,7 +115,18 @@ class Outcomes:
             run.outcome = None
             self.undecided += 1
             self._path_users[family] |= family.path_users & {run}
+            self._setups.note_reopened()
             self.assign(run, Task(Purpose.FIRST))
+
+    def drop(self, run: CaseRun) -> None:
+        """A set-up is no longer to run on its host, and has no outcome there."""
+        if run.outcome is None:
+            self.undecided -= 1
+            run.outcome = Result(Status.SKIP, Reason.NOT_RUN)
+            self._judge.conclude(run.info, is_sound=False)
+            run.move_to(State.KEPT)
+            self._wake(run)
+            self._finish(run)
 
     def _finish(self, run: CaseRun) -> None:
         run.move_to(State.DONE)

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 
-from presmoke.model.case import Stage, requirement_reason
+from presmoke.model.case import Case, Stage, requirement_reason
 from presmoke.model.outcome import Purpose
 from presmoke.schedule.case_run import CaseRun
 from presmoke.schedule.dependencies import Family
@@ -45,10 +45,13 @@ class Placement:
         builds = is_new and first in (Stage.CLEAN, Stage.BUILD) and first not in case.card_stages
         is_tied = family.paths or (len(family.members) > 1 and len(self._hosts) > 1)
         ties = (family, run in family.path_users) if is_tied else None
-        locks = case.locks + run.shared_paths
-        key = self._key_of[run] = builds, (task.host, locks, case.cards, case.requires, ties)
+        locks = case.locks + run.shared_paths + (() if run.is_cleaning else case.setups)
+        key = self._key_of[run] = (
+            builds,
+            (task.host or run.only_host, locks, case.cards, case.requires, ties),
+        )
         with self._changing(key) as queue:
-            queue.push(run, priority=is_new)
+            queue.push(run, priority=is_new and not (run.is_hurried or case.is_setup))
         if is_new and case.cards:
             self._for_cards.add(run)
 
@@ -94,6 +97,11 @@ class Placement:
 
     def fitting(self, run: CaseRun) -> list[str]:
         case = run.case
+        if run.only_host is not None:
+            return [host for host in self._fitting(case) if host == run.only_host]
+        return self._fitting(case)
+
+    def _fitting(self, case: Case) -> list[str]:
         if (key := (case.cards, case.requires)) not in self._homes:
             self._homes[key] = [
                 name
@@ -108,7 +116,7 @@ class Placement:
             self._family_of[run],
             [run.doing.host] if run.doing.host else self.homes(run),
         )
-        if host.name not in homes or host.is_locked_for(run):
+        if host.name not in homes or host.keeps_waiting(run):
             return False
         if run in family.path_users and family.lease is None:
             self._tie(family, host)

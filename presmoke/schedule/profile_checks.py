@@ -26,7 +26,7 @@ class ProfileChecks:
         """The passing attempts that wait for their analysis, each with its host."""
 
     def note_pass(self, run: CaseRun) -> None:
-        if self._reviewer and self._reviewer.wants(run.case):
+        if self._reviewer and not run.case.is_setup and self._reviewer.wants(run.case):
             self.pending.setdefault(run, {})[run.attempts] = run.host
 
     def note_analysed(self, run: CaseRun, attempt: int) -> None:

@@ -1,11 +1,12 @@
 """The state machine of a run: what happened goes in, and what to do comes out."""
 
+import itertools
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from presmoke.faults.judge import Choices, Demand, Judge, Review
+from presmoke.faults.judge import Demand, Judge, Review
 from presmoke.faults.result import CaseInfo, Result
 from presmoke.model.card import CardRef, HostInfo
 from presmoke.model.case import Case, CaseKey, requirement_reason
@@ -13,6 +14,7 @@ from presmoke.model.events import (
     CardChecked,
     CardExcluded,
     CardQuarantined,
+    CaseReopened,
     HostLost,
     RunStopped,
     StageFinished,
@@ -31,10 +33,11 @@ from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.schedule.case_run import CaseRun, State, Task
 from presmoke.schedule.dependencies import Dependencies
 from presmoke.schedule.host_state import HostState
-from presmoke.schedule.leases import Holder, Leases
+from presmoke.schedule.leases import Holder, Leases, Need
 from presmoke.schedule.outcomes import Outcomes
 from presmoke.schedule.placement import Placement
 from presmoke.schedule.profile_checks import PassReviewer, ProfileChecks
+from presmoke.schedule.setups import Setups
 from presmoke.schedule.stages import Stages
 from presmoke.schedule.turns import Turns
 
@@ -44,6 +47,8 @@ class Policy(NamedTuple):
     repeat: int = 1
     max_failures: int | None = None
     keep_builds: bool = False
+    needed_alone: Container[CaseKey] = ()
+    """The cases that recent runs show to need a card to themselves."""
 
 
 class Progress(NamedTuple):
@@ -75,17 +80,14 @@ class Scheduler:
         self._policy = policy
         self._actions: list[Action] = []
         emit = self._actions.append
-        self._runs = {
-            case.key: CaseRun(
-                case,
-                CaseInfo(case.key, case.label, case.kin, case.cards),
-                rank,
-                urgency.get(case.key, 0),
-            )
-            for rank, case in enumerate(cases)
-        }
-        self._run_of = {run.info: run for run in self._runs.values()}
-        self._woken = deque(self._runs.values())
+        everyone = list(_runs_of(cases, hosts, urgency))
+        self._runs = {run.case.key: run for run in everyone if not run.case.is_setup}
+        self._setup_runs = {(r.case.key, r.only_host): r for r in everyone if r.case.is_setup}
+        self._run_of = {run.info: run for run in everyone}
+        for run in self._runs.values():
+            is_timed = reviewer is not None and reviewer.wants(run.case)
+            run.is_alone |= is_timed or run.case.key in policy.needed_alone
+        self._woken = deque(everyone)
         """The cases for which something has changed that may let them go on."""
         wake = self._woken.append
         locations = output_locations(cases)
@@ -95,14 +97,16 @@ class Scheduler:
             self._runs[key].is_restorable = all(each.extent is not Extent.TOP for each in own)
         self._hosts = {host.name: HostState(host, turns) for host in hosts}
         self._judge = judge = Judge(hosts, self, policy.retries, policy.repeat)
-        self._dependencies = dependencies = Dependencies(self._runs)
+        self._setups = setups = Setups(everyone, self._hosts, judge, emit)
+        self._dependencies = dependencies = Dependencies(self._runs, setups.runs)
+        judge.expect(run.info for run in self._runs.values())
         widths = {case.cards for case in cases if case.cards}
         self._leases = leases = Leases(self._hosts, emit, has_several_widths=len(widths) > 1)
         self._placement = Placement(
             self._hosts, dependencies.family_of, judge.fits, leases.ask_for_paths, wake
         )
         self._stages = Stages(self._hosts, dependencies, leases, judge, emit)
-        self._outcomes = Outcomes(self._run_of, dependencies, leases, judge, emit, wake)
+        self._outcomes = Outcomes(self._run_of, dependencies, setups, leases, judge, emit, wake)
         self._outcomes.keeps_builds = policy.keep_builds
         self._profiles = ProfileChecks(reviewer, judge)
         self._demanded: set[CaseRun] = set()
@@ -113,7 +117,12 @@ class Scheduler:
     @property
     def is_done(self) -> bool:
         is_over = self._is_stopping or not (self._outcomes.unfinished or self._leases.unanswered)
-        return is_over and not self._stages.running and not self._probing
+        return (
+            is_over
+            and not self._stages.running
+            and not self._probing
+            and self._setups.are_torn_down
+        )
 
     @property
     def is_starved(self) -> bool:
@@ -125,15 +134,19 @@ class Scheduler:
         for run in self._runs.values():
             if run.outcome is None and (reason := self._why_not_at_all(run.case)):
                 self._outcomes.settle(run, Result(Status.SKIP, Reason.SKIPPED, reason))
+        self._start_setups(earlier)
         return self.dispatch()
 
     def handle(self, reply: Reply) -> list[Action]:
         match reply:
+            case StageFinished() if (reply.case, reply.host) in self._setups.tearing_down:
+                del self._setups.tearing_down[reply.case, reply.host]
             case StageFinished() if reply.host in self._hosts:
-                self._stage_finished(self._runs[reply.key], reply)
+                run = self._runs.get(reply.key) or self._setup_runs[reply.key, reply.host]
+                self._stage_finished(run, reply)
             case Granted():
                 self._take_lease(reply)
-            case Analysed():
+            case Analysed() if reply.key in self._runs:
                 self._profiles.note_analysed(self._runs[reply.key], reply.attempt)
             case CardChecked() if (card := CardRef(reply.host, reply.card)) in self._probing:
                 self._leases.release(self._probing.pop(card))
@@ -154,16 +167,19 @@ class Scheduler:
             if self._take_review(review) or self._stop_at_max_failures() or self._begin_tasks():
                 continue
             self._ask_for_cards(review)
+            self._setups.tear_down(is_stopped=False)
             awaited = (
                 self._stages.running,
                 self._probing,
                 self._leases.unanswered,
                 self._profiles.pending,
+                self._setups.tearing_down,
             )
             if any(awaited) or not (self._judge.escalate() or self._outcomes.clean_kept_builds()):
                 break
         if self._is_stopping and not self._stages.running:
             self._finish_early()
+            self._setups.tear_down(is_stopped=True)
         return self._take_actions()
 
     # What the judge asks.
@@ -174,13 +190,13 @@ class Scheduler:
     def hosts_for(self, case: CaseInfo) -> list[str]:
         run = self._run_of[case]
         here = run.task.host if run.task else run.host
-        return sorted(self._placement.homes(run), key=lambda host: host != here)
+        homes = (host for host in self._placement.homes(run) if self._setups.can_serve(run, host))
+        return sorted(homes, key=lambda host: host != here)
 
     def is_blocked(self, case: CaseInfo, host: str) -> bool:
         run = self._run_of[case]
-        is_cleaning = run.task is not None and run.task.purpose is None
-        is_free = self._dependencies.may_begin(run) and not self._hosts[host].is_locked_for(run)
-        return is_cleaning or not is_free
+        is_free = self._dependencies.may_begin(run) and not self._hosts[host].keeps_waiting(run)
+        return run.is_cleaning or not is_free
 
     # From a reply to an outcome.
 
@@ -199,7 +215,7 @@ class Scheduler:
         self._placement.withdraw(run)
         if run.state is not State.WAITING:
             self._stages.end(run, result)
-        if purpose is None or result.kind.cuts_short:
+        if purpose is None or (result.kind.cuts_short and result.kind is not Reason.NEIGHBOURS):
             self._judge.abandon(run.info)
         elif purpose is Purpose.CONTROL:
             self._judge.finish_control(run.info, result)
@@ -235,6 +251,10 @@ class Scheduler:
         ]
         for run in unwanted:
             self._break_off(run)
+        for run in (self._run_of[case] for case in review.hurry):
+            if not run.is_hurried:
+                run.is_hurried = True
+                self._woken.append(run)
         if self._settle(review) or review.events or unwanted:
             return True
         for run, (purpose, host, _, checks, time_limit) in demands.items():
@@ -267,6 +287,8 @@ class Scheduler:
                 self._stages.advance(run)
             elif run.state is not State.WAITING:
                 continue
+            elif run.doing.purpose is Purpose.FIRST and (skip := self._setups.skip_of(run)):
+                self._outcomes.settle(run, skip)
             elif run.doing.purpose is Purpose.FIRST and not self._placement.homes(run):
                 self._reject(run)
             elif run.outcome is not None or self._dependencies.may_begin(run):
@@ -288,19 +310,22 @@ class Scheduler:
             self._stages.fill_lanes(host := hosts.popleft())
             if run := self._placement.next_for(host):
                 self._stages.begin(run, host)
+                self._setups.note_begun(run)
                 hosts.append(host)
                 has_begun = True
         return has_begun or bool(self._woken)
 
     def _ask_for_cards(self, review: Review) -> None:
-        checks: dict[str, dict[Holder, Choices]] = {name: {} for name in self._hosts}
+        checks: dict[str, dict[Holder, Need]] = {name: {} for name in self._hosts}
         for card in review.probes:
             if card not in self._probing:
-                checks[card.host][card] = ((card.id,),)
+                checks[card.host][card] = Need(((card.id,),), is_alone=True, is_urgent=True)
         for case, demand in review.demands.items():
             run = self._run_of[case]
             if run in self._demanded and self._stages.awaits_cards(run):
-                checks[demand.host][run] = demand.choices
+                is_urgent = demand.checks is not None or run.is_awaited
+                need = Need(demand.choices, demand.is_alone or run.is_alone, is_urgent)
+                checks[demand.host][run] = need
         for name, host in self._hosts.items():
             self._leases.update(host, checks[name], partial(self._judge.choices, name))
 
@@ -343,11 +368,15 @@ class Scheduler:
         self._profiles.lose_host(name)
         for card in [card for card in self._probing if card.host == name]:
             self._leases.release(self._probing.pop(card))
-        for run in self._runs.values():
+        for run in self._run_of.values():
             run.builds.pop(name, None)
-        for run in self._runs.values():
+        for run in self._run_of.values():
             if run.task is not None and run.task.host == name:
                 self._break_off(run, Reason.HOST_LOST)
+        self._setups.lose_host(name)
+        for run in self._setups.runs:
+            if run.only_host == name:
+                self._outcomes.drop(run)
         del self._hosts[name]
         self._reopen_families()
         self._woken += self._placement.start_over()
@@ -361,7 +390,8 @@ class Scheduler:
     def _restore(self, earlier: Mapping[CaseKey, Progress]) -> None:
         following = []
         for key, (attempts, host, outcome, failures) in earlier.items():
-            run = self._runs[key]
+            if (run := self._runs.get(key)) is None:
+                continue
             run.attempts, run.host = attempts, host
             for failure in failures:
                 self._judge.restore(run.info, *failure)
@@ -374,6 +404,26 @@ class Scheduler:
         for run, outcome in following:
             self._outcomes.settle(run, outcome)
         self._reopen_families()
+
+    def _start_setups(self, earlier: Mapping[CaseKey, Progress]) -> None:
+        """A resumed run repeats those that its cases still need, unless they have failed."""
+        for run in self._setups.runs:
+            run.attempts, _, outcome, failures = earlier.get(run.case.key, Progress(0, None, None))
+            is_first = run is run.siblings[0]
+            if run.outcome is not None:
+                continue
+            if outcome and outcome.status is not Status.PASS:
+                self._outcomes.take_over(run, outcome)
+            elif failures:
+                self._outcomes.settle(run, failures[0][0])
+            elif not self._setups.is_needed(run) and outcome:
+                self._outcomes.drop(run)
+            elif reason := self._why_not_at_all(run.case) or (
+                not self._setups.is_needed(run) and "no case that runs needs it"
+            ):
+                self._outcomes.settle(run, Result(Status.SKIP, Reason.SKIPPED, reason))
+            elif outcome and is_first:
+                self._actions.append(CaseReopened(case=run.case.id, mode=run.case.mode))
 
     def _stop_at_max_failures(self) -> bool:
         limit = self._policy.max_failures
@@ -395,15 +445,34 @@ class Scheduler:
 
     def _finish_early(self) -> None:
         """What is decided by now counts. An open failure is left for a resume to decide."""
-        for run in self._runs.values():
+        for run in self._run_of.values():
             if run.task is not None and run.state is not State.WAITING:
                 self._break_off(run)
         self._settle(self._judge.review())
+        for run in self._setups.runs:  # Or its pass on another host would be its outcome.
+            if run.outcome is None and (failure := self._judge.standing_failure(run.info)):
+                self._outcomes.settle(run, failure)
 
     def _take_actions(self) -> list[Action]:
         actions = self._actions.copy()
         self._actions.clear()
         return actions
+
+
+def _runs_of(
+    cases: Sequence[Case], hosts: Sequence[HostInfo], urgency: Mapping[CaseKey, float]
+) -> Iterator[CaseRun]:
+    """A run for each case, and for each set-up on each host."""
+    ranks = itertools.count()
+    for case in cases:
+        siblings: list[CaseRun] = []
+        for host in [host.name for host in hosts] if case.is_setup else [None]:
+            is_reliable = case.flaky is None and case.xfail is None
+            info = CaseInfo(case.key, case.label, case.kin, case.cards, is_reliable)
+            run = CaseRun(case, info, next(ranks), urgency.get(case.key, 0))
+            run.only_host, run.siblings = host, siblings
+            siblings.append(run)
+            yield run
 
 
 def _is_task_of(demand: Demand | None, task: Task) -> bool:

@@ -1,5 +1,6 @@
 """Walk a case through the stages of its task."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Mapping
 
@@ -65,12 +66,13 @@ class Stages:
         elif not takes_cards:
             if run.state not in (State.READY, STATE_OF_STAGE[stage]):
                 run.move_to(STATE_OF_STAGE[stage])
-            is_new = task.number is None and task.purpose is Purpose.FIRST
+            is_new = task.number is None and task.purpose is Purpose.FIRST and not run.is_hurried
             turn = _CLEANUP if stage is Stage.CLEANUP else _NEW if is_new else _UNDER_WAY
             host.lane_for(stage).waiting.push(run, turn)
         elif task.purpose is Purpose.FIRST:  # The judge chooses the cards of other attempts.
             host.bound_for_cards.add(run)
-            host.ready.setdefault(run.case.cards, Queue()).push(run, -run.urgency)
+            priority = -math.inf if run.is_hurried else -run.urgency
+            host.ready.setdefault(host.wish_of(run), Queue()).push(run, priority)
 
     def awaits_cards(self, run: CaseRun) -> bool:
         takes_cards = run.state is State.READY and run.doing.stages[0] in run.case.card_stages
@@ -107,7 +109,7 @@ class Stages:
         if task.lease is not None and set(task.stages).isdisjoint(run.case.card_stages):
             self._leases.release(task.lease)
             task.lease = None
-        return classify(run.case, event, run.finished, is_last=not task.stages)
+        return classify(run.case, event, run.finished, not task.stages, task.had_neighbours)
 
     def end(self, run: CaseRun, result: Result) -> None:
         """Record how the task ended, and give back all that it holds."""
@@ -130,6 +132,7 @@ class Stages:
                 reason=result.reason,
                 kind=result.kind,
                 sign=result.sign,
+                had_neighbours=task.had_neighbours,
             )
             self._emit(event)
 
@@ -148,7 +151,7 @@ class Stages:
         if run.state is not STATE_OF_STAGE[stage]:
             run.move_to(STATE_OF_STAGE[stage])
         if is_first:
-            task.number = run.attempts = run.attempts + 1
+            task.number = run.attempts = 1 + max(each.attempts for each in run.siblings)
             run.host = run.host if task.purpose is Purpose.CONTROL else host
             run.finished = {s: done for s, done in run.finished.items() if s not in task.stages}
         if stage is Stage.RUN and not case.cards:
@@ -168,6 +171,7 @@ class Stages:
             purpose=task.purpose or Purpose.FIRST,
             cards=task.cards if task.lease is not None else (),
             leases=tuple(filter(None, [task.lease, run in family.path_users and family.lease])),
+            may_have_neighbours=self._leases.is_shared(task.lease),
             fresh=is_first and task.is_fresh,
             time_limit=task.time_limit if stage in case.card_stages else None,
         )

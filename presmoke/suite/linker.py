@@ -37,15 +37,17 @@ class Linker:
         ]
 
     def with_setups(self, cases: Sequence[Case]) -> list[Case]:
-        """The set-ups that the cases which run need, each after its own, and then the cases."""
-        reasons: dict[str, dict[str, str]] = {mode: {} for mode in self.settings.modes}
+        """The set-ups that the cases which run need, each after its own, and then the cases.
+
+        A set-up runs once, in the first mode that needs it.
+        """
+        first_user: dict[str, Case] = {}
         for case in cases:
             for setup in case.setups if case.skip_reason is None else ():
-                reasons[case.mode].setdefault(setup, f"needed by {case.id}")
+                first_user.setdefault(setup, case)
         setups = [
-            self._case(CaseKey(setup, mode), of_mode, why, is_prerequisite=True)
-            for mode, of_mode in reasons.items()
-            for setup, why in of_mode.items()
+            self._case(CaseKey(setup, user.mode), (), f"needed by {user.id}", is_prerequisite=True)
+            for setup, user in first_user.items()
         ]
         return [*setups, *cases]
 

@@ -136,3 +136,16 @@ def test_an_attempt_whose_keeper_is_killed_runs_again(project, number):
     os.kill(psutil.Process(int(pid)).ppid(), number)
     assert run.wait().assert_all_agree(1).statuses == {"a": "PASS", "killer": "FAIL"}
     assert [attempt.reason for attempt in run["a"].attempts] == ["interrupted", ""]
+
+
+def test_a_session_that_pytest_exit_cuts_short_does_not_pass(project):
+    tests = """import pytest
+@pytest.fixture
+def device(): pytest.exit("no device", returncode=0)
+def test_first(): pass
+def test_on_the_card(device): assert False"""
+    for name, command in (("with", PYTEST), ("without", PYTEST.partition(" --junitxml")[0])):
+        project.case(name, run=command, verify="true" if name == "without" else "echo")
+        project.write(f"cases/{name}/test_it.py", tests)
+    run = project.run(retries=0).assert_all_agree(1)
+    assert run.report.summary.FAIL == 2 and "no device" in run["without"].reason

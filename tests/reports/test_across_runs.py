@@ -173,7 +173,10 @@ def test_a_history_of_any_format_opens_whole_and_can_be_added_to(version, projec
         return [run.timings.kernels[0].median_us for run in runs]
 
     earlier = medians()
-    assert earlier == [[], [7.5]][version - 1] and history.timings("dav-2201", True)[key].run == 2
+    assert (
+        earlier == ([7.5] if version > 1 else [])
+        and history.timings("dav-2201", True)[key].run == 2
+    )
     assert path.read_bytes() == untouched
 
     history.add(record)

@@ -6,6 +6,7 @@ from presmoke.model.case import Stage
 from presmoke.model.events import (
     AttemptFinished,
     CardQuarantined,
+    CaseEvent,
     CaseFinished,
     CaseReopened,
     HostLost,
@@ -14,6 +15,8 @@ from presmoke.model.events import (
     StageStarted,
 )
 from presmoke.model.outcome import Ending, Purpose, Reason, Sign, Status
+
+SHARING = (Purpose.FIRST, Purpose.REPEAT)
 
 
 class Audit:
@@ -32,10 +35,14 @@ class Audit:
         self.passes = {}
         self.quarantined = set()
         self.stopped = False
+        self.setups = {}
+        """By id and host: begun, passed or torn down."""
 
     def replay(self):
         for event in self.simulation.events:
             match event:
+                case CaseEvent() if self.cases[event.case].is_setup:
+                    self.setup_event(event)
                 case StageStarted():
                     self.stage_started(event)
                 case StageFinished():
@@ -54,6 +61,25 @@ class Audit:
                     self.stopped = True
         self.at_the_end()
         return self
+
+    def setup_event(self, event):
+        key = event.case, getattr(event, "host", None)
+        if isinstance(event, StageStarted) and event.stage is Stage.CLEANUP:
+            assert self.setups[key] != "torn down"
+            users = (c for c, e in self.running.items() if e.host == event.host)
+            assert not any(event.case in self.cases[user].setups for user in users)
+            self.setups[key] = "torn down"
+        elif isinstance(event, StageStarted):
+            assert not self.stopped and self.setups.setdefault(key, "begun") != "torn down"
+            self.check_setups(event)
+        elif isinstance(event, AttemptFinished) and event.status is Status.PASS:
+            self.setups[key] = "passed"
+        elif isinstance(event, CaseFinished):
+            self.outcomes[event.case] = event
+
+    def check_setups(self, event):
+        for name in self.cases[event.case].setups:
+            assert self.setups[name, event.host] == "passed", "it ran without its set-up"
 
     def stage_started(self, event):
         case, slots = self.cases[event.case], self.hosts[event.host].slots
@@ -74,6 +100,7 @@ class Audit:
             assert self.outcomes[event.case].status is Status.PASS and not case.group
             assert not any(case.id in c.needs + c.after for c in self.cases.values())
         assert case.skip_reason is None
+        self.check_setups(event)
         assert not set(case.requires) & set(self.hosts[event.host].missing_programs)
 
         if event.stage in case.card_stages:
@@ -81,6 +108,9 @@ class Audit:
         here = [other for other in self.running.values() if other.host == event.host]
         booked = Counter(card for other in here for card in other.cards)
         assert max(booked.values(), default=0) <= slots.npu_slots, "a card is over-booked"
+        for other in (other for other in here if other.cards):
+            is_alone = self.cases[other.case].must_be_alone or other.purpose not in SHARING
+            assert not is_alone or booked[other.cards[0]] == 1, "it is not alone"
         builds = [other for other in here if other.stage is Stage.BUILD and not other.cards]
         assert len(builds) <= slots.builds
 
@@ -128,6 +158,9 @@ class Audit:
     def at_the_end(self):
         assert not self.running
         record = self.simulation.record()
+        for (name, host), state in self.setups.items():
+            if host in self.simulation.desks and Stage.CLEANUP in self.cases[name].commands:
+                assert state == "torn down"
         if not self.stopped:
             assert self.outcomes.keys() == self.cases.keys()
             for desk in self.simulation.desks.values():
@@ -137,7 +170,8 @@ class Audit:
             assert not self.stopped
             assert all(event.status is not Status.FAIL for event in self.outcomes.values())
         for result in record.results:
-            if result.status is Status.PASS:
+            if result.status is Status.PASS and result.case.flaky is None:
+                assert result.case.xfail is None
                 self.check_forgiveness(result)
 
     def check_forgiveness(self, result):

@@ -28,7 +28,9 @@ class Reviewer:
         return self._rng.choice([Opinion.ACCEPT, Opinion.ACCEPT, Opinion.RUN_AGAIN, "twice"])
 
 
-def random_cases(rng):
+def random_cases(rng, marked=0.0):
+    """`marked` is the share of the cases that are `flaky` or `xfail`."""
+    setups = rng.choice([[()], [()], [(), ("c100",), ("c100", "c101"), ("c102",)]])
     density = rng.choice([0, 0.1, 0.4])
 
     def sometimes(value, otherwise):
@@ -56,8 +58,16 @@ def random_cases(rng):
             rebuild_on_retry=sometimes(True, False),
             requires=("cc",) if rng.random() < density / 4 else (),
             skip_reason="skipped" if rng.random() < density / 8 else None,
+            exclusive=sometimes(True, False),
+            setups=rng.choice(setups),
+            **(rng.choice([{"flaky": "x"}, {"xfail": "x"}]) if rng.random() < marked else {}),
         )
         cases.append(case)
+    for name in sorted({name for case in cases for name in case.setups}):
+        stages = [stage for stage in Stage if stage is Stage.RUN or rng.random() < 0.5]
+        needed = ("c100",) if name == "c101" else ()
+        keys = {"is_setup": True, "setups": needed, "cards": sometimes(1, 0)}
+        cases.append(make_case(name, stages, **keys))
     rng.shuffle(cases)
     return cases
 
@@ -83,7 +93,7 @@ def random_hosts(rng):
 
 def random_simulation(seed, mishaps=True):
     rng = random.Random(seed)
-    cases, hosts = random_cases(rng), random_hosts(rng)
+    cases, hosts = random_cases(rng, rng.choice([0, 0.2])), random_hosts(rng)
     cards = [CardRef(host.name, card.id) for host in hosts for card in host.cards]
     bad = rng.sample(cards, min(len(cards), rng.choice([0, 1, 1, 2])))
     share = rng.choice([0, 0.1, 0.5])
@@ -101,6 +111,9 @@ def random_simulation(seed, mishaps=True):
     simulation = Simulation(cases, hosts, world, policy, latency=rng.choice([0, 0, 0.05]))
     simulation.reviewer = Reviewer(rng) if seed % 4 == 0 else None
     simulation.probe = world.probe
+    world.neighbours_of = simulation.neighbours_of
+    for case in rng.sample(cases, len(cases) // 5):
+        world.to_neighbours[case.id] = rng.choice([Fault.NO_MEMORY, Fault.HANGS, Fault.WRONG])
     simulation.lag = [0, 0.02, 0.5][seed % 3]
     for _ in range(rng.choice([0, 0, 1, 3]) if mishaps else 0):
         host, card = rng.choice(cards)

@@ -57,6 +57,7 @@ class Effect(NamedTuple):
     ending: Ending = Ending.EXITED
     stuck: bool = False
     code_group: CodeGroup | None = None
+    symptom: str = ""
 
 
 class Stalled(Exception):
@@ -83,24 +84,28 @@ class Desk:
         self.free = {card.id: info.slots.npu_slots for card in info.cards}
         self.requests: dict[int, tuple[RequestCards, set[int]]] = {}
         self.leases: dict[int, tuple[int, ...]] = {}
+        self.slots = info.slots.npu_slots
+        self._taken: dict[int, int] = {}
 
     def release(self, lease: int) -> None:
         self.requests.pop(lease, None)
         for card in self.leases.pop(lease, ()):
-            self.free[card] += 1
+            self.free[card] += self._taken[lease]
 
     def grants(self) -> list[Granted]:
         grants, reserved = [], set[int]()
         for lease, (request, seen_free) in list(self.requests.items()):
             wanted = {card for choice in request.choices for card in choice}
-            free = {card for card in wanted - reserved if self.free[card]}
+            slots = self.slots if request.alone else 1
+            free = {card for card in wanted - reserved if self.free[card] >= slots}
             seen_free.update(free)
             in_reach = [choice for choice in request.choices if seen_free.issuperset(choice)]
             if choice := next(filter(free.issuperset, in_reach), None):
                 del self.requests[lease]
                 self.leases[lease] = tuple(sorted(choice))
+                self._taken[lease] = slots
                 for card in choice:
-                    self.free[card] -= 1
+                    self.free[card] -= slots
                 grants.append(Granted(lease, self.leases[lease]))
             elif in_reach and not reserved:
                 reserved.update(max(in_reach, key=lambda choice: len(free.intersection(choice))))
@@ -160,6 +165,11 @@ class Simulation:
             desk.free[card] -= 1
             self.at(self.now + seconds, give_back)
 
+    def neighbours_of(self, order: RunStage) -> list[str]:
+        """The other cases that are running on the stage's cards."""
+        here = (other for other in self._running if other.host == order.host and other != order)
+        return sorted(other.key.id for other in here if set(other.cards) & set(order.cards))
+
     def run(self, earlier: Mapping[CaseKey, Progress] = {}) -> "Simulation":
         self._scheduler = Scheduler(
             self.cases, self.hosts, self.policy, self.urgency, self.reviewer
@@ -178,7 +188,7 @@ class Simulation:
 
     def record(self, before: Sequence[Event] = ()) -> RunRecord:
         """What the reports would see. `before` is the journal of a run that this one resumed."""
-        planned = tuple(PlannedCase(id=c.id, mode=c.mode, stem=c.stem) for c in self.cases)
+        planned = tuple(map(PlannedCase.of, self.cases))
         start = RunStarted(
             run_id="simulated",
             version="",
@@ -260,6 +270,7 @@ class Simulation:
                 rc=effect.rc,
                 stuck=effect.stuck,
                 code_group=effect.code_group,
+                symptom=effect.symptom,
                 duration_s=effect.seconds,
                 is_control=order.purpose is Purpose.CONTROL,
             )

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from presmoke.faults.cases import CaseRules
 from presmoke.gate.resume import progress as progress_of
 from presmoke.model.events import CaseFinished, RunResumed, RunStopped, StageStarted
 from presmoke.model.outcome import Status
@@ -56,7 +57,39 @@ def test_a_resume_runs_just_what_has_no_outcome():
         settled = {result.case.key for result in stopped.results if result.is_final}
         own = (event for event in second.events if not is_of_a_control(event))
         touched = {e.key for e in own if isinstance(e, StageStarted | CaseFinished)}
-        assert touched == {result.case.key for result in stopped.results} - settled
+        setups = {case.key for case in second.cases if case.is_setup}
+        assert (
+            touched - setups == {result.case.key for result in stopped.results} - settled - setups
+        )
+        assert {result.case.key for result in stopped.failures if result.is_final} <= {
+            result.case.key for result in record.failures
+        }
         assert not record.is_partial
+
+    check(range(SEEDS_PER_TEST), check_one)
+
+
+def test_the_reports_replay_agrees_with_the_judge(monkeypatch):
+    """The reports know only the journal, and must find the same attempts open, void and blamed."""
+    judged = []
+    note = CaseRules.note
+    monkeypatch.setattr(CaseRules, "note", lambda rules, a: (judged.append(a), note(rules, a)))
+
+    def facts(attempt):
+        cards = sorted((card.host, card.card.id) for card in attempt.open_on)
+        return attempt.result.sign, attempt.is_void, attempt.is_second_try, cards
+
+    def check_one(seed):
+        judged.clear()
+        record = random_simulation(seed).run().record()
+        builder = RecordBuilder(record.directory, record.events)
+        replayed = {
+            (key, attempt.number): facts(builder.evidence.judged[attempt])
+            for key, result in builder.results.items()
+            for attempt in result.attempts
+            if attempt in builder.evidence.judged
+        }
+        with_a_result = (attempt for attempt in judged if not attempt.result.kind.cuts_short)
+        assert replayed == {(a.case.key, a.result.attempt): facts(a) for a in with_a_result}
 
     check(range(SEEDS_PER_TEST), check_one)

@@ -1,6 +1,8 @@
 """Simulated cards and cases that go wrong in the ways that real ones do."""
 
 import random
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -21,6 +23,7 @@ class Fault(Enum):
     SKIPS = "skips"
     WEDGES = "leaves a process that cannot be killed"
     BUSY = "says that it is occupied"
+    NO_MEMORY = "runs out of memory"
     NO_BUILD = "does not build"
 
 
@@ -33,6 +36,13 @@ class World:
     broken: dict[str, Fault] = field(default_factory=dict)
     flaky: dict[str, tuple[Fault, float]] = field(default_factory=dict)
     """Each with the chance that a run of it goes wrong, on whatever card."""
+    bad_kernels: dict[tuple[CardRef, str], Fault] = field(default_factory=dict)
+    """The cases that go wrong on one card, every time."""
+    to_neighbours: dict[str, Fault] = field(default_factory=dict)
+    """What a case does to those that start beside it, and they to it."""
+    neighbours_of: Callable[[RunStage], list[str]] = lambda order: []
+    symptoms: int = 1
+    """How many different last lines the failures have among them."""
     has_struck: set[int] = field(default_factory=set)
     """The bad cards that have spoiled an attempt."""
     _wrong: set[str] = field(default_factory=set)
@@ -43,7 +53,7 @@ class World:
         if order.stage is Stage.BUILD and not order.cards:
             return Effect(2.6 * seconds, rc=int(self.broken.get(case) is Fault.NO_BUILD))
         if order.stage is Stage.VERIFY:
-            return Effect(seconds / 10, rc=int(case in self._wrong))
+            return Effect(seconds / 10, rc=int(case in self._wrong), symptom=self._symptom(case))
         if order.stage in (Stage.CLEAN, Stage.CLEANUP):
             return Effect(_AT_ONCE_S)
 
@@ -54,9 +64,18 @@ class World:
             return Effect(limit, 124, Ending.TIMED_OUT, stuck=fault is Fault.WEDGES)
         if fault is Fault.BUSY:
             return Effect(_AT_ONCE_S, 1, code_group=CodeGroup.BUSY)
+        if fault is Fault.NO_MEMORY:
+            return Effect(seconds / 2, 1, code_group=CodeGroup.MEMORY)
         if fault in (Fault.FAILS, Fault.SKIPS, Fault.NO_BUILD):
-            return Effect(_AT_ONCE_S, SKIP_EXIT_CODE if fault is Fault.SKIPS else 1)
+            return Effect(
+                _AT_ONCE_S,
+                SKIP_EXIT_CODE if fault is Fault.SKIPS else 1,
+                symptom=self._symptom(case),
+            )
         return Effect(seconds)
+
+    def _symptom(self, case: str) -> str:
+        return str(zlib.crc32(case.encode()) % self.symptoms)
 
     def probe(self, order: RunProbe) -> Effect:
         fault = self.bad_cards.get(CardRef(order.host, order.card))
@@ -66,6 +85,12 @@ class World:
         for card in order.cards:
             if fault := self.bad_cards.get(CardRef(order.host, card)):
                 self.has_struck.add(card)
+                return fault
+            if fault := self.bad_kernels.get((CardRef(order.host, card), order.key.id)):
+                return fault
+        neighbours = self.neighbours_of(order)
+        for case in [order.key.id, *neighbours] if neighbours else ():
+            if fault := self.to_neighbours.get(case):
                 return fault
         fault, chance = self.flaky.get(order.key.id, (None, 0.0))
         return fault if self.rng.random() < chance else self.broken.get(order.key.id)

@@ -1,7 +1,7 @@
 """A pytest plugin that notes each test's start and failure in the file PRESMOKE_PROGRESS.
 
-pytest names its failures only at its end, which a session that hangs never reaches. Any Python
-and any pytest may load this.
+pytest names its failures only at its end, which a session that hangs never reaches, and its
+JUnit file does not show a `pytest.exit`. Any Python and any pytest may load this.
 """
 
 import contextlib
@@ -27,6 +27,11 @@ class Progress:
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self._note(test=nodeid, has_ended=True)
+
+    def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
+        """`pytest.exit` comes here too, and may give the session exit code 0."""
+        if excinfo.typename == "Exit":
+            self._note(test="", exit=str(excinfo.value))
 
     def _note(self, **fields: object) -> None:
         with contextlib.suppress(OSError), open(self._path, "a") as file:
