@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import Cost, at_least, at_most, judge, measure, typical
-from presmoke.bundle import bundled
+from presmoke.util.bundle import bundled
 from tests.profiling.agreement import differences
 from tests.profiling.cluster_profile import REAL_LAUNCHES, Faults, generate
 

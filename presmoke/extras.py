@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 Extra = Literal["upload", "otlp", "cluster"]
 

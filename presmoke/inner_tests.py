@@ -12,8 +12,8 @@ from xml.parsers import expat
 
 from msgspec import Struct
 
-from presmoke.errors import PresmokeError
 from presmoke.model.outcome import InnerTests, Status
+from presmoke.util.errors import PresmokeError
 
 MAX_BYTES = 64 * 2**20
 MAX_TESTS = 200_000

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from presmoke import venvs
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 CHECKOUT = Path(venvs.CHECKOUT)
 WHEELHOUSE = CHECKOUT / "wheelhouse"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from presmoke.errors import PresmokeError
 from presmoke.model.card import Card
+from presmoke.util.errors import PresmokeError
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 """Takes logic ids."""

@@ -16,8 +16,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.errors import PresmokeError
 from presmoke.keeper.orphans import RECORDS_OFFSET
+from presmoke.util.errors import PresmokeError
 
 _SAFELY = os.O_NOFOLLOW | os.O_NONBLOCK
 MAX_NOTE_BYTES = RECORDS_OFFSET

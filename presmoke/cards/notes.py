@@ -11,9 +11,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from presmoke.cards.lock_dir import LockDir, user_name
-from presmoke.errors import PresmokeError
-from presmoke.files import write_atomically
 from presmoke.model.card import Card
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import write_atomically
 
 SUSPECT_FOR_S = 24 * 3600
 

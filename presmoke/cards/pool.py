@@ -13,10 +13,10 @@ from presmoke.ascend.chips import arch_of_chip
 from presmoke.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES, granted_physical_ids
 from presmoke.cards.notes import Notes
 from presmoke.cards.survey import Survey, unseen_card
-from presmoke.errors import PresmokeError
 from presmoke.model.card import Card, name_cards
 from presmoke.settings.table import Settings
 from presmoke.settings.values import CardChoice
+from presmoke.util.errors import PresmokeError
 
 
 class Pool(Struct, frozen=True):

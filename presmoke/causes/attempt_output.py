@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from presmoke.causes.log import Log
-from presmoke.errors import PresmokeError
 from presmoke.inner_tests import InnerTest, read_tests
 from presmoke.model.layout import AttemptFiles
 from presmoke.record.run import Attempt, RunRecord, Step
+from presmoke.util.errors import PresmokeError
 
 
 def tests_of(record: RunRecord, attempt: Attempt | None) -> list[InnerTest]:

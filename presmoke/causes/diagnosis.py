@@ -16,7 +16,7 @@ from presmoke.model.events import StageFinished
 from presmoke.model.layout import BUILD_DIR, RUNNING_DIR
 from presmoke.model.outcome import Ending, Reason, Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord
-from presmoke.text import one_line, shorten
+from presmoke.util.text import one_line, shorten
 
 MAX_HEADLINE_CHARS = 300
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from presmoke import __version__
-from presmoke.errors import PresmokeError, did_you_mean
+from presmoke.util.errors import PresmokeError, did_you_mean
 
 SUBCOMMANDS = {
     "list": "print the selection and run nothing",
@@ -94,7 +94,7 @@ def _make_streams_safe() -> None:
 
 
 def _complain(message: str, is_gate: bool) -> None:
-    from presmoke.text import printable
+    from presmoke.util.text import printable
 
     try:
         print(printable(message), file=sys.stderr)

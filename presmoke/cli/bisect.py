@@ -15,11 +15,7 @@ from presmoke.commits.revisions import Commit, first_parent_line, resolve
 from presmoke.commits.run_settings import OF_THE_HOST, OF_THE_PROJECT
 from presmoke.commits.runner import CommitRunner, check_prepare
 from presmoke.commits.search import Answer
-from presmoke.errors import PresmokeError
-from presmoke.files import hide_from_git
 from presmoke.gate.arch import default_arch
-from presmoke.gate.ci_job import ending_with_the_job
-from presmoke.gate.interrupts import Interrupted, Interrupts
 from presmoke.host.discover_host import discover_host
 from presmoke.host.environment import callers_environment
 from presmoke.host.run_lock import run_lock
@@ -31,7 +27,10 @@ from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
 from presmoke.suite.select import select
-from presmoke.text import count
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import hide_from_git
+from presmoke.util.interrupts import Interrupted, Interrupts, ending_with_the_job
+from presmoke.util.text import count
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,14 +12,14 @@ from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
 from presmoke.cards.pool import Pool, choose_pool, look_up, virtual_card
 from presmoke.cards.survey import NpuSmi, Survey, survey
-from presmoke.errors import PresmokeError
 from presmoke.host.environment import capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
-from presmoke.text import one_line
+from presmoke.util.errors import PresmokeError
+from presmoke.util.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,11 +11,11 @@ import msgspec
 from presmoke.doctor.bundle import make_bundle
 from presmoke.doctor.check import Severity, format_checks
 from presmoke.doctor.examine import examine
-from presmoke.errors import PresmokeError
 from presmoke.keeper.client import Keepers
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
-from presmoke.text import one_line, printable, shorten
+from presmoke.util.errors import PresmokeError
+from presmoke.util.text import one_line, printable, shorten
 
 MAX_LINE_CHARS = 1000
 

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from presmoke.bundle import bundled
-from presmoke.errors import PresmokeError
 from presmoke.settings.load import CASES_DIR, CONFIG_FILE
 from presmoke.suite.detect import suggested_suites
+from presmoke.util.bundle import bundled
+from presmoke.util.errors import PresmokeError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

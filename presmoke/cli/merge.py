@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 from presmoke.cli.runs import local_run, publish
-from presmoke.errors import PresmokeError
 from presmoke.record.directory import start_journal, withdraw_verdict
 from presmoke.record.fold import fold, load_run
 from presmoke.record.merge import merge_runs, refuse_pytest_session
@@ -14,6 +13,7 @@ from presmoke.report.console import Console
 from presmoke.report.templates import Templates
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
+from presmoke.util.errors import PresmokeError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

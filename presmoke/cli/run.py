@@ -6,13 +6,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.errors import PresmokeError
-from presmoke.gate.ci_job import ending_with_the_job
-from presmoke.gate.interrupts import Interrupted, Interrupts
 from presmoke.keeper.client import Keepers
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
+from presmoke.util.interrupts import Interrupted, Interrupts, ending_with_the_job
 
 MAX_HIRED_AHEAD = 12
 

@@ -15,7 +15,7 @@ from presmoke.model.case import Case, requirement_reason
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
-from presmoke.text import one_line
+from presmoke.util.text import one_line
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from presmoke.cloud.progress import showing_progress
 from presmoke.cloud.upload import upload_run
 from presmoke.cloud.url import check_url
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

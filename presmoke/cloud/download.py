@@ -10,7 +10,7 @@ from pathlib import Path
 from presmoke.cloud.progress import OnProgress
 from presmoke.cloud.transfer.supervisor import transfer
 from presmoke.cloud.url import StoreUrl, check_url, path_of
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 
 def fetch_run(

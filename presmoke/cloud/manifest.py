@@ -5,8 +5,8 @@ from pathlib import Path
 import msgspec
 
 from presmoke.cloud.url import path_of
-from presmoke.errors import PresmokeError
 from presmoke.model.environment import Environment
+from presmoke.util.errors import PresmokeError
 
 MANIFEST_NAME = "upload-manifest.json"
 FORMAT = 1

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from presmoke.cloud.progress import OnProgress
 from presmoke.cloud.url import check_url
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 
 def upload_run(

@@ -6,7 +6,7 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from msgspec import Struct
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 SCHEMES = ("s3", "gs", "az", "obs", "oss", "file")
 

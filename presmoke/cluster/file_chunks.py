@@ -7,8 +7,8 @@ from pathlib import Path, PurePath
 
 from msgspec import Struct
 
-from presmoke.errors import PresmokeError
-from presmoke.files import remove_tree
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import remove_tree
 
 CHUNK_BYTES = 2**20
 

@@ -15,13 +15,13 @@ from presmoke.cluster.link import Link
 from presmoke.cluster.members import gather_members
 from presmoke.cluster.run_lock import shared_run_lock
 from presmoke.cluster.target import Local, choose_target
-from presmoke.errors import PresmokeError
 from presmoke.host.host import Briefing
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.messages import FileAttempt, Order, Reply
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 T = TypeVar("T")
 

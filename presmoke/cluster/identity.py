@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import presmoke
-from presmoke import git
+from presmoke.util import git
 
 Identity = dict[str, str | None]
 """Plain data, since the host that answers may have any version of presmoke."""

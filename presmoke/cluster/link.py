@@ -12,7 +12,6 @@ from presmoke.cluster.identity import Identity, difference, identify
 from presmoke.cluster.members import Member
 from presmoke.cluster.outbox import Lane
 from presmoke.cluster.remote_host import Drain, Membership, RemoteHost, answer, call_in_a_thread
-from presmoke.errors import PresmokeError
 from presmoke.host.host import Briefing
 from presmoke.keeper.client import OVERDUE_S
 from presmoke.model.card import HostInfo
@@ -20,6 +19,7 @@ from presmoke.model.case import Case
 from presmoke.model.events import HostLost, RunStopped
 from presmoke.model.messages import AbortStages, Order, Reply
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 T = TypeVar("T")
 HURRY_S = 10

@@ -18,7 +18,7 @@ import distributed
 from distributed.comm.addressing import unparse_host_port
 
 from presmoke.cluster.target import Tls
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 CONNECT_TIME_LIMIT_S = 15
 CLOSE_TIME_LIMIT_S = 5

@@ -20,8 +20,8 @@ import psutil
 from presmoke import launcher
 from presmoke.cluster.target import Local, Ssh
 from presmoke.cluster.worker import MARK, WorkerConfig
-from presmoke.errors import PresmokeError
 from presmoke.keeper.client import OVERDUE_S, python_command
+from presmoke.util.errors import PresmokeError
 
 START_TIME_LIMIT_S = 900
 """The first start on a host installs the dependencies."""

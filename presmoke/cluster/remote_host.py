@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from presmoke.cluster.outbox import Item, Lane, Outbox
 from presmoke.cluster.run_lock import shared_run_lock
 from presmoke.cluster.work_dir import clear_work_dir, work_dir
-from presmoke.errors import PresmokeError
-from presmoke.files import hide_from_git
 from presmoke.host.environment import callers_environment
 from presmoke.host.host import Briefing, Host
 from presmoke.keeper.client import OVERDUE_S, Keepers
@@ -21,6 +19,8 @@ from presmoke.model.events import RunStopped
 from presmoke.model.messages import AbortStages, FileAttempt, Order, Reply
 from presmoke.record.run_times import RunTimes
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import hide_from_git
 
 if TYPE_CHECKING:
     from distributed import Worker

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from presmoke.files import write_atomically
 from presmoke.host.run_lock import run_lock
+from presmoke.util.files import write_atomically
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from presmoke.errors import PresmokeError
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 LOCAL = "local:"
 MAX_LOCAL_HOSTS = 64

@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from presmoke.files import remove_tree
 from presmoke.model.layout import ARTIFACTS_DIR, BUILD_DIR, STATE_DIR
+from presmoke.util.files import remove_tree
 
 
 def work_dir(project_root: Path, run_id: str, host: str) -> Path:

@@ -11,8 +11,8 @@ import msgspec
 
 from presmoke import extras
 from presmoke.cluster.target import Tls
-from presmoke.errors import PresmokeError
 from presmoke.keeper.client import OVERDUE_S
+from presmoke.util.errors import PresmokeError
 
 LOOPBACK = "127.0.0.1"
 MARK = "presmoke worker: "

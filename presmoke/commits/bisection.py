@@ -10,7 +10,6 @@ from presmoke.causes.groups import headline_of
 from presmoke.commits.revisions import Commit
 from presmoke.commits.runner import CommitRunner
 from presmoke.commits.search import Answer, Finding, Search, Trial
-from presmoke.errors import PresmokeError
 from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.model.card import Card
 from presmoke.model.case import Case, Stage
@@ -18,7 +17,8 @@ from presmoke.model.outcome import Reason, Status
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.settings.table import Settings
 from presmoke.settings.values import CardChoice
-from presmoke.text import count
+from presmoke.util.errors import PresmokeError
+from presmoke.util.text import count
 
 
 class Bisection:

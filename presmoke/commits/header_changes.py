@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke import git
 from presmoke.ascend.headers import HEADER_DIRS, HeaderChange
-from presmoke.errors import PresmokeError
+from presmoke.util import git
+from presmoke.util.errors import PresmokeError
 
 _TRUNK = re.compile(r"refs/(remotes/[^/]+/(HEAD|master|main|v?\d+\.\d.*)|heads/(master|main))")
 

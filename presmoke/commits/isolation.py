@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import presmoke
-from presmoke import git
 from presmoke.ascend import cann
 from presmoke.ascend.headers import HeaderChange, not_installed
 from presmoke.commits.header_changes import headers_changed_since
@@ -23,6 +22,7 @@ from presmoke.model.layout import JOURNAL
 from presmoke.settings.load import has_asc_devkit_layout
 from presmoke.settings.table import Settings
 from presmoke.suite.globs import path_matcher
+from presmoke.util import git
 
 _NOT_SOURCES = ("pyvenv.cfg", "conda-meta", JOURNAL)
 """A directory that holds one of these has no code of the checkout."""

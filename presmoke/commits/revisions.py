@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke import git
-from presmoke.errors import PresmokeError
+from presmoke.util import git
+from presmoke.util.errors import PresmokeError
 
 
 class Commit(NamedTuple):

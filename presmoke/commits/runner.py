@@ -11,8 +11,6 @@ from presmoke.commits.isolation import Isolation
 from presmoke.commits.revisions import Commit
 from presmoke.commits.run_settings import settings_at
 from presmoke.commits.worktrees import Worktrees
-from presmoke.errors import PresmokeError
-from presmoke.files import remove_tree, write_atomically
 from presmoke.host.environment import capture_environment, find_bash
 from presmoke.host.jobs import Jobs
 from presmoke.keeper.client import Keepers, python_command
@@ -23,6 +21,8 @@ from presmoke.record.run import RunRecord
 from presmoke.settings.load import has_asc_devkit_layout
 from presmoke.settings.table import Settings
 from presmoke.settings.values import MAX_SECONDS
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import remove_tree, write_atomically
 
 CONSOLE_LOG, PREPARE_LOG, RESTORE_LOG = "console.log", "prepare.log", "prepare_again.log"
 GRACE_S = 10.0

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 _IN_OPEN, _IN_Q_OVERFLOW = 0x20, 0x4000
 _EVENT = struct.Struct("iIII")

@@ -10,12 +10,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke import git
-from presmoke.errors import PresmokeError
-from presmoke.files import remove_tree
 from presmoke.host.jobs import Jobs
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import Job
+from presmoke.util import git
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import remove_tree
 
 CHECKOUT_LIMIT_S = 3600
 PREFIX = "presmoke-commits-"

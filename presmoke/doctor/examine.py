@@ -12,11 +12,11 @@ from presmoke.cards.survey import NpuSmi, Survey, survey
 from presmoke.doctor import installation, sharing
 from presmoke.doctor.check import Check, Severity
 from presmoke.doctor.probes import Probes
-from presmoke.errors import PresmokeError
 from presmoke.host.environment import capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import name_cards
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 
 class Examination(NamedTuple):

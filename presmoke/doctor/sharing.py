@@ -12,8 +12,8 @@ from presmoke.cards.ports import ALL_PORTS, take_ports
 from presmoke.cards.survey import Survey
 from presmoke.doctor.check import Check, Severity
 from presmoke.doctor.installation import FREE_THE_CARDS
-from presmoke.errors import PresmokeError
 from presmoke.model.card import Card, listing
+from presmoke.util.errors import PresmokeError
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 _CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST")

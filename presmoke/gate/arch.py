@@ -7,12 +7,12 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from presmoke.ascend.chips import arch_of_chip
-from presmoke.errors import PresmokeError
 from presmoke.host.discover_host import discover_host
 from presmoke.host.environment import callers_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import listing
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 if TYPE_CHECKING:
     from presmoke.cluster.fleet import Cluster

@@ -10,14 +10,14 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from presmoke import git
-from presmoke.errors import PresmokeError
 from presmoke.model.case import Case
 from presmoke.model.fingerprint import STAMP, WRITTEN_BY_A_RUN, Files, is_log
 from presmoke.model.layout import JOURNAL
 from presmoke.settings.load import CASES_DIR, CONFIG_FILE, RUNNERS_DIR
 from presmoke.settings.table import Settings
 from presmoke.suite.globs import path_matcher
+from presmoke.util import git
+from presmoke.util.errors import PresmokeError
 
 MAX_OTHER_FILES = 2000
 UNTRACKED_BYTES, INPUT_BYTES = 2**20, 2**26

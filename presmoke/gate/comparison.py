@@ -13,9 +13,6 @@ from presmoke.commits.isolation import Isolation
 from presmoke.commits.origins import blocked_cases, compare_failures, failures_of
 from presmoke.commits.revisions import Commit, fork_point
 from presmoke.commits.runner import CommitRunner, NotRestored, check_prepare
-from presmoke.errors import PresmokeError
-from presmoke.files import remove_tree
-from presmoke.gate.interrupts import Interrupted
 from presmoke.gate.recorder import Recorder
 from presmoke.gate.resume import run_to_repeat
 from presmoke.keeper.client import Keepers
@@ -27,7 +24,10 @@ from presmoke.model.profile import KernelTimings
 from presmoke.record.report_file import Report
 from presmoke.record.run import RunRecord
 from presmoke.settings.table import Settings
-from presmoke.text import count
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import remove_tree
+from presmoke.util.interrupts import Interrupted
+from presmoke.util.text import count
 
 _PREPARE = "Pass --prepare with a command that installs the checkout in which it runs"
 

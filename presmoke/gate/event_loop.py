@@ -4,8 +4,6 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
-from presmoke.errors import PresmokeError
-from presmoke.gate.interrupts import Interrupted, Interrupts
 from presmoke.gate.recorder import Recorder
 from presmoke.host.fleet import Fleet
 from presmoke.host.host import Briefing
@@ -22,6 +20,8 @@ from presmoke.model.messages import AbortStages, Action, FileAttempt, Order, Rep
 from presmoke.model.outcome import Purpose
 from presmoke.schedule.scheduler import Progress, Scheduler
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
+from presmoke.util.interrupts import Interrupted, Interrupts
 
 
 class EventLoop:

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from presmoke import git
-from presmoke.errors import PresmokeError
 from presmoke.gate.checkout import digest_of, input_matcher, is_below, look_at_files, with_parents
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey
@@ -16,7 +14,9 @@ from presmoke.model.fingerprint import WRITTEN_BY_A_RUN, Files, Fingerprint
 from presmoke.record.run import RunRecord
 from presmoke.record.run_times import RunTimes
 from presmoke.settings.table import OPTIONS, Settings
-from presmoke.text import listed
+from presmoke.util import git
+from presmoke.util.errors import PresmokeError
+from presmoke.util.text import listed
 
 if TYPE_CHECKING:
     from presmoke.cluster.fleet import Cluster

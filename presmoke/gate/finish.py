@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from presmoke.errors import PresmokeError
-from presmoke.gate.interrupts import Interrupted, Interrupts
 from presmoke.gate.recorder import Recorder
 from presmoke.model.events import RunFinished, RunStopped
 from presmoke.record.directory import tidy
@@ -15,6 +13,8 @@ from presmoke.report.console import Console
 from presmoke.report.templates import Templates
 from presmoke.report.write import copy_logs, withdraw_reports, write_reports
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
+from presmoke.util.interrupts import Interrupted, Interrupts
 
 
 def write_up(recorder: Recorder, templates: Templates) -> RunRecord:

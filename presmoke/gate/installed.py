@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from presmoke.ascend.headers import HeaderChange, not_installed
 from presmoke.commits.header_changes import base_of_the_change, headers_changed_since
 from presmoke.commits.installs import marker_of
-from presmoke.errors import PresmokeError
 from presmoke.model.card import HostInfo
 from presmoke.model.fingerprint import Fingerprint
 from presmoke.settings.load import has_asc_devkit_layout
 from presmoke.settings.table import Settings
-from presmoke.text import listed
+from presmoke.util.errors import PresmokeError
+from presmoke.util.text import listed
 
 if TYPE_CHECKING:
     from presmoke.cluster.fleet import Cluster

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from presmoke.errors import PresmokeError
-from presmoke.files import write_atomically
 from presmoke.model.layout import JOURNAL
 from presmoke.record.directory import delete_run
 from presmoke.record.journal import decode_event
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import write_atomically
 
 WARN_ABOVE_BYTES = 5 * 10**9
 _Sizes = dict[str, tuple[int, int]]

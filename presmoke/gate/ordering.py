@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.errors import PresmokeError
 from presmoke.model.case import Case, CaseKey, Timing
 from presmoke.record.history import History
 from presmoke.record.last_results import last_results
@@ -13,6 +12,7 @@ from presmoke.schedule import order
 from presmoke.settings.table import Settings
 from presmoke.suite.schedule_file import export_schedule, order_by_file, schedule_path
 from presmoke.suite.select import Selected
+from presmoke.util.errors import PresmokeError
 
 
 class Ordering(NamedTuple):

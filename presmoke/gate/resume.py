@@ -9,9 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.faults.result import Result
-from presmoke.files import write_atomically
 from presmoke.gate.arch import default_arch
 from presmoke.model.card import HostInfo
 from presmoke.model.case import MODES, CaseKey
@@ -25,7 +23,9 @@ from presmoke.schedule.scheduler import Progress
 from presmoke.settings.table import LAST_RUN, Settings
 from presmoke.suite.case_list import read_case_list
 from presmoke.suite.select import Selected, select
-from presmoke.text import listed
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import write_atomically
+from presmoke.util.text import listed
 
 _LAST_RUN_FILE = "last_run"
 MAX_CHANGES_NAMED = 5

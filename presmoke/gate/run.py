@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from presmoke.files import hide_from_git, write_atomically
 from presmoke.gate import ordering, resume
 from presmoke.gate.arch import default_arch
 from presmoke.gate.event_loop import EventLoop
 from presmoke.gate.fingerprint import check_checkouts, take_fingerprint, with_hosts
 from presmoke.gate.finish import check_destinations, keep_history, send_copies, write_up
 from presmoke.gate.installed import check_installed
-from presmoke.gate.interrupts import Interrupts
 from presmoke.gate.kernel_gate import KernelGate
 from presmoke.gate.old_runs import limit_old_runs
 from presmoke.gate.recorder import Recorder
@@ -48,6 +46,8 @@ from presmoke.schedule.order import Capacity
 from presmoke.schedule.scheduler import Policy, Scheduler
 from presmoke.settings.table import Settings
 from presmoke.suite.select import Selected
+from presmoke.util.files import hide_from_git, write_atomically
+from presmoke.util.interrupts import Interrupts
 
 if TYPE_CHECKING:
     from presmoke.cluster.fleet import Cluster

@@ -4,12 +4,12 @@ import pickle
 import sys
 from pathlib import Path
 
-from presmoke.errors import PresmokeError
-from presmoke.gate.interrupts import Interrupted, Interrupts
 from presmoke.gate.run import Gate
 from presmoke.host.environment import callers_environment
 from presmoke.keeper.client import Keepers
 from presmoke.report.console import Console
+from presmoke.util.errors import PresmokeError
+from presmoke.util.interrupts import Interrupted, Interrupts
 
 
 def main(settings_file: str) -> int:

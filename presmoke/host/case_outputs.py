@@ -16,15 +16,15 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from presmoke import git
-from presmoke.errors import PresmokeError
-from presmoke.files import remove_tree
 from presmoke.host.file_listing import Listing, TooManyFiles, changes, list_files
 from presmoke.host.output_ledger import Ledger, Ledgers, Writer
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.events import StageFinished
 from presmoke.model.layout import RUNNING_DIR
 from presmoke.model.locations import Extent, Location, output_locations, shared_paths
+from presmoke.util import git
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import remove_tree
 
 QUICK_FILES = 100
 """Up to so many are listed in the event loop, where a thread would cost more than it saves."""

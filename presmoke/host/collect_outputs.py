@@ -11,7 +11,6 @@ from string import Template
 
 import msgspec
 
-from presmoke.errors import PresmokeError
 from presmoke.host.attempt import Attempt
 from presmoke.host.directories import remove_directory, remove_if_empty
 from presmoke.host.jobs import Jobs
@@ -24,6 +23,7 @@ from presmoke.model.layout import AttemptFiles
 from presmoke.model.messages import FileAttempt, Reply
 from presmoke.model.outcome import Status
 from presmoke.model.profile import ProfileSummary
+from presmoke.util.errors import PresmokeError
 
 ANALYSES_AT_A_TIME = 2
 ANALYSIS_TIME_LIMIT_S = 600

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
-from presmoke.files import remove_tree
+from presmoke.util.files import remove_tree
 
 
 def remove_if_empty(directory: Path) -> bool:

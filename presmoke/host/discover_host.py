@@ -14,11 +14,11 @@ from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
 from presmoke.cards.pool import Pool, choose_pool
 from presmoke.cards.survey import NpuSmi, Survey, survey
-from presmoke.errors import PresmokeError
 from presmoke.host.environment import Login, find_bash, read_login
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 _NO_CANN = (
     f"{cann.NOT_FOUND}, so the cases that need it will fail or skip themselves. "

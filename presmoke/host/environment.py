@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from presmoke.ascend import cann
 from presmoke.ascend.variables import VISIBLE_DEVICES
-from presmoke.errors import PresmokeError
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.secrets import mask, secrets_in
+from presmoke.util.errors import PresmokeError
 
 TIME_LIMIT_S = 60
 _MARK = b"\0presmoke environment\0"

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from presmoke.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 MAX_BYTES = 2**20
 _LINE = re.compile(r"(?P<name>[A-Za-z_][A-Za-z0-9_]*) *=(?P<value>[^\0]*)")

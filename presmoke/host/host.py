@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from presmoke.ascend import cann
 from presmoke.ascend.codes import RUNTIME_CODES
-from presmoke.errors import PresmokeError
 from presmoke.host.attempt import Attempt
 from presmoke.host.background import Background
 from presmoke.host.builds import SavedBuilds
@@ -53,6 +52,7 @@ from presmoke.model.messages import (
 )
 from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 MAX_RESTARTS = 3
 """After a killed keeper or a collision. A case that meets more may be their cause, and fails."""

@@ -11,13 +11,13 @@ from string import Template
 from presmoke.cards.leases import POLL_INTERVAL_S, Lease, LeaseDesk
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
-from presmoke.errors import PresmokeError
 from presmoke.host import vendors
 from presmoke.model.card import Card
 from presmoke.model.events import CardExcluded, RunStopped, VendorsCleaning, Waiting, Warned
 from presmoke.model.messages import Granted, Reply, RequestCards, RequestPaths
 from presmoke.settings.load import has_asc_devkit_layout
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 _CLEANING = 0
 """The scheduler numbers its leases from 1."""

@@ -13,10 +13,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from presmoke.errors import PresmokeError
 from presmoke.host.file_listing import Listing, changes
 from presmoke.model.case import Stage
 from presmoke.model.locations import SOURCE_SUFFIXES
+from presmoke.util.errors import PresmokeError
 
 FORMAT = 1
 _SOURCE_SUFFIXES = tuple(map(os.fsencode, SOURCE_SUFFIXES))

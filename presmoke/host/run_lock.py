@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 # In a directory with this file, the pid is one of ours, and may have been reused since.
 OURS = "presmoke"

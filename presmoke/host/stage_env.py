@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from presmoke.ascend.variables import RUNTIME_LOG_PATH, device_variables
-from presmoke.errors import PresmokeError
 from presmoke.host import torch_locks
 from presmoke.host.attempt import Attempt
 from presmoke.host.exports import read_exports
@@ -16,6 +15,7 @@ from presmoke.keeper.stacks import hook_variables
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.layout import STATE_DIR
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 _STATE_OWNER = ".presmoke-run"
 

@@ -18,7 +18,6 @@ from presmoke.ascend.codes import deciding_group, find_codes
 from presmoke.ascend.reported_error import reported_error
 from presmoke.ascend.variables import DUMP_PROGRAM
 from presmoke.cards.leases import Lease
-from presmoke.files import remove_tree
 from presmoke.host.attempt import Attempt
 from presmoke.host.builds import SavedBuilds
 from presmoke.host.case_outputs import CaseOutputs
@@ -37,6 +36,7 @@ from presmoke.model.layout import LOG_NAMES, AttemptFiles
 from presmoke.model.messages import RunStage
 from presmoke.model.outcome import SKIP_EXIT_CODE, Ending, InnerTests, Purpose
 from presmoke.settings.table import Settings
+from presmoke.util.files import remove_tree
 
 MAX_RUNTIME_LOGS = 200
 RUNTIME_LOG_BYTES = 2**20

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from presmoke.files import remove_tree
 from presmoke.settings.load import RUNNERS_DIR
+from presmoke.util.files import remove_tree
 
 DEFAULT_OPP = "/usr/local/Ascend/cann-9.1.0/opp"
 _SAMPLE_PACKAGES = ("customize", "add_custom", "leaky_relu_custom")

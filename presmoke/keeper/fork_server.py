@@ -8,9 +8,9 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.files import remove_tree
 from presmoke.keeper import protocol, tree
 from presmoke.keeper.watch import catch_signals, serve, signal_pipe
+from presmoke.util.files import remove_tree
 
 
 def main(descriptor: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from presmoke.files import replacing
+from presmoke.util.files import replacing
 
 Secrets = Sequence[bytes]
 """Every spelling that is to be masked."""

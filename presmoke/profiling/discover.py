@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.profiling import kernel_tables
 from presmoke.profiling.formats import read_json
 from presmoke.profiling.kernel_tables import FRAMEWORK_OUTPUT, MSPROF_OUTPUT, KernelTable
 from presmoke.profiling.notes import Notes
+from presmoke.util.errors import PresmokeError
 
 Layout = Literal["pytorch", "mindspore", "msprof"]
 

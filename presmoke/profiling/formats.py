@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 T = TypeVar("T")
 # Column definitions in SQL, and rows.

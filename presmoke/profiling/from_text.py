@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from presmoke.errors import PresmokeError
 from presmoke.profiling.csv_file import clean, number, open_csv
 from presmoke.profiling.formats import read_json
 from presmoke.profiling.matrix import sample_by_op_type
@@ -24,6 +23,7 @@ from presmoke.profiling.records import (
     StepTime,
     split_op_key,
 )
+from presmoke.util.errors import PresmokeError
 
 STEP_COLUMNS = (
     "Step",

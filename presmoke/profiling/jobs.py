@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.profiling.analysis import Analysis, Job, analyse_job
 from presmoke.profiling.discover import discover
 from presmoke.profiling.formats import read_json
@@ -16,6 +15,7 @@ from presmoke.profiling.notes import Notes, printable
 from presmoke.profiling.output import PAGE, SUMMARY, new_output_directory, publishing, withdraw
 from presmoke.profiling.page import page_templates, render_page
 from presmoke.profiling.records import Mode
+from presmoke.util.errors import PresmokeError
 
 
 def analyse(source: Path, out: Path | None, mode: Mode) -> tuple[Analysis, Path | None]:

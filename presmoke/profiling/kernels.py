@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from presmoke.errors import PresmokeError
 from presmoke.model.profile import Kernel, Method, OperatorTime
 from presmoke.profiling.kernel_tables import KernelTable
 from presmoke.profiling.launches import (
@@ -19,6 +18,7 @@ from presmoke.profiling.launches import (
 )
 from presmoke.profiling.notes import Notes, printable
 from presmoke.profiling.slowdowns import warm_up
+from presmoke.util.errors import PresmokeError
 
 TOP_OPERATORS = 50
 BATCHES = 5

@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 _STATUS = "exit-status"
 # Links in the scratch directory: to where msprof writes, and to a directory that we made for it.

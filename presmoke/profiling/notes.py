@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 
 class Notes:

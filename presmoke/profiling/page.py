@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from presmoke.bundle import bundled
 from presmoke.model.profile import LinkSpeed
 from presmoke.profiling.analysis import Analysis
 from presmoke.profiling.console import duration, headline, top_kernels
 from presmoke.profiling.notes import count, rank_ranges
+from presmoke.util.bundle import bundled
 
 if TYPE_CHECKING:
     import jinja2

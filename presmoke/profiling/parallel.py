@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from presmoke.errors import PresmokeError
 from presmoke.profiling.discover import Device
 from presmoke.profiling.formats import open_database, read_json, write_database
 from presmoke.profiling.notes import Notes, printable
 from presmoke.profiling.records import Number
+from presmoke.util.errors import PresmokeError
 
 _COMMON = (
     "rank_id INTEGER, device_id INTEGER, model_id INTEGER, iteration_id INTEGER, step_time REAL, "

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 MAX_WORKERS = 4
 RANKS_PER_WORKER = 16

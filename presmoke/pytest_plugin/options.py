@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from presmoke.errors import PresmokeError
 from presmoke.settings.load import is_project, load_settings
 from presmoke.settings.table import OPTIONS, Settings
+from presmoke.util.errors import PresmokeError
 
 
 def shared_flags(options: argparse.Namespace) -> dict[str, str]:

@@ -7,7 +7,7 @@ import pytest
 
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
-from presmoke.text import one_line
+from presmoke.util.text import one_line
 
 Location = tuple[str, int | None, str]
 Phase = Literal["setup", "call", "teardown"]

@@ -9,8 +9,6 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from presmoke.errors import PresmokeError
-from presmoke.files import hide_from_git, remove_tree
 from presmoke.model.case import MODES
 from presmoke.model.events import RunFinished, RunStopped
 from presmoke.model.layout import (
@@ -26,6 +24,8 @@ from presmoke.record import own_files
 from presmoke.record.fold import load_run
 from presmoke.record.journal import Journal
 from presmoke.record.run import RunRecord
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import hide_from_git, remove_tree
 
 # The suffix is a host, an attempt or a shard.
 _ATTEMPTS_DIR = re.compile(r"(full|check|retry_.+)_card[0-9]+(?P<suffix>_.+)?", re.DOTALL)

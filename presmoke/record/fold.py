@@ -5,7 +5,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.model.case import Stage
 from presmoke.model.events import (
     NO_EXCUSE,
@@ -41,6 +40,7 @@ from presmoke.record import upgrade
 from presmoke.record.evidence import Evidence
 from presmoke.record.journal import read_journal
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
+from presmoke.util.errors import PresmokeError
 
 
 def load_run(run_dir: Path) -> RunRecord:

@@ -11,7 +11,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.model.case import CaseKey, Stage, Timing
 from presmoke.model.events import RunStarted
 from presmoke.model.outcome import Ending
@@ -19,6 +18,7 @@ from presmoke.model.profile import EarlierTimings, KernelTimings
 from presmoke.profiling.slowdowns import representatives
 from presmoke.record.kernel_timings import timings_of
 from presmoke.record.run import CaseResult, RunRecord
+from presmoke.util.errors import PresmokeError
 
 RUNS_KEPT = 200
 KERNELS_KEPT = 12

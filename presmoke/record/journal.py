@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.model.events import (
     EVENT_TYPES,
     JOURNAL_FORMAT,
@@ -23,6 +22,7 @@ from presmoke.model.events import (
     RunStarted,
 )
 from presmoke.model.layout import JOURNAL
+from presmoke.util.errors import PresmokeError
 
 LATEST_TIME = 1e11
 """Dates end in the year 9999."""

@@ -5,12 +5,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from presmoke import git
-from presmoke.errors import PresmokeError
 from presmoke.model.case import CaseKey
 from presmoke.model.events import Event, HostJoined, ProfileAnalysed, RunStarted
 from presmoke.model.profile import EarlierTimings, KernelReference, KernelTimings
 from presmoke.record.history import History
+from presmoke.util import git
+from presmoke.util.errors import PresmokeError
 
 RUNS_IN_A_TREND = 30
 MAX_COMMITS = 20_000

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.model.card import listing
 from presmoke.model.case import CaseKey
 from presmoke.model.events import (
@@ -28,8 +27,9 @@ from presmoke.model.plan import Shard
 from presmoke.record import own_files
 from presmoke.record.journal import Journal
 from presmoke.record.run import RunRecord
-from presmoke.text import count as count_of
-from presmoke.text import listed
+from presmoke.util.errors import PresmokeError
+from presmoke.util.text import count as count_of
+from presmoke.util.text import listed
 
 _WHOLE = Shard(1, 1)
 

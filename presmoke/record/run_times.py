@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from presmoke.files import write_atomically
 from presmoke.model.case import Case
 from presmoke.model.layout import JOURNAL, RUNNING_DIR
+from presmoke.util.files import write_atomically
 
 MAX_MARKERS = 200
 

@@ -10,9 +10,9 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text
 from presmoke.model.case import CaseKey, Timing
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 TIMINGS_FILE = "ALL_CASE_TIMINGS.tsv"
 MAX_REPORT_BYTES = 512 * 2**20

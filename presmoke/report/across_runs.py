@@ -6,7 +6,7 @@ from presmoke.model.case import case_label
 from presmoke.record.comparison import Change, Comparison, Side
 from presmoke.record.history_trends import CaseTrend, Trends
 from presmoke.report.console.output import Line, Span
-from presmoke.text import count, duration
+from presmoke.util.text import count, duration
 
 
 def describe_comparison(comparison: Comparison) -> Iterator[Line]:

@@ -8,7 +8,7 @@ from presmoke.causes.attempt_output import open_log, open_output
 from presmoke.causes.diagnosis import diagnose
 from presmoke.causes.log import Log
 from presmoke.record.run import Attempt, RunRecord, Step
-from presmoke.text import printable, shorten
+from presmoke.util.text import printable, shorten
 
 CUT = "[... cut ...]"
 MAX_LINE_CHARS = 400

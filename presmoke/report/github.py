@@ -10,7 +10,7 @@ from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.markdown import step_summary
 from presmoke.report.templates import Templates
-from presmoke.text import count, one_line, shorten
+from presmoke.util.text import count, one_line, shorten
 
 MAX_ANNOTATIONS = 10
 """GitHub shows no more than this many errors, and as many warnings, for a step."""

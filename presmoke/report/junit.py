@@ -10,7 +10,7 @@ from presmoke.record.run import Attempt, CaseResult, RunRecord, Step
 from presmoke.report import junit_parts as parts
 from presmoke.report import summaries
 from presmoke.report.excerpts import step_output
-from presmoke.text import shorten
+from presmoke.util.text import shorten
 
 # Bytes of head and tail. Spelled out, a byte takes up to five, and a text must stay under 64 KB.
 _FAILING_OUTPUT = (2500, 7000)

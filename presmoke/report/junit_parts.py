@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from markupsafe import escape
 
-from presmoke.text import one_line, printable, shorten
+from presmoke.util.text import one_line, printable, shorten
 
 MAX_FILE_BYTES = 29_000_000
 """GitLab refuses a file of 30 MB."""

@@ -11,7 +11,7 @@ from presmoke.model.outcome import InnerTests, Reason, Status
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import junit_parts as parts
 from presmoke.report import summaries
-from presmoke.text import printable, shorten
+from presmoke.util.text import printable, shorten
 
 _DETAIL_CHARS = (8000, 1000, 0)
 _BRIEF_CHARS = 120

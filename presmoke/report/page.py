@@ -15,7 +15,7 @@ from presmoke.report.excerpts import excerpt
 from presmoke.report.kernel_charts import kernel_charts
 from presmoke.report.page_data import page_data
 from presmoke.report.templates import Templates
-from presmoke.text import duration, iso_time
+from presmoke.util.text import duration, iso_time
 
 CHECK_OUTPUT_BYTES = 1500
 MAX_SNAPSHOTS = 12

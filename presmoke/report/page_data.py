@@ -10,7 +10,7 @@ from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
 from presmoke.report import summaries
 from presmoke.report.excerpts import Quote, quote_failure, step_output
-from presmoke.text import one_line, printable, shorten
+from presmoke.util.text import one_line, printable, shorten
 
 # The page stays small enough to open and to mail: the more logs, the less of each.
 FAILING_OUTPUT_BUDGET, MOST_OF_A_FAILING_OUTPUT = 4_000_000, 16_000

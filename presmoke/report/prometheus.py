@@ -7,7 +7,7 @@ from presmoke.model.case import Stage
 from presmoke.model.outcome import Status
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
-from presmoke.text import printable
+from presmoke.util.text import printable
 
 Point = tuple[Mapping[str, str], float]
 

@@ -12,10 +12,10 @@ import jinja2
 from jinja2.bccache import Bucket
 from markupsafe import Markup
 
-from presmoke import text
-from presmoke.bundle import bundled
-from presmoke.errors import PresmokeError, did_you_mean
-from presmoke.files import read_text
+from presmoke.util import text
+from presmoke.util.bundle import bundled
+from presmoke.util.errors import PresmokeError, did_you_mean
+from presmoke.util.files import read_text
 
 MAX_TEMPLATE_BYTES = 2**22
 

@@ -14,7 +14,7 @@ from presmoke.record.cost import Cost, Share, cost_of, host_seconds
 from presmoke.record.evidence import explain_codes
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
 from presmoke.report.card_leftovers import leftovers_on
-from presmoke.text import count, listed, shorten
+from presmoke.util.text import count, listed, shorten
 
 VIRTUAL_NOTE = "The cards were virtual: nothing ran on an NPU."
 NOTHING_RAN_NOTE = "NOTHING RAN: every selected case was skipped."

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.files import replacing
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.devkit.directories import Directory, console_logs, directories_of, meta_text
@@ -20,6 +19,7 @@ from presmoke.report.prometheus import metrics_text
 from presmoke.report.results_json import REPORT_FORMAT, pretty, run_report
 from presmoke.report.templates import Templates
 from presmoke.report.trace import trace_json
+from presmoke.util.files import replacing
 
 _WITH_A_VERDICT = (
     *("effective_rc.txt", "junit.xml", "report.json", "FINAL_REPORT.md", "report.html"),

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.errors import PresmokeError, did_you_mean
 from presmoke.settings.table import OPTIONS, Settings, Table
 from presmoke.settings.toml import read_toml
+from presmoke.util.errors import PresmokeError, did_you_mean
 
 CONFIG_FILE = "presmoke.toml"
 CASES_DIR = "cases"

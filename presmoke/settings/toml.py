@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 MAX_TOML_BYTES = 2**20
 FORMAT = 1

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.errors import did_you_mean
 from presmoke.model.case import MODES
 from presmoke.model.plan import Shard
+from presmoke.util.errors import did_you_mean
 
 MAX_CARD_ID = 65535
 MAX_CARDS = 1024

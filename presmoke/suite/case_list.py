@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text
 from presmoke.model.case import MODES, CaseKey
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 MAX_LIST_BYTES = 64 * 2**20
 _LINE = re.compile(rf"(.*?)(?: \[({'|'.join(MODES)})\])?\s*(?:  # .*)?")

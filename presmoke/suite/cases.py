@@ -10,12 +10,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.model.case import Case, Command, Stage
 from presmoke.settings.table import Settings
 from presmoke.suite import globs
 from presmoke.suite.definition import Definition, Program
 from presmoke.suite.sources.directories import RUNNER
+from presmoke.util.errors import PresmokeError
 
 # Leaves room in a 255-byte name for `retry_`, the card, the attempt and a host.
 MAX_STEM_BYTES = 150

@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from presmoke import git
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text
 from presmoke.model.layout import JOURNAL
 from presmoke.suite.case_list import MAX_LIST_BYTES
+from presmoke.util import git
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 
 def project_files(root: Path) -> list[str]:

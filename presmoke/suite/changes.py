@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from glob import iglob
 from pathlib import Path
 
-from presmoke import git
-from presmoke.errors import PresmokeError
 from presmoke.model.case import Case, CaseKey
 from presmoke.settings.table import Settings
 from presmoke.suite import globs
@@ -16,6 +14,8 @@ from presmoke.suite.definition import Definition
 from presmoke.suite.dependencies import Edges
 from presmoke.suite.mentions import Mentions
 from presmoke.suite.sources.directories import SAMPLES_DIR, samples_without_a_runner
+from presmoke.util import git
+from presmoke.util.errors import PresmokeError
 
 
 def changed_cases(

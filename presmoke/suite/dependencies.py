@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from presmoke.errors import PresmokeError, did_you_mean
 from presmoke.suite.definition import Definition, unmatched_parts
 from presmoke.suite.globs import is_glob
+from presmoke.util.errors import PresmokeError, did_you_mean
 
 
 class Edges(NamedTuple):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.settings.table import Table
 from presmoke.settings.values import at_least
 from presmoke.suite import globs
@@ -22,6 +21,7 @@ from presmoke.suite.definition import (
 from presmoke.suite.keys import checked_keys, names
 from presmoke.suite.remarks import Remarks, closest_hint
 from presmoke.suite.sources.directories import CASE_FILE, RUNNER, Directories
+from presmoke.util.errors import PresmokeError
 
 __all__ = ["CASE_FILE", "RUNNER", "discover"]
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 MAX_ALTERNATIVES = 1024
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from presmoke.errors import PresmokeError, did_you_mean
 from presmoke.model.case import Stage
 from presmoke.settings import values
 from presmoke.settings.table import OPTIONS
+from presmoke.util.errors import PresmokeError, did_you_mean
 
 MAX_MATRIX_SIZE = 1024
 MAX_KERNEL_US = values.MAX_SECONDS * 10**6

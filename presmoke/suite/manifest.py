@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 MANIFEST = "scripts/presmoke/reports/case_runner_manifest.json"
 MAX_MANIFEST_BYTES = 64 * 2**20

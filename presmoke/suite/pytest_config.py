@@ -6,9 +6,9 @@ import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text
 from presmoke.settings.toml import MAX_TOML_BYTES, read_toml
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 # In the order in which pytest tries them.
 _FILES = (

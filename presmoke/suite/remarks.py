@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 MAX_NAMED = 5
 

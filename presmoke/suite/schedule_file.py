@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text, write_atomically
 from presmoke.model.case import Case
 from presmoke.settings.table import Settings
 from presmoke.suite.select import Selected
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text, write_atomically
 
 MAX_SCHEDULE_BYTES = 64 * 2**20
 _COMMENT = re.compile(r"(?:^|\s)#.*")

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from presmoke.ascend.chips import ARCHS
-from presmoke.errors import PresmokeError, closest
 from presmoke.model.case import Case, CaseKey, Timing
 from presmoke.model.plan import Suggestion
 from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
@@ -20,7 +19,8 @@ from presmoke.suite.remarks import Remarks, closest_hint
 from presmoke.suite.shards import lopsided_warning, split_into_shards
 from presmoke.suite.sources.directories import samples_without_a_runner
 from presmoke.suite.suggestions import suggest_a_runner, suggestions_for
-from presmoke.text import listed
+from presmoke.util.errors import PresmokeError, closest
+from presmoke.util.text import listed
 
 
 class Selected(Struct, frozen=True, kw_only=True):

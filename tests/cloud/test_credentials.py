@@ -6,7 +6,7 @@ from presmoke.cloud.stores import access_to
 from presmoke.cloud.transfer.failure import explain
 from presmoke.cloud.upload import upload_run
 from presmoke.cloud.url import check_url
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 from tests.cloud.helpers import AWS_KEYS, SECRET, gcs_key, write_tree
 from tests.cloud.servers import Reply
 

@@ -10,7 +10,7 @@ import pytest
 
 from presmoke.cloud.download import fetch_run
 from presmoke.cloud.upload import upload_run
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 from tests.cloud.helpers import SECRET, presmoke, read_tree, start_python, write_tree
 from tests.cloud.servers import CUT, CUT_BODY, HANG, Reply
 

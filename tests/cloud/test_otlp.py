@@ -8,9 +8,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from presmoke.cloud.otlp import client
 from presmoke.cloud.otlp.config import read_config
 from presmoke.cloud.otlp.export import export_run
-from presmoke.errors import PresmokeError
 from presmoke.record.fold import load_run
 from presmoke.report.prometheus import run_gauges
+from presmoke.util.errors import PresmokeError
 from tests.cloud.helpers import DMI, write_tree
 from tests.cloud.servers import CUT, CUT_BODY, DRIP, HANG, PROTOBUF, Reply, attributes
 from tests.support.project import Project, wait_until

@@ -7,7 +7,7 @@ import pytest
 
 from presmoke.cloud.download import fetch_run
 from presmoke.cloud.upload import upload_run
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 from tests.cloud import emulators
 from tests.cloud.helpers import AWS_KEYS, gcs_key, presmoke, read_tree, write_tree
 

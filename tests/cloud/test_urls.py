@@ -6,7 +6,7 @@ import pytest
 
 from presmoke.cloud.manifest import decode_manifest
 from presmoke.cloud.url import check_url, is_url, key_of, path_of
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 
 def texts(pieces, count=3000):

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from presmoke.cluster.file_chunks import CHUNK_BYTES, Chunk, Reader, write_chunk
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 
 @pytest.fixture

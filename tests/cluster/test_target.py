@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from presmoke.cluster.target import Existing, Tls, choose_target
-from presmoke.errors import PresmokeError
 from presmoke.settings.table import Settings
+from presmoke.util.errors import PresmokeError
 
 FILE = Path(__file__)
 TLS = {"tls_ca": FILE, "tls_cert": FILE, "tls_key": FILE}

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from presmoke.gate.ci_job import POLL_INTERVAL_S
+from presmoke.util.interrupts import POLL_INTERVAL_S
 from tests.support.project import PRESMOKE, wait_until
 
 NOTE = 'echo "$PRESMOKE_CASE" >> "$NOTES/ran"'

@@ -10,9 +10,9 @@ import pytest
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
 from presmoke.cards.pool import virtual_card
-from presmoke.errors import PresmokeError
 from presmoke.model.events import JOURNAL_FORMAT
 from presmoke.record.journal import encode_json, read_journal
+from presmoke.util.errors import PresmokeError
 
 FIXTURES = Path(__file__).parent / "fixtures"
 VERSIONS = range(1, JOURNAL_FORMAT + 1)

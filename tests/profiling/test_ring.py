@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from presmoke.bundle import bundled
+from presmoke.util.bundle import bundled
 from tests.profiling.builders import analyze, snapshot
 
 CASE = bundled("cases") / "collective/ring_allreduce"

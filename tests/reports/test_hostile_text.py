@@ -5,7 +5,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from presmoke.text import markdown
+from presmoke.util.text import markdown
 from tests.reports.helpers import HOSTILE_ID, read_table
 
 CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f\uffff\u202e]")

@@ -4,10 +4,10 @@ import argparse
 
 from hypothesis import settings as hypothesis_settings
 
-from presmoke.errors import PresmokeError
 from presmoke.gate.resume import select_cases
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
+from presmoke.util.errors import PresmokeError
 from tests.support.project import to_flags
 
 seeded = hypothesis_settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from presmoke.errors import PresmokeError
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import OPTIONS
 from presmoke.settings.values import CardChoice
+from presmoke.util.errors import PresmokeError
 from tests.settings.helpers import cases_of, parse, refusal, settings_of
 
 # The shell script's variable and flag, a value for them, and the setting that results.

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from presmoke import installer
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 from tests.setup.checkouts import BARE_PYTHON, ROOT, Checkout, finish, offline, seen
 
 

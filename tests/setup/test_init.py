@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from presmoke.bundle import bundled
 from presmoke.cli import init, main
+from presmoke.util.bundle import bundled
 
 
 @pytest.fixture(autouse=True)

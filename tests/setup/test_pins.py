@@ -4,7 +4,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from presmoke import extras, installer, venvs
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 from tests.setup.checkouts import ROOT, download_wheels
 
 PROJECT = tomli.loads((ROOT / "pyproject.toml").read_text())

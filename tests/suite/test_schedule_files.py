@@ -1,8 +1,8 @@
 import pytest
 
-from presmoke.errors import PresmokeError
 from presmoke.gate.ordering import order_without_a_host
 from presmoke.gate.resume import select_cases
+from presmoke.util.errors import PresmokeError
 from tests.settings.helpers import settings_of
 
 USUAL = "scripts/presmoke/schedules/dav-2201_npu.txt"

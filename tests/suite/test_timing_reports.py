@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from presmoke.errors import PresmokeError
 from presmoke.model.case import CaseKey, Timing
 from presmoke.record.timing_reports import read_timings
+from presmoke.util.errors import PresmokeError
 from tests.settings.helpers import seeded
 from tests.support.samples import SAMPLES, needs_samples
 

@@ -16,7 +16,7 @@ from contextlib import suppress
 
 from presmoke import __version__
 from presmoke.cloud.otlp.config import TIMEOUT_VARIABLE, Config
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 PROTOBUF = "application/x-protobuf"
 _PAUSES_S = (0.25, 0.5, 1.0)

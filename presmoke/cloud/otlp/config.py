@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 
 from presmoke.cloud.sources import variable
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 SIGNALS = ("metrics", "traces")
 TIMEOUT_VARIABLE = "OTEL_EXPORTER_OTLP_TIMEOUT"

@@ -13,8 +13,8 @@ from presmoke.cloud.otlp.client import Client
 from presmoke.cloud.otlp.config import Config
 from presmoke.cloud.otlp.metrics import Figure, final_metrics, sampled_metrics
 from presmoke.cloud.otlp.spans import spans_of
-from presmoke.errors import PresmokeError
 from presmoke.record.run import RunRecord
+from presmoke.util.errors import PresmokeError
 
 SPANS_PER_REQUEST = 1000
 SAMPLES_PER_REQUEST = 100

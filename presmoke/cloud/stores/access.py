@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 
 from presmoke.cloud.sources import is_on, variable
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 ROLE_SWITCH = "PRESMOKE_INSTANCE_CREDENTIALS"
 CREDENTIALS_FILE_LIMIT = 2**20

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from presmoke.cloud.sources import is_on, variable
 from presmoke.cloud.stores.access import Access, checked_endpoint, instance_role, options_from
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 _CONNECTION_STRING = "AZURE_STORAGE_CONNECTION_STRING"
 _AZURITE = {"use_emulator": "true"}  # obstore knows its address, account and key

@@ -15,8 +15,8 @@ from presmoke.cloud.stores.access import (
     instance_role,
     options_from,
 )
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 _KEY_FILE = (
     "GOOGLE_SERVICE_ACCOUNT",

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 from presmoke.cloud.service import ServiceError, instance_service, service_at
 from presmoke.cloud.sources import small_file, variable
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 _BUDGET_S = 8.0
 _ECS_AGENT = "http://169.254.170.2"

@@ -18,8 +18,8 @@ from presmoke.cloud.stores.access import (
     options_from,
 )
 from presmoke.cloud.url import StoreUrl
-from presmoke.errors import PresmokeError
-from presmoke.files import read_text
+from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 _AWS_ENDPOINT = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 _AWS_REGION = ("AWS_REGION", "AWS_DEFAULT_REGION")

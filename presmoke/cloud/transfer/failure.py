@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
 from presmoke.cloud.sources import printable
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 _ADVICE = {
     "401": "check the credentials",

@@ -10,7 +10,7 @@ from presmoke.cloud.progress import OnProgress, Progress
 from presmoke.cloud.transfer.store import Store
 from presmoke.cloud.transfer.tally import Tally, for_each
 from presmoke.cloud.url import path_of
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 _FILES_AT_ONCE = 8
 _CHUNK_SIZE = 2**18

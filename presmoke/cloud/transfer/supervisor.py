@@ -16,7 +16,7 @@ from presmoke.cloud.sources import variable
 from presmoke.cloud.stores import access_to
 from presmoke.cloud.stores.access import Access
 from presmoke.cloud.url import StoreUrl
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 _TIMEOUT = "PRESMOKE_UPLOAD_TIMEOUT"
 _DEFAULT_TIMEOUT_S = 20

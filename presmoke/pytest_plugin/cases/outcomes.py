@@ -8,7 +8,7 @@ from presmoke.record.evidence import explain_codes
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report.excerpts import step_output
 from presmoke.report.summaries import reproduce
-from presmoke.text import printable
+from presmoke.util.text import printable
 
 LOG_TAIL_BYTES = 8000
 LOG_TAIL_LINES = 60

@@ -11,7 +11,6 @@ from typing import NoReturn
 
 import pytest
 
-from presmoke.gate.interrupts import Interrupted
 from presmoke.gate.resume import select_cases
 from presmoke.model.case import CaseKey
 from presmoke.model.events import CaseFinished, Event, Waiting
@@ -30,6 +29,7 @@ from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.record.directory import fresh_path
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.settings.flags import add_flags
+from presmoke.util.interrupts import Interrupted
 
 _COULD_NOT_START = 2
 

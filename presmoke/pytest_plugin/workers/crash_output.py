@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from presmoke.keeper.secrets import Secrets, mask
-from presmoke.text import printable
+from presmoke.util.text import printable
 
 OUTPUT_BYTES = 2**14
 _FRAME_OF_THE_HARNESS = re.compile(

@@ -8,8 +8,8 @@ from functools import cache
 import pytest
 
 from presmoke.ascend.chips import ARCHS
-from presmoke.errors import did_you_mean
 from presmoke.pytest_plugin.lease import NpuLease
+from presmoke.util.errors import did_you_mean
 
 _AS_WRITTEN = pytest.StashKey[tuple[str, bool]]()
 

@@ -10,7 +10,6 @@ import pytest
 
 from presmoke.ascend.codes import deciding_group, find_codes
 from presmoke.faults.classify import sign_of_codes
-from presmoke.gate.interrupts import Interrupted
 from presmoke.keeper.protocol import Outcome
 from presmoke.keeper.shared_memory import describe_kept
 from presmoke.model.card import CardRef
@@ -35,6 +34,7 @@ from presmoke.pytest_plugin.workers.outcomes import Outcomes
 from presmoke.pytest_plugin.workers.run_log import RunLog
 from presmoke.pytest_plugin.workers.worker import Progress, State, Worker
 from presmoke.pytest_plugin.workers.worker_pool import WorkerPool
+from presmoke.util.interrupts import Interrupted
 
 LATECOMERS_S = 10.0
 """How long the first worker waits for the others, so that a short suite sees every card."""

@@ -9,11 +9,9 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.gate.fingerprint import with_hosts
 from presmoke.gate.finish import keep_history, send_copies, write_up
 from presmoke.gate.installed import check_installed
-from presmoke.gate.interrupts import Interrupts
 from presmoke.gate.old_runs import limit_old_runs
 from presmoke.gate.recorder import Recorder
 from presmoke.gate.run_header import pytest_started
@@ -29,6 +27,8 @@ from presmoke.record.directory import fresh_path, start_journal
 from presmoke.record.fold import fold
 from presmoke.report.console import Console
 from presmoke.report.templates import Templates
+from presmoke.util.errors import PresmokeError
+from presmoke.util.interrupts import Interrupts
 
 
 class Verdict:

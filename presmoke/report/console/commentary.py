@@ -21,7 +21,7 @@ from presmoke.report import summaries
 from presmoke.report.console.output import Line, Span
 from presmoke.report.console.progress import STATUS_STYLES, Progress, Running
 from presmoke.report.excerpts import Quote, quote_failure
-from presmoke.text import abridged, count, duration
+from presmoke.util.text import abridged, count, duration
 
 TAIL_LINES = 10
 VERBOSE_TAIL_LINES = 40

@@ -13,7 +13,7 @@ from presmoke.model.case import Stage
 from presmoke.record.run import CardRecord
 from presmoke.report.console.output import Line, Output, Span, spans
 from presmoke.report.console.progress import Progress, Running
-from presmoke.text import abridged, duration
+from presmoke.util.text import abridged, duration
 
 BAR_CELLS = 20
 NARROWEST_WITH_A_BAR = 72

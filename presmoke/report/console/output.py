@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 
 import msgspec
 
-from presmoke.text import one_line
+from presmoke.util.text import one_line
 
 _CODES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 # GitHub's runner obeys `::name::` at the start of a line, and `##[name]` anywhere in it.

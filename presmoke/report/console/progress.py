@@ -16,7 +16,7 @@ from presmoke.model.events import (
 from presmoke.model.outcome import Status
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report.console.output import Line, Span
-from presmoke.text import duration
+from presmoke.util.text import duration
 
 STATUS_STYLES = {Status.PASS: "green", Status.FAIL: "bold red", Status.SKIP: "yellow"}
 

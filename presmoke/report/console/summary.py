@@ -15,7 +15,7 @@ from presmoke.report import summaries
 from presmoke.report.console.commentary import log_lines
 from presmoke.report.console.output import Line, Span
 from presmoke.report.excerpts import Quote, quote_failure
-from presmoke.text import abridged, count
+from presmoke.util.text import abridged, count
 
 TAIL_LINES = 5
 STACK_LINES = 15

@@ -9,7 +9,7 @@ from presmoke.model.layout import Directories
 from presmoke.model.outcome import Status
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
 from presmoke.report import summaries
-from presmoke.text import local_time, one_line
+from presmoke.util.text import local_time, one_line
 
 
 class Directory(Struct):

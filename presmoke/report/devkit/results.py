@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from presmoke.model.outcome import Ending, Status
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
 from presmoke.report import summaries
-from presmoke.text import iso_time
+from presmoke.util.text import iso_time
 
 Json = dict[str, Any]
 

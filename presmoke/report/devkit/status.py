@@ -14,7 +14,7 @@ from presmoke.model.outcome import Reason
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.devkit.directories import Directory
-from presmoke.text import local_time, one_line
+from presmoke.util.text import local_time, one_line
 
 STATUS_FILE = "status.txt"
 

@@ -6,7 +6,7 @@ from presmoke.model.outcome import Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord, Step
 from presmoke.report import summaries
 from presmoke.report.devkit.results import stage_logs
-from presmoke.text import table_cell
+from presmoke.util.text import table_cell
 
 TIMINGS_COLUMNS = (
     *("run", "example", "arch", "mode", "status", "rc", "duration_s", "npu_wait_s", "reason"),

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.errors import PresmokeError
 from presmoke.settings.load import CASES_DIR, RUNNERS_DIR, has_asc_devkit_layout
 from presmoke.settings.toml import read_toml
 from presmoke.suite.definition import Definition, Layer
 from presmoke.suite.keys import checked_keys
 from presmoke.suite.manifest import MANIFEST, ManifestEntry, read_manifest
 from presmoke.suite.remarks import Remarks, closest_hint
+from presmoke.util.errors import PresmokeError
 
 CASE_FILE = "case.toml"
 RUNNER = "run.sh"

@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from presmoke.errors import PresmokeError
 from presmoke.settings import values
 from presmoke.suite.definition import Definition, Layer
 from presmoke.suite.keys import KEYS, checked_keys, string
 from presmoke.suite.remarks import Remarks
 from presmoke.suite.sources.table import SuiteTable
+from presmoke.util.errors import PresmokeError
 
 
 class ListSuite(SuiteTable, frozen=True, kw_only=True):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from presmoke.errors import PresmokeError
 from presmoke.settings import values
 from presmoke.settings.table import Settings, Table
 from presmoke.suite.definition import CaseSource, Definition, Layer
@@ -13,6 +12,7 @@ from presmoke.suite.remarks import Remarks
 from presmoke.suite.sources.ctest import CTestSuite
 from presmoke.suite.sources.files import FileSuite
 from presmoke.suite.sources.lines import ListSuite
+from presmoke.util.errors import PresmokeError
 
 LIST_TIMEOUT_S = 120.0
 _KINDS = ("files", "list", "ctest")

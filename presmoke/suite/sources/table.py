@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from presmoke.errors import PresmokeError
 from presmoke.host.environment import callers_environment, capture_environment, find_bash
 from presmoke.keeper.client import Keepers
 from presmoke.settings.table import Settings
 from presmoke.suite.definition import Definition, Layer
+from presmoke.util.errors import PresmokeError
 
 MAX_ITEM_CHARS = 4096
 MAX_LISTING_BYTES = 256 * 2**20

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 
 def read_text(path: Path, *, limit: int) -> str:

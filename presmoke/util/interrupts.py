@@ -1,19 +1,58 @@
-"""Notice that a CI job was cancelled by killing its shell, which sends presmoke no signal."""
+"""Turn SIGINT, SIGTERM and SIGHUP into an orderly end, and likewise the end of a CI job."""
 
 import os
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 POLL_INTERVAL_S = 0.25
 
 
+class Interrupted(BaseException):
+    def __init__(self, number: int) -> None:
+        super().__init__(f"interrupted by {signal.Signals(number).name}")
+        self.number = number
+
+
+class Interrupts:
+    """Collects signals. Where nothing would be lost, `raising` makes them unwind the stack."""
+
+    def __init__(self) -> None:
+        self.received: list[int] = []
+        self.listener: Callable[[], object] = lambda: None
+        self._raises = False
+
+    def install(self) -> None:
+        signal.signal(signal.SIGINT, self._handle)
+        signal.signal(signal.SIGTERM, self._handle)
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As under nohup.
+            signal.signal(signal.SIGHUP, self._handle)
+
+    @contextmanager
+    def raising(self) -> Iterator[None]:
+        self._raises = True
+        try:
+            if self.received:
+                raise Interrupted(self.received[0])
+            yield
+        finally:
+            self._raises = False
+
+    def _handle(self, number: int, frame: object) -> None:
+        self.received.append(number)
+        if self._raises:
+            self._raises = False
+            raise Interrupted(number)
+        self.listener()
+
+
 @contextmanager
 def ending_with_the_job(environ: Mapping[str, str]) -> Iterator[None]:
     """With CI set, this process gets SIGHUP once the job's shell is gone. nohup ignores that.
 
+    A job may be cancelled by killing its shell, which sends presmoke no signal.
     It polls: PR_SET_PDEATHSIG sees only the parent, and also fires when one of its threads ends.
     """
     if environ.get("CI", "").lower() in ("", "0", "false"):

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from presmoke.errors import PresmokeError
+from presmoke.util.errors import PresmokeError
 
 TIME_LIMIT_S = 60
 # The last two undo settings with which git would leave a change out.

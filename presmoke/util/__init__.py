@@ -1,0 +1,1 @@
+"""What any package may need: errors, files, git, signals and text."""
