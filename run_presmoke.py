@@ -19,6 +19,6 @@ if __name__ == "__main__":
         sys.exit(main(sys.argv[1:], home=home))
 
     sys.path.insert(0, home)
-    from presmoke.launcher import enter
+    from presmoke.bootstrap.launcher import enter
 
     enter(script, sys.argv[1:])

@@ -57,7 +57,7 @@ def main(arguments):
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("error: presmoke needs Python 3.10 or newer")
     sys.path.insert(0, str(CHECKOUT))
-    from presmoke.launcher import prepare
+    from presmoke.bootstrap.launcher import prepare
     from tests.support.tools import PACKAGES, in_ci, is_installed
 
     options, for_pytest = parse(arguments)

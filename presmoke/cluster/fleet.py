@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, ExitStack, suppress
 from typing import Any, TypeVar
 
-from presmoke import extras
+from presmoke.bootstrap import extras
 from presmoke.cluster.identity import identify
 from presmoke.cluster.link import Link
 from presmoke.cluster.members import gather_members

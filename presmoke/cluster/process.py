@@ -17,7 +17,7 @@ from typing import IO
 import msgspec
 import psutil
 
-from presmoke import launcher
+from presmoke.bootstrap import launcher
 from presmoke.cluster.target import Local, Ssh
 from presmoke.cluster.worker import MARK, WorkerConfig
 from presmoke.keeper.client import OVERDUE_S, python_command
@@ -29,7 +29,7 @@ _SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=30", "ServerAliveInterval=15")
 _SSH_FAILED = 255
 _WORKER = "from presmoke.cluster.worker import main; main(over_ssh={})"
 _ENTER_VENV = (
-    "import os, sys; sys.path.insert(0, {!a}); from presmoke import launcher; "
+    "import os, sys; sys.path.insert(0, {!a}); from presmoke.bootstrap import launcher; "
     'python = launcher.python_in(launcher.prepare(".venv", "runtime")); '
     "os.execv(python, [python, *sys.argv[1:]])"
 )

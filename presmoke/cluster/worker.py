@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from presmoke import extras
+from presmoke.bootstrap import extras
 from presmoke.cluster.target import Tls
 from presmoke.keeper.client import OVERDUE_S
 from presmoke.util.errors import PresmokeError

@@ -97,7 +97,7 @@ def _upload(record: RunRecord, url: str, environ: Mapping[str, str]) -> str:
 
 
 def _export(record: RunRecord, url: str, environ: Mapping[str, str]) -> str:
-    from presmoke import extras
+    from presmoke.bootstrap import extras
 
     extras.require("otlp")
 

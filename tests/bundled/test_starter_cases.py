@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.setup.checkouts import ROOT, offline
+from tests.bootstrap.checkouts import ROOT, offline
 from tests.support.acl import install_cann
 
 pytestmark = pytest.mark.needs("cc")

@@ -10,7 +10,7 @@ from pathlib import Path
 from subprocess import DEVNULL, Popen
 from typing import Literal
 
-from presmoke import extras
+from presmoke.bootstrap import extras
 from presmoke.cloud.progress import OnProgress, Progress
 from presmoke.cloud.sources import variable
 from presmoke.cloud.stores import access_to

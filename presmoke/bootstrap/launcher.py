@@ -7,7 +7,14 @@ imports only what the interpreter has already loaded. `installer` does the slow 
 import os
 import sys
 
-from presmoke.venvs import CHECKOUT, is_ready, locations, python_in, read_or_empty, stamp_for
+from presmoke.bootstrap.venvs import (
+    CHECKOUT,
+    is_ready,
+    locations,
+    python_in,
+    read_or_empty,
+    stamp_for,
+)
 
 __all__ = ["CHECKOUT", "enter", "prepare", "python_in"]
 
@@ -19,7 +26,7 @@ def prepare(name: str, pins: str) -> str:
         if is_ready(venv, stamp):
             return venv
 
-    from presmoke.installer import set_up_or_exit
+    from presmoke.bootstrap.installer import set_up_or_exit
 
     return set_up_or_exit(locations(name), pins, stamp)
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.setup.checkouts import ROOT
+from tests.bootstrap.checkouts import ROOT
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ The launcher loads this at every start, so it imports only what the interpreter 
 
 import os
 
-CHECKOUT = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+CHECKOUT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
 PINS = os.path.join(CHECKOUT, "presmoke", "pins")
 EXTRAS = ("upload", "otlp", "cluster")
 STAMP = "presmoke.stamp"

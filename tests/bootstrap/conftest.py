@@ -5,7 +5,7 @@ import sys
 import pytest
 from filelock import FileLock
 
-from tests.setup.checkouts import download_wheels
+from tests.bootstrap.checkouts import download_wheels
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.setup.checkouts import BARE_PYTHON, Checkout, offline
+from tests.bootstrap.checkouts import BARE_PYTHON, Checkout, offline
 
 SUITE = """
 [[suite]]

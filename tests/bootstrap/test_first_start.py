@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from presmoke import installer
+from presmoke.bootstrap import installer
 from presmoke.util.errors import PresmokeError
-from tests.setup.checkouts import BARE_PYTHON, ROOT, Checkout, finish, offline, seen
+from tests.bootstrap.checkouts import BARE_PYTHON, ROOT, Checkout, finish, offline, seen
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_two_first_starts_at_once_install_once_and_say_so_on_stderr(first_starts
 
 
 def test_bytecode_is_compiled_ahead(ready):
-    assert list(ready.path.glob("presmoke/__pycache__/bundle.*.pyc"))
+    assert list(ready.path.glob("presmoke/util/__pycache__/bundle.*.pyc"))
     assert list(ready.path.glob(".venv/lib/*/site-packages/pathspec/__pycache__/util.*.pyc"))
 
 
@@ -58,7 +58,7 @@ def test_a_later_start_is_a_silent_exec_with_the_arguments_and_the_exit_code(rea
 
 def test_a_later_start_does_not_load_the_installer(ready):
     imports = ready.run(PYTHONPROFILEIMPORTTIME="1").stderr
-    assert "presmoke.launcher" in imports
+    assert "presmoke.bootstrap.launcher" in imports
     assert "subprocess" not in imports
 
 

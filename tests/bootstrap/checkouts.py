@@ -18,7 +18,7 @@ import json, os, sys
 
 def main(argv, home):
     if argv[:1] == ["require"]:
-        from presmoke.extras import MODULES, require
+        from presmoke.bootstrap.extras import MODULES, require
         require(argv[1])
         __import__(MODULES[argv[1]][0])
     with open("/proc/self/environ") as file:
@@ -71,7 +71,8 @@ class Checkout:
     def with_probe(self):
         """Replace all subpackages with the probe, which needs no pins and so sets up faster."""
         for package in self.path.glob("presmoke/*/__init__.py"):
-            shutil.rmtree(package.parent)
+            if package.parent.name not in ("bootstrap", "util"):
+                shutil.rmtree(package.parent)
         (self.path / "presmoke/cli").mkdir()
         (self.path / "presmoke/cli/__init__.py").write_text(PROBE)
         (self.path / "presmoke/pins/runtime.txt").write_text("")

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from presmoke import venvs
+from presmoke.bootstrap import venvs
 from presmoke.util.errors import PresmokeError
 
 CHECKOUT = Path(venvs.CHECKOUT)

@@ -3,9 +3,9 @@ import tomli
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from presmoke import extras, installer, venvs
+from presmoke.bootstrap import extras, installer, venvs
 from presmoke.util.errors import PresmokeError
-from tests.setup.checkouts import ROOT, download_wheels
+from tests.bootstrap.checkouts import ROOT, download_wheels
 
 PROJECT = tomli.loads((ROOT / "pyproject.toml").read_text())
 OPTIONAL = PROJECT["project"]["optional-dependencies"]

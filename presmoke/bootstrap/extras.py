@@ -23,7 +23,7 @@ def require(name: Extra) -> None:
     if _is_installed(name):
         return
 
-    from presmoke import installer
+    from presmoke.bootstrap import installer
 
     prefix = Path(sys.prefix)
     if not installer.is_managed(prefix):

@@ -1,0 +1,1 @@
+"""Set up the virtual environment of a checkout, and install extras when they are needed."""
