@@ -12,7 +12,7 @@ from itertools import combinations
 from unittest import mock
 
 from benchmarks.measure import at_most, judge
-from presmoke.faults import card_pool
+from presmoke.blame import card_pool
 from presmoke.model.case import Stage
 from presmoke.model.messages import RunStage
 from tests.schedule.simulator import Effect, Simulation, make_case, make_host

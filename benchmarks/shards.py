@@ -30,7 +30,7 @@ DISTRIBUTIONS: dict[str, Callable[[random.Random], float]] = {
 def percent_over(seconds: Mapping[str, float], count: int, *, by_time: bool) -> float:
     """By how much the slowest shard exceeds the bound."""
     commands = {Stage.RUN: Command((), "", "", 1)}
-    cases = [Case(id=name, stem=name, kin=name, commands=commands) for name in seconds]
+    cases = [Case(id=name, stem=name, sample=name, commands=commands) for name in seconds]
     timings = {CaseKey(name, "npu"): Timing(run=value) for name, value in seconds.items()}
     loads: Counter[int] = Counter()
     for key, index in split_into_shards(cases, count, timings if by_time else {}).items():

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from presmoke.faults.result import Opinion
+from presmoke.blame.result import Opinion
 from presmoke.gate.recorder import Recorder
 from presmoke.model.card import CardRef
 from presmoke.model.case import Case, CaseKey, Stage

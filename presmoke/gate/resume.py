@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from presmoke.faults.result import Result
+from presmoke.blame.result import Result
 from presmoke.gate.arch import default_arch
 from presmoke.model.card import HostInfo
 from presmoke.model.case import MODES, CaseKey

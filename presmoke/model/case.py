@@ -48,7 +48,7 @@ class Case(Struct, frozen=True, kw_only=True):
     mode: str = "npu"
     stem: str
     """The id as a part of file names: short, safe and unique in the suite."""
-    kin: str
+    sample: str
     """Scenarios of one sample or one matrix share this name, as they share their bugs."""
     commands: dict[Stage, Command]
     is_runner: bool = False

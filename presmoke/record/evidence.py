@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from presmoke.ascend.codes import RUNTIME_CODES
-from presmoke.faults import health
-from presmoke.faults.result import CaseInfo, Result
-from presmoke.faults.verdict import blame
+from presmoke.blame import health
+from presmoke.blame.attribution import blame
+from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.card import Card, name_cards
 from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord
@@ -23,7 +23,7 @@ class Evidence:
         self._cards: dict[tuple[str, int], health.CardHealth] = {}
         self._began: dict[Attempt, int] = {}
         self._control_began: dict[tuple[str, int], int] = {}
-        self.judged: dict[Attempt, health.Attempt] = {}
+        self.judged: dict[Attempt, health.JudgedAttempt] = {}
 
     def add_card(self, host: str, card: Card) -> None:
         """A resumed run gives a card that was in quarantine a new chance."""
@@ -38,7 +38,9 @@ class Evidence:
         refs = [(attempt.host, card) for card in attempt.cards]
         cards = tuple(self._cards[ref] for ref in refs if ref in self._cards)
         if not attempt.kind.cuts_short:
-            judged = health.Attempt(_ANY_CASE, attempt.result, cards, self._began.get(attempt, -1))
+            judged = health.JudgedAttempt(
+                _ANY_CASE, attempt.result, cards, self._began.get(attempt, -1)
+            )
             judged.is_second_try = attempt.purpose is Purpose.SECOND_CARD
             self.judged[attempt] = judged
             for card in cards:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from presmoke.faults.result import Result
+from presmoke.blame.result import Result
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.case import Stage
 from presmoke.model.events import (

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from presmoke.faults.result import CaseInfo, Result
+from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.case import Case, Stage
 from presmoke.model.events import StageFinished
 from presmoke.model.outcome import Purpose

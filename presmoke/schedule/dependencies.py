@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from presmoke.faults.result import Result
+from presmoke.blame.result import Result
 from presmoke.model.case import CaseKey, Stage
 from presmoke.model.links import families
 from presmoke.model.outcome import Reason, Status

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from presmoke.faults.card_pool import position
-from presmoke.faults.judge import Choices
+from presmoke.blame.card_pool import position
+from presmoke.blame.judge import Choices
 from presmoke.model.card import CardRef
 from presmoke.model.messages import Action, Granted, Release, RequestCards, RequestPaths
 from presmoke.schedule.case_run import CaseRun

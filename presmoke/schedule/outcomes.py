@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Container, Mapping
 
-from presmoke.faults.judge import Judge
-from presmoke.faults.result import CaseInfo, Result
+from presmoke.blame.judge import Judge
+from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.case import Stage
 from presmoke.model.events import CaseFinished, CaseReopened
 from presmoke.model.messages import Action

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from presmoke.faults.judge import Judge
-from presmoke.faults.result import Opinion, Result
+from presmoke.blame.judge import Judge
+from presmoke.blame.result import Opinion, Result
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.outcome import Reason, Status
 from presmoke.schedule.case_run import CaseRun

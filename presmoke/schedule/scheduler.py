@@ -6,8 +6,8 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from presmoke.faults.judge import Demand, Judge, Review
-from presmoke.faults.result import CaseInfo, Result
+from presmoke.blame.judge import Demand, Judge, Review
+from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.card import CardRef, HostInfo
 from presmoke.model.case import Case, CaseKey, requirement_reason
 from presmoke.model.events import (
@@ -468,7 +468,7 @@ def _runs_of(
         siblings: list[CaseRun] = []
         for host in [host.name for host in hosts] if case.is_setup else [None]:
             is_reliable = case.flaky is None and case.xfail is None
-            info = CaseInfo(case.key, case.label, case.kin, case.cards, is_reliable)
+            info = CaseInfo(case.key, case.label, case.sample, case.cards, is_reliable)
             run = CaseRun(case, info, next(ranks), urgency.get(case.key, 0))
             run.only_host, run.siblings = host, siblings
             siblings.append(run)

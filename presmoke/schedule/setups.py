@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from presmoke.faults.judge import Judge
-from presmoke.faults.result import Result
+from presmoke.blame.judge import Judge
+from presmoke.blame.result import Result
 from presmoke.model.case import Stage
 from presmoke.model.messages import Action, RunStage
 from presmoke.model.outcome import Reason, Status

@@ -4,9 +4,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Mapping
 
-from presmoke.faults.classify import classify
-from presmoke.faults.judge import Judge
-from presmoke.faults.result import Result
+from presmoke.blame.classify import classify
+from presmoke.blame.judge import Judge
+from presmoke.blame.result import Result
 from presmoke.model.case import Stage
 from presmoke.model.events import AttemptFinished, CardChecked, ControlStarted, StageFinished
 from presmoke.model.layout import AttemptFiles

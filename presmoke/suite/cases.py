@@ -108,7 +108,7 @@ def make_case(definition: Definition, mode: str, stem: str, settings: Settings) 
         id=definition.id,
         mode=mode,
         stem=stem,
-        kin=definition.sample,
+        sample=definition.sample,
         commands=commands,
         is_runner=is_runner,
         has_build_dir=definition.has_case_file

@@ -69,7 +69,7 @@ def make_cases(suite, rng):
         has_prerequisite = number and rng.random() < suite.links
         case = make_case(
             f"c{number}",
-            kin="racy" if number < suite.racy else str(number * suite.samples // suite.cases),
+            sample="racy" if number < suite.racy else str(number * suite.samples // suite.cases),
             cards=1 + (rng.random() < suite.pairs),
             needs=(f"c{rng.randrange(number)}",) if has_prerequisite else (),
             locks=(rng.choice("xy"),) if rng.random() < suite.links else (),
@@ -85,7 +85,7 @@ def simulate(suite, fault, seed):
     cases, world = make_cases(suite, rng), World(rng, symptoms=3)
     for case in cases:
         luck = rng.random()
-        if case.kin == "racy":
+        if case.sample == "racy":
             world.flaky[case.id] = rng.choice([Fault.FAILS, Fault.WRONG]), 0.5
         elif luck < suite.broken:
             world.broken[case.id] = rng.choice(CASE_FAULTS)

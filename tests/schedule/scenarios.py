@@ -3,7 +3,7 @@
 import random
 from functools import partial
 
-from presmoke.faults.result import Opinion
+from presmoke.blame.result import Opinion
 from presmoke.model.card import CardRef
 from presmoke.model.case import Stage
 from presmoke.model.events import CardExcluded, HostLost, RunStopped
@@ -46,7 +46,7 @@ def random_cases(rng, marked=0.0):
         case = make_case(
             f"c{number}",
             stages,
-            kin=sometimes("kin", f"c{number}"),
+            sample=sometimes("sample", f"c{number}"),
             cards=sometimes(rng.choice([0, 2, 2, 3]), 1),
             card_stages=sometimes(tuple(s for s in stages if s in leased), (Stage.RUN,)),
             needs=sometimes(tuple(rng.sample(earlier, min(number, rng.randint(1, 2)))), ()),

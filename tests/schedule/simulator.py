@@ -68,7 +68,7 @@ def make_case(case_id: str, stages: Iterable[Stage] = THREE_STAGES, **keys: Any)
     if keys.get("cards") == 0:
         keys["card_stages"] = ()
     commands = dict.fromkeys(stages, _NOTHING)
-    return Case(id=case_id, stem=case_id, commands=commands, **{"kin": case_id, **keys})
+    return Case(id=case_id, stem=case_id, commands=commands, **{"sample": case_id, **keys})
 
 
 def make_host(name: str, cards: int, jobs: int = 4, npu_slots: int = 1, **keys: Any) -> HostInfo:

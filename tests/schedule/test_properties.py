@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from presmoke.faults.cases import CaseRules
+from presmoke.blame.case_rules import CaseRules
 from presmoke.gate.resume import progress as progress_of
 from presmoke.model.events import CaseFinished, RunResumed, RunStopped, StageStarted
 from presmoke.model.outcome import Status

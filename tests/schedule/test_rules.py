@@ -83,7 +83,7 @@ def test_a_failure_on_a_bad_card_waits_out_a_time_in_which_no_card_is_trusted():
 
 
 def test_a_dead_card_does_not_swallow_a_matrix():
-    record = simulate(suite(kin="sample"), 4, with_bad_card(0, Fault.FAILS)).record()
+    record = simulate(suite(sample="sample"), 4, with_bad_card(0, Fault.FAILS)).record()
     assert (record.counts["PASS"], quarantined(record)) == (40, [1])
 
 

@@ -204,7 +204,7 @@ def test_a_matrix_makes_a_case_per_combination_that_others_can_need(project):
     cases = cases_of(project)
     points = tuple(f"add[N={n},T={t}]" for n in (1, 2) for t in ("a/b", "true"))
     assert (cases["all"].needs, cases["some"].needs) == (points, points[2:])
-    assert {cases[point].kin for point in points} == {"add"}
+    assert {cases[point].sample for point in points} == {"add"}
     assert cases[points[0]].matrix == {"N": "1", "T": "a/b"}
 
 

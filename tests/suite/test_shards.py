@@ -125,7 +125,7 @@ def test_a_split_keeps_linked_cases_together_is_even_and_ignores_the_order(data,
         earlier = st.sampled_from([(), (), *((case.id,) for case in cases[-2:])])
         links = {"needs": data.draw(earlier), "after": data.draw(earlier)}
         group = data.draw(st.sampled_from([None, None, None, "g"]))
-        cases.append(Case(id=f"c{number}", stem="", kin="", commands={}, group=group, **links))
+        cases.append(Case(id=f"c{number}", stem="", sample="", commands={}, group=group, **links))
     shard_of = split_into_shards(cases, count)
 
     assert shard_of == split_into_shards(data.draw(st.permutations(cases)), count)
@@ -135,7 +135,7 @@ def test_a_split_keeps_linked_cases_together_is_even_and_ignores_the_order(data,
             shard_of[CaseKey(other, "npu")] == shard_of[case.key]
             for other in case.needs + case.after
         )
-    loose = [Case(id=case.id, stem="", kin="", commands={}) for case in cases]
+    loose = [Case(id=case.id, stem="", sample="", commands={}) for case in cases]
     sizes = Counter(split_into_shards(loose, count).values())
     assert {sizes[index] for index in range(1, count + 1)} <= {size // count, -(-size // count)}
 
@@ -179,7 +179,7 @@ def test_a_run_gives_timings_and_merge_refuses_shards_that_had_others(sharded):
 def test_a_split_by_time_is_even_and_ignores_the_order(seed):
     rng = random.Random(seed)
     commands = {Stage.RUN: Command((), "", "", 1)}
-    cases = [Case(id=f"c{n}", stem="", kin="", commands=commands) for n in range(100)]
+    cases = [Case(id=f"c{n}", stem="", sample="", commands=commands) for n in range(100)]
     timings = {case.key: Timing(run=10 * rng.paretovariate(1.5)) for case in cases}
     shard_of = split_into_shards(cases, 8, timings)
     assert shard_of == split_into_shards(rng.sample(cases, 100), 8, timings)

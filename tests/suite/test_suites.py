@@ -165,7 +165,7 @@ def test_a_change_selects_its_item_and_the_items_that_may_use_it(project):
 def test_tests_of_one_file_are_one_sample(project):
     project.write("t.py", "")
     suites(project, {"name": "s", "list": "printf 't.py::a\\nt.py::b\\nc'", "run": "true"})
-    assert [case.kin for case in cases_of(project).values()] == ["s/c", "s/t.py", "s/t.py"]
+    assert [case.sample for case in cases_of(project).values()] == ["s/c", "s/t.py", "s/t.py"]
 
 
 def test_ten_thousand_items_are_listed(project):

@@ -9,8 +9,8 @@ import pytest
 
 from presmoke.ascend.codes import RUNTIME_CODES, deciding_group, find_codes
 from presmoke.ascend.reported_error import reported_error
-from presmoke.faults.classify import sign_of_codes
-from presmoke.faults.result import CaseInfo, Result
+from presmoke.blame.classify import sign_of_codes
+from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.outcome import CodeGroup, Reason, Sign, Status
 from presmoke.pytest_plugin.reports import Location, location_of, make_report, reports_ending_in
 

@@ -4,7 +4,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Container, Hashable, Iterator
 from typing import NamedTuple
 
-from presmoke.faults.result import CaseInfo
+from presmoke.blame.result import CaseInfo
 
 
 class Group(NamedTuple):

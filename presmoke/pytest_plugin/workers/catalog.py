@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import pytest
 
-from presmoke.faults.cases import OTHER_CARDS_FOR_A_SKIP
-from presmoke.faults.result import CaseInfo
+from presmoke.blame.case_rules import OTHER_CARDS_FOR_A_SKIP
+from presmoke.blame.result import CaseInfo
 
 SKIPPED_MODULES = "the modules that skipped themselves at import"
 """The key of a stand-in test, for which the judge has other cards collect. It is not reported."""

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from presmoke.faults.judge import Choices, Demand
-from presmoke.faults.result import CaseInfo
+from presmoke.blame.judge import Choices, Demand
+from presmoke.blame.result import CaseInfo
 from presmoke.model.outcome import Purpose
 from presmoke.pytest_plugin.workers.backlog import Group
 from presmoke.pytest_plugin.workers.outcomes import Outcomes

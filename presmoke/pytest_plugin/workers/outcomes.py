@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 import pytest
 
-from presmoke.faults.judge import Demand, Judge, Review
-from presmoke.faults.result import CaseInfo, Result
+from presmoke.blame.judge import Demand, Judge, Review
+from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.card import HostInfo
 from presmoke.model.outcome import Purpose, Reason, Sign, Status
 from presmoke.pytest_plugin.reports import Publisher, location_of, not_run

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from presmoke.ascend.codes import deciding_group
-from presmoke.faults.result import CaseInfo, Result
+from presmoke.blame.result import CaseInfo, Result
 from presmoke.gate.recorder import Recorder
 from presmoke.keeper.secrets import mask_file, mask_text, secrets_in
 from presmoke.model import events

@@ -11,8 +11,8 @@ import pytest
 
 from presmoke.ascend.chips import arch_of_chip
 from presmoke.ascend.variables import RUNTIME_LOG_PATH, device_variables
+from presmoke.blame.judge import Choices
 from presmoke.cards.leases import Lease
-from presmoke.faults.judge import Choices
 from presmoke.host.background import Background
 from presmoke.host.jobs import Jobs
 from presmoke.host.leases import Leases

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from presmoke.faults.result import Result
+from presmoke.blame.result import Result
 from presmoke.model.case import Case, Stage
 from presmoke.model.events import StageFinished
 from presmoke.model.outcome import (

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from presmoke.faults.health import Attempt, CardHealth
-from presmoke.faults.result import CaseInfo
+from presmoke.blame.health import CardHealth, JudgedAttempt
+from presmoke.blame.result import CaseInfo
 from presmoke.model.outcome import Sign, Status
 
 RUNS_PER_CARD = 3
@@ -23,7 +23,7 @@ _TELLING = (Sign.PASSED, Sign.VERIFIED, Sign.FAILED, Sign.WRONG, Sign.FAULT, Sig
 class Tally(NamedTuple):
     """What a case did from its first plain failure on."""
 
-    failure: Attempt
+    failure: JudgedAttempt
     there: list[bool]
     """Whether each attempt on the cards of that failure passed."""
     elsewhere: list[bool]
@@ -40,7 +40,7 @@ class Tally(NamedTuple):
         return is_complete and self.points_to_the_card
 
 
-def tally(attempts: Sequence[Attempt]) -> Tally | None:
+def tally(attempts: Sequence[JudgedAttempt]) -> Tally | None:
     """None without a plain failure on a card."""
     telling = [a for a in attempts if a.result.sign in _TELLING and not a.is_void]
     failure = next((attempt for attempt in telling if attempt.is_plain_failure), None)
@@ -63,7 +63,7 @@ class _Cause(Struct):
     """How many cases of each sample have failed on their second card too."""
     has_passed: bool = False
     """A case has passed there, so the cause says nothing of what the next will do."""
-    waiting: list[Attempt] = []
+    waiting: list[JudgedAttempt] = []
 
     def evidence_for(self, case: CaseInfo) -> int:
         """Cases of one sample speak for each other, and only once for another sample."""
@@ -76,13 +76,13 @@ class CauseTries:
     def __init__(self) -> None:
         self._causes: dict[Hashable, _Cause] = defaultdict(_Cause)
 
-    def is_settled(self, failure: Attempt) -> bool:
+    def is_settled(self, failure: JudgedAttempt) -> bool:
         """Whether other cases have shown that its cause does not depend on the card."""
         cause = self._causes[_key(failure)]
         is_exempt = cause.has_passed or failure.case in cause.trying
         return not is_exempt and cause.evidence_for(failure.case) >= TRIES_PER_CAUSE
 
-    def admit(self, failure: Attempt) -> bool:
+    def admit(self, failure: JudgedAttempt) -> bool:
         """Whether it may have its try now. If not, `conclude` will name it."""
         cause = self._causes[_key(failure)]
         has_room = len(cause.trying) + cause.evidence_for(failure.case) < TRIES_PER_CAUSE
@@ -92,7 +92,7 @@ class CauseTries:
         cause.waiting.append(failure)
         return False
 
-    def conclude(self, found: Tally) -> list[Attempt]:
+    def conclude(self, found: Tally) -> list[JudgedAttempt]:
         """The case has its outcome. Returns the failures that waited for that."""
         cause = self._causes[_key(found.failure)]
         cause.trying.discard(found.failure.case)
@@ -104,5 +104,5 @@ class CauseTries:
         return waiting
 
 
-def _key(failure: Attempt) -> Hashable:
+def _key(failure: JudgedAttempt) -> Hashable:
     return failure.result.kind, failure.result.detail, failure.result.cause

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from presmoke.faults.result import CaseInfo, Result
+from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.card import Card
 from presmoke.model.outcome import Sign, Status
 
@@ -13,7 +13,7 @@ _DOUBT = {Sign.FAULT: 2, Sign.FAILED: 1, Sign.WRONG: 1, Sign.SKIPPED: 1}
 RETRIED = (Sign.FAULT, Sign.BUSY, Sign.FULL, Sign.FORESEEN)
 
 
-class Attempt(Struct, eq=False):
+class JudgedAttempt(Struct, eq=False):
     """A finished attempt, and what has been learnt about its cards since."""
 
     case: CaseInfo
@@ -49,7 +49,7 @@ class CardHealth:
         self.card = card
         self.is_usable = not card.excluded
         self.in_quarantine = False
-        self.open: list[Attempt] = []
+        self.open: list[JudgedAttempt] = []
         self.doubt = 0
         """The sum over `open`."""
         self.accuser: CaseInfo | None = None
@@ -79,7 +79,7 @@ class CardHealth:
         """Whether a pass of this case would clear `accuser`. It must really use the card."""
         return self.accuser is not None and (case.uses_card or case is self.accuser)
 
-    def note(self, attempt: Attempt) -> list[Attempt]:
+    def note(self, attempt: JudgedAttempt) -> list[JudgedAttempt]:
         """Take in an attempt that held this card. Returns the attempts that it closes."""
         if attempt.result.status is Status.PASS:
             return self.note_pass(attempt.began, attempt.result.sign is Sign.VERIFIED)
@@ -92,7 +92,7 @@ class CardHealth:
                 _make_void(attempt)
         return []
 
-    def note_pass(self, began: int, is_verified: bool) -> list[Attempt]:
+    def note_pass(self, began: int, is_verified: bool) -> list[JudgedAttempt]:
         """Returns the attempts that this pass closes."""
         self._last_pass = max(self._last_pass, began)
         if is_verified:
@@ -103,7 +103,7 @@ class CardHealth:
         self._drop_closed()
         return closed
 
-    def quarantine(self) -> list[Attempt]:
+    def quarantine(self) -> list[JudgedAttempt]:
         """Returns the attempts that are now void."""
         self.is_usable, self.in_quarantine = False, True
         void = sorted(self.open, key=lambda attempt: attempt.began)
@@ -112,7 +112,7 @@ class CardHealth:
         _make_void(*void)
         return void
 
-    def _stays_open(self, attempt: Attempt) -> bool:
+    def _stays_open(self, attempt: JudgedAttempt) -> bool:
         is_wrong = attempt.result.sign is Sign.WRONG
         return attempt.began > (self._last_verified if is_wrong else self._last_pass)
 
@@ -123,7 +123,7 @@ class CardHealth:
             self.failed_controls, self.failed_weak_controls, self.failed_with = [], [], Counter()
 
 
-def _make_void(*attempts: Attempt) -> None:
+def _make_void(*attempts: JudgedAttempt) -> None:
     cards = {card for attempt in attempts for card in attempt.open_on}
     for attempt in attempts:
         attempt.is_void, attempt.open_on = True, set()
@@ -131,13 +131,13 @@ def _make_void(*attempts: Attempt) -> None:
         card._drop_closed()
 
 
-def spoils_cards(attempts: Sequence[Attempt]) -> bool:
+def spoils_cards(attempts: Sequence[JudgedAttempt]) -> bool:
     """Whether twice a card never worked again after this case, and one of them had before."""
     first = [attempt for attempt in attempts if attempt.was_first]
     lost = (card for attempt in first for card in attempt.cards if card.in_quarantine)
     return len(first) >= 2 and any(card.has_passed for card in lost)
 
 
-def common_suspects(attempts: Sequence[Attempt]) -> set[CardHealth]:
+def common_suspects(attempts: Sequence[JudgedAttempt]) -> set[CardHealth]:
     """The cards that could alone be the cause of all these attempts."""
     return set.intersection(*(attempt.open_on for attempt in attempts))

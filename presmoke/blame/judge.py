@@ -6,13 +6,13 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from presmoke.faults.card_pool import CardPool, CardSet
-from presmoke.faults.cases import Again, CaseRules
-from presmoke.faults.controls import Control, Controls
-from presmoke.faults.health import Attempt, CardHealth
-from presmoke.faults.probes import Probes
-from presmoke.faults.result import CaseInfo, Result
-from presmoke.faults.samples import FAILED_CONTROLS, Samples
+from presmoke.blame.card_pool import CardPool, CardSet
+from presmoke.blame.case_rules import Again, CaseRules
+from presmoke.blame.controls import Control, Controls
+from presmoke.blame.health import CardHealth, JudgedAttempt
+from presmoke.blame.probes import Probes
+from presmoke.blame.result import CaseInfo, Result
+from presmoke.blame.samples import FAILED_CONTROLS, Samples
 from presmoke.model.card import Card, CardRef, HostInfo, listing
 from presmoke.model.events import CardQuarantined, RunStopped, Warned
 from presmoke.model.outcome import Purpose, Sign, Status
@@ -136,7 +136,7 @@ class Judge:
     def finish(self, case: CaseInfo, result: Result) -> None:
         """An attempt that failed before it got its cards need not have begun."""
         cards, began, _ = self._running.pop(case, _NOT_BEGUN)
-        attempt = Attempt(case, result, cards, began)
+        attempt = JudgedAttempt(case, result, cards, began)
         self._cases.note(attempt)
         self._samples.note(attempt)
         self._quarantine_if_stuck(case, result, cards)
@@ -189,7 +189,7 @@ class Judge:
         pool = self._pools[host].cards if host in self._pools else {}
         absent = CardHealth(host, Card(id=-1, excluded="not in this run"))
         taken = tuple(pool.get(card, absent) for card in cards)
-        self._cases.note(Attempt(case, result, taken, next(self._clock)))
+        self._cases.note(JudgedAttempt(case, result, taken, next(self._clock)))
 
     def remove_cards(self, host: str, cards: Iterable[int]) -> None:
         """They were disabled, or their host was lost. That excuses no failure."""

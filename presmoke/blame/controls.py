@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from presmoke.faults.card_pool import CardSet
-from presmoke.faults.health import CardHealth
-from presmoke.faults.result import CaseInfo
+from presmoke.blame.card_pool import CardSet
+from presmoke.blame.health import CardHealth
+from presmoke.blame.result import CaseInfo
 from presmoke.model.outcome import Sign
 
 KEPT_OF_A_KIND = 4

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from presmoke.faults.card_pool import CardPool, CardSet
-from presmoke.faults.controls import Control
-from presmoke.faults.health import RETRIED, Attempt, common_suspects, spoils_cards
-from presmoke.faults.result import CaseInfo, Result
-from presmoke.faults.second_card import MAX_TRIES, CauseTries, tally
+from presmoke.blame.card_pool import CardPool, CardSet
+from presmoke.blame.controls import Control
+from presmoke.blame.health import RETRIED, JudgedAttempt, common_suspects, spoils_cards
+from presmoke.blame.result import CaseInfo, Result
+from presmoke.blame.second_card import MAX_TRIES, CauseTries, tally
 from presmoke.model.outcome import Purpose, Reason, Sign, Status
 
 EXTRA_ATTEMPTS_PER_CARD = 2
@@ -40,7 +40,7 @@ class Phase(Enum):
 class History(Struct, eq=False):
     """The attempts of an undecided case."""
 
-    attempts: list[Attempt] = []
+    attempts: list[JudgedAttempt] = []
     phase: Phase = Phase.WAIT
     is_on_second_card: bool = False
     """A failure stands, and further attempts only show whose fault it is."""
@@ -48,7 +48,7 @@ class History(Struct, eq=False):
     """Its latest pass does not count: a failed control spoiled its files, or it was slow."""
 
     @property
-    def valid(self) -> list[Attempt]:
+    def valid(self) -> list[JudgedAttempt]:
         return [attempt for attempt in self.attempts if not attempt.is_void]
 
 
@@ -58,7 +58,7 @@ class FirstSkip(Struct, eq=False):
     case: CaseInfo
     holds: bool | None = None
     """Whether other cards gave the same reason; None until that is known."""
-    waiting: list[Attempt] = []
+    waiting: list[JudgedAttempt] = []
 
 
 class CaseRules:
@@ -83,7 +83,7 @@ class CaseRules:
         self._tries = CauseTries()
         self._has_passed = False
 
-    def note(self, attempt: Attempt) -> None:
+    def note(self, attempt: JudgedAttempt) -> None:
         case, result = attempt.case, attempt.result
         history = self.undecided.setdefault(case, History())
         history.attempts.append(attempt)
@@ -127,7 +127,7 @@ class CaseRules:
             self.passes.pop(case, None)
         return self.passes.get(case)
 
-    def reconsider(self, attempts: Iterable[Attempt]) -> None:
+    def reconsider(self, attempts: Iterable[JudgedAttempt]) -> None:
         self._changed.update((a.case, None) for a in attempts if a.case in self.undecided)
 
     def reconsider_all(self) -> None:
@@ -308,7 +308,7 @@ class CaseRules:
         return None
 
     def _rerun(
-        self, case: CaseInfo, last: Attempt, purpose: Purpose = Purpose.RERUN
+        self, case: CaseInfo, last: JudgedAttempt, purpose: Purpose = Purpose.RERUN
     ) -> Result | Again:
         for host in self._hosts_for(case):
             sets = self._pools[host].for_first_attempts(case.cards) if case.cards else []
@@ -316,7 +316,7 @@ class CaseRules:
                 return Again(purpose, host, sets)
         return _needs_cards(case, last)
 
-    def _repeat_or_end(self, case: CaseInfo, attempts: list[Attempt]) -> Result | Again:
+    def _repeat_or_end(self, case: CaseInfo, attempts: list[JudgedAttempt]) -> Result | Again:
         """--repeat spreads a fixed number of attempts over the cards, and forgives nothing."""
         results = [attempt.result for attempt in attempts]
         failed = [result for result in results if result.status is Status.FAIL]
@@ -334,7 +334,7 @@ class CaseRules:
                 return Again(Purpose.REPEAT, host, [c for c in sets if used[c] == least])
         return worst if worst.status is Status.FAIL else _needs_cards(case, attempts[-1])
 
-    def _may_become_void(self, attempt: Attempt, history: History) -> bool:
+    def _may_become_void(self, attempt: JudgedAttempt, history: History) -> bool:
         if history.phase is Phase.STAND or not any(card.is_usable for card in attempt.open_on):
             return False
         return sum(len(pool.usable) for pool in self._pools.values()) > 1
@@ -347,5 +347,5 @@ class CaseRules:
         return history.phase is Phase.WAIT and pending > 0 and pending + lost >= 2
 
 
-def _needs_cards(case: CaseInfo, last: Attempt) -> Result:
+def _needs_cards(case: CaseInfo, last: JudgedAttempt) -> Result:
     return Result(Status.FAIL, Reason.NEEDS_CARDS, str(case.cards), attempt=last.result.attempt)

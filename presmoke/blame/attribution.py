@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from presmoke.faults.health import Attempt, common_suspects, spoils_cards
-from presmoke.faults.result import Result
-from presmoke.faults.second_card import tally
+from presmoke.blame.health import JudgedAttempt, common_suspects, spoils_cards
+from presmoke.blame.result import Result
+from presmoke.blame.second_card import tally
 from presmoke.model.outcome import Blame, Reason, Sign, Status
 
 
-def blame(attempts: Sequence[Attempt], outcome: Result) -> Blame:
+def blame(attempts: Sequence[JudgedAttempt], outcome: Result) -> Blame:
     """None without grounds."""
     wrong = [attempt for attempt in attempts if attempt.result.status is not Status.PASS]
     if spoils_cards(wrong):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from presmoke.faults.health import CardHealth
+from presmoke.blame.health import CardHealth
 from presmoke.model.outcome import Status
 
 FAILED_PROBES = 2

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, combinations, islice
 
-from presmoke.faults.health import CardHealth
+from presmoke.blame.health import CardHealth
 from presmoke.model.card import Card, HostInfo
 
 CardSet = tuple[CardHealth, ...]

@@ -4,8 +4,8 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 
-from presmoke.faults.health import Attempt, CardHealth
-from presmoke.faults.result import CaseInfo
+from presmoke.blame.health import CardHealth, JudgedAttempt
+from presmoke.blame.result import CaseInfo
 from presmoke.model.outcome import Status
 
 FAILED_CONTROLS = 3
@@ -31,7 +31,7 @@ class Samples:
             if not cases:
                 del self._untried[case.sample]
 
-    def note(self, attempt: Attempt) -> None:
+    def note(self, attempt: JudgedAttempt) -> None:
         if not attempt.is_void:
             self.drop(attempt.case)
         has_failed = attempt.result.status is Status.FAIL
