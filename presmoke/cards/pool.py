@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from presmoke.ascend.chips import arch_of_chip
-from presmoke.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES, granted_physical_ids
+from presmoke.accel.ascend.chips import arch_of_chip
+from presmoke.accel.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES, granted_physical_ids
 from presmoke.cards.notes import Notes
 from presmoke.cards.survey import Survey, unseen_card
 from presmoke.model.card import Card, name_cards

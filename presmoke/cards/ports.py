@@ -4,7 +4,7 @@ import random
 import socket
 from typing import NamedTuple
 
-from presmoke.ascend.variables import HCCL_BASE_PORT, HCCL_PORTS_PER_JOB
+from presmoke.accel.ascend.variables import HCCL_BASE_PORT, HCCL_PORTS_PER_JOB
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.locks import SharedLock
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from presmoke.ascend.npu_smi import (
+from presmoke.accel.ascend.npu_smi import (
     Chip,
     error_line,
     explain_error,
@@ -17,7 +17,7 @@ from presmoke.ascend.npu_smi import (
     parse_list,
     parse_map,
 )
-from presmoke.ascend.variables import VISIBLE_DEVICES
+from presmoke.accel.ascend.variables import VISIBLE_DEVICES
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from presmoke.ascend.codes import RUNTIME_CODES, find_codes
+from presmoke.accel.ascend.codes import RUNTIME_CODES, find_codes
 from presmoke.causes.attempt_output import open_output, tests_of
 from presmoke.causes.error import Error, Errors, Rank, Scope, without_noise
 from presmoke.inner_tests import InnerTest

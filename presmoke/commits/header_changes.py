@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.ascend.headers import HEADER_DIRS, HeaderChange
+from presmoke.accel.ascend.headers import HEADER_DIRS, HeaderChange
 from presmoke.util import git
 from presmoke.util.errors import PresmokeError
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import presmoke
-from presmoke.ascend import cann
-from presmoke.ascend.headers import HeaderChange, not_installed
+from presmoke.accel.ascend import cann
+from presmoke.accel.ascend.headers import HeaderChange, not_installed
 from presmoke.commits.header_changes import headers_changed_since
 from presmoke.commits.watch import watching_opens
 from presmoke.commits.worktrees import PREFIX

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from presmoke.ascend import cann
-from presmoke.ascend.npu_smi import is_owned_elsewhere, parse_version
+from presmoke.accel.ascend import cann
+from presmoke.accel.ascend.npu_smi import is_owned_elsewhere, parse_version
 from presmoke.cards.pool import missing_group
 from presmoke.cards.survey import NpuSmi, Survey
 from presmoke.doctor.check import Check, Severity

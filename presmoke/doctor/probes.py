@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from presmoke.ascend.codes import RUNTIME_CODES, deciding_group, find_codes
-from presmoke.ascend.probe import COPY_ONLY, probe_command
-from presmoke.ascend.variables import device_variables
+from presmoke.accel.ascend.codes import RUNTIME_CODES, deciding_group, find_codes
+from presmoke.accel.ascend.probe import COPY_ONLY, probe_command
+from presmoke.accel.ascend.variables import device_variables
 from presmoke.cards.lock_dir import LockDir, user_name
 from presmoke.cards.locks import SharedLock
 from presmoke.doctor.check import Check, Severity

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from presmoke.ascend.npu_smi import is_owned_elsewhere
-from presmoke.ascend.variables import HCCL_HOST_PORT_RANGE
+from presmoke.accel.ascend.npu_smi import is_owned_elsewhere
+from presmoke.accel.ascend.variables import HCCL_HOST_PORT_RANGE
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.locks import SharedLock
 from presmoke.cards.ports import ALL_PORTS, take_ports

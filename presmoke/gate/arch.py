@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
-from presmoke.ascend.chips import arch_of_chip
+from presmoke.accel.ascend.chips import arch_of_chip
 from presmoke.host.discover_host import discover_host
 from presmoke.host.environment import callers_environment
 from presmoke.keeper.client import Keepers

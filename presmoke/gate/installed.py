@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from presmoke.ascend.headers import HeaderChange, not_installed
+from presmoke.accel.ascend.headers import HeaderChange, not_installed
 from presmoke.commits.header_changes import base_of_the_change, headers_changed_since
 from presmoke.commits.installs import marker_of
 from presmoke.model.card import HostInfo

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from presmoke.ascend.variables import DUMP_FILES, WORK_PATH
+from presmoke.accel.ascend.variables import DUMP_FILES, WORK_PATH
 from presmoke.host import torch_locks
 from presmoke.host.attempt import Attempt
 from presmoke.host.cgroup import Cgroup

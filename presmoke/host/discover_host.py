@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from presmoke.ascend import cann
-from presmoke.ascend.chips import joins_only_blocks
-from presmoke.ascend.probe import probe_command
+from presmoke.accel.ascend import cann
+from presmoke.accel.ascend.chips import joins_only_blocks
+from presmoke.accel.ascend.probe import probe_command
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
 from presmoke.cards.pool import Pool, choose_pool

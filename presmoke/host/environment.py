@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.ascend import cann
-from presmoke.ascend.variables import VISIBLE_DEVICES
+from presmoke.accel.ascend import cann
+from presmoke.accel.ascend.variables import VISIBLE_DEVICES
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.secrets import mask, secrets_in
 from presmoke.util.errors import PresmokeError

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from presmoke.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES
+from presmoke.accel.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import read_text
 

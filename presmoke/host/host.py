@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from presmoke.ascend import cann
-from presmoke.ascend.codes import RUNTIME_CODES
+from presmoke.accel.ascend import cann
+from presmoke.accel.ascend.codes import RUNTIME_CODES
 from presmoke.host.attempt import Attempt
 from presmoke.host.background import Background
 from presmoke.host.builds import SavedBuilds

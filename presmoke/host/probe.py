@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.ascend.codes import deciding_group
-from presmoke.ascend.probe import COPY_ONLY
-from presmoke.ascend.variables import device_variables
+from presmoke.accel.ascend.codes import deciding_group
+from presmoke.accel.ascend.probe import COPY_ONLY
+from presmoke.accel.ascend.variables import device_variables
 from presmoke.cards.leases import Lease
 from presmoke.host.discover_host import Inspection
 from presmoke.host.jobs import Jobs

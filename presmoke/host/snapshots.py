@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 
-from presmoke.ascend.npu_smi import error_line, explain_error
+from presmoke.accel.ascend.npu_smi import error_line, explain_error
 from presmoke.cards.survey import NpuSmi, Survey, cards_in
 from presmoke.model.card import Card
 from presmoke.model.events import CardSample, Sampled, SnapshotTaken, Warned

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from presmoke.ascend.variables import RUNTIME_LOG_PATH, device_variables
+from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH, device_variables
 from presmoke.host import torch_locks
 from presmoke.host.attempt import Attempt
 from presmoke.host.exports import read_exports

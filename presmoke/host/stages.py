@@ -14,9 +14,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from presmoke import inner_tests
-from presmoke.ascend.codes import deciding_group, find_codes
-from presmoke.ascend.reported_error import reported_error
-from presmoke.ascend.variables import DUMP_PROGRAM
+from presmoke.accel.ascend.codes import deciding_group, find_codes
+from presmoke.accel.ascend.reported_error import reported_error
+from presmoke.accel.ascend.variables import DUMP_PROGRAM
 from presmoke.cards.leases import Lease
 from presmoke.host.attempt import Attempt
 from presmoke.host.builds import SavedBuilds

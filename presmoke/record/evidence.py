@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from presmoke.ascend.codes import RUNTIME_CODES
+from presmoke.accel.ascend.codes import RUNTIME_CODES
 from presmoke.blame import health
 from presmoke.blame.attribution import blame
 from presmoke.blame.result import CaseInfo, Result

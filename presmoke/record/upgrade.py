@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from presmoke.ascend.codes import has_device_fault
+from presmoke.accel.ascend.codes import has_device_fault
 from presmoke.model.case import Stage
 from presmoke.model.events import RunStarted, RunStopped
 from presmoke.model.fingerprint import Fingerprint

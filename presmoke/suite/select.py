@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from presmoke.ascend.chips import ARCHS
+from presmoke.accel.ascend.chips import ARCHS
 from presmoke.model.case import Case, CaseKey, Timing
 from presmoke.model.plan import Suggestion
 from presmoke.settings.load import CASES_DIR, RUNNERS_DIR

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from presmoke.ascend.codes import RUNTIME_CODES, deciding_group, find_codes
-from presmoke.ascend.reported_error import reported_error
+from presmoke.accel.ascend.codes import RUNTIME_CODES, deciding_group, find_codes
+from presmoke.accel.ascend.reported_error import reported_error
 from presmoke.blame.classify import sign_of_codes
 from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.outcome import CodeGroup, Reason, Sign, Status

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from presmoke.ascend.variables import device_variables
+from presmoke.accel.ascend.variables import device_variables
 from presmoke.gate.finish import check_destinations
 from presmoke.model.card import listing, name_cards
 from presmoke.model.layout import REPORTS_DIR

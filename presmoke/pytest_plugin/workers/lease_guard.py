@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from presmoke.ascend.variables import VISIBLE_DEVICES
+from presmoke.accel.ascend.variables import VISIBLE_DEVICES
 from presmoke.model.card import name_cards
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
-from presmoke.ascend import cann
-from presmoke.ascend.chips import arch_of_chip
+from presmoke.accel.ascend import cann
+from presmoke.accel.ascend.chips import arch_of_chip
 from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.host.discover_host import Inspection, discover_host
 from presmoke.keeper.client import Keepers

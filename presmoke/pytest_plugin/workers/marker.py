@@ -7,7 +7,7 @@ from functools import cache
 
 import pytest
 
-from presmoke.ascend.chips import ARCHS
+from presmoke.accel.ascend.chips import ARCHS
 from presmoke.pytest_plugin.lease import NpuLease
 from presmoke.util.errors import did_you_mean
 

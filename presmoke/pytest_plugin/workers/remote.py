@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from presmoke.ascend.codes import find_codes
+from presmoke.accel.ascend.codes import find_codes
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import NpuLease
 from presmoke.pytest_plugin.workers.lease_guard import LeaseGuard

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from presmoke.ascend.codes import deciding_group
+from presmoke.accel.ascend.codes import deciding_group
 from presmoke.blame.result import CaseInfo, Result
 from presmoke.gate.recorder import Recorder
 from presmoke.keeper.secrets import mask_file, mask_text, secrets_in

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from presmoke.ascend.codes import deciding_group, find_codes
+from presmoke.accel.ascend.codes import deciding_group, find_codes
 from presmoke.blame.classify import sign_of_codes
 from presmoke.keeper.protocol import Outcome
 from presmoke.keeper.shared_memory import describe_kept

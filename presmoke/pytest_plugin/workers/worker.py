@@ -14,9 +14,9 @@ from typing import Any, Protocol
 import execnet
 import pytest
 
-from presmoke.ascend.codes import find_codes
-from presmoke.ascend.reported_error import reported_error
-from presmoke.ascend.variables import RUNTIME_LOG_PATH
+from presmoke.accel.ascend.codes import find_codes
+from presmoke.accel.ascend.reported_error import reported_error
+from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import GRACE_S, Outcome
 from presmoke.keeper.secrets import mask_text, secrets_in

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from presmoke.ascend.chips import arch_of_chip
-from presmoke.ascend.variables import RUNTIME_LOG_PATH, device_variables
+from presmoke.accel.ascend.chips import arch_of_chip
+from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH, device_variables
 from presmoke.blame.judge import Choices
 from presmoke.cards.leases import Lease
 from presmoke.host.background import Background

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from presmoke.ascend import cann
-from presmoke.ascend.chips import joins_only_blocks
+from presmoke.accel.ascend import cann
+from presmoke.accel.ascend.chips import joins_only_blocks
 from presmoke.host import snapshots
 from presmoke.host.discover_host import discover_host
 from presmoke.keeper.client import Keepers

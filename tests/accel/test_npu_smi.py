@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from presmoke.ascend.npu_smi import error_line, parse_info, parse_list, parse_map
+from presmoke.accel.ascend.npu_smi import error_line, parse_info, parse_list, parse_map
 from tests.support.npu_smi import info_table, map_table
 from tests.support.samples import SAMPLES, needs_samples
 

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from presmoke.ascend.codes import deciding_group, find_codes
-from presmoke.ascend.probe import COPY_ONLY, probe_command
+from presmoke.accel.ascend.codes import deciding_group, find_codes
+from presmoke.accel.ascend.probe import COPY_ONLY, probe_command
 from presmoke.cards.pool import virtual_card
 from presmoke.model.card import Card
 from tests.support.acl import acting, install_cann

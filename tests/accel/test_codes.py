@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from presmoke.ascend.codes import RUNTIME_CODES, deciding_group, find_codes, has_device_fault
-from presmoke.ascend.variables import device_variables
+from presmoke.accel.ascend.codes import RUNTIME_CODES, deciding_group, find_codes, has_device_fault
+from presmoke.accel.ascend.variables import device_variables
 from presmoke.model.card import Card
 from presmoke.model.outcome import CodeGroup
 from tests.support.samples import SAMPLES, needs_samples

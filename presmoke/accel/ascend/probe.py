@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from presmoke.ascend.cann import runtime_library
+from presmoke.accel.ascend.cann import runtime_library
 from presmoke.model.card import Card
 
 COPY_ONLY = "only the copy was tested"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from presmoke.ascend.codes import RUNTIME_CODES, deciding_group
+from presmoke.accel.ascend.codes import RUNTIME_CODES, deciding_group
 from presmoke.model.outcome import CodeGroup
 
 _CATCH_ALLS = ("EZ9999", "507899")
