@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from presmoke.commits.bisection import Bisection
-from presmoke.commits.revisions import Commit, first_parent_line, resolve
-from presmoke.commits.run_settings import OF_THE_HOST, OF_THE_PROJECT
-from presmoke.commits.runner import CommitRunner, check_prepare
-from presmoke.commits.search import Answer
+from presmoke.compare.bisect_search import Answer
+from presmoke.compare.bisection import Bisection
+from presmoke.compare.revisions import Commit, first_parent_line, resolve
+from presmoke.compare.run_settings import OF_THE_HOST, OF_THE_PROJECT
+from presmoke.compare.runner import CommitRunner, check_prepare
 from presmoke.gate.arch import default_arch
 from presmoke.host.discover_host import discover_host
 from presmoke.host.environment import callers_environment

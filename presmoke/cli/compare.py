@@ -5,9 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-from presmoke.commits.baseline import load_report
-from presmoke.record.comparison import compare
-from presmoke.report.across_runs import describe_comparison
+from presmoke.compare.description import describe_comparison
+from presmoke.compare.differences import compare
+from presmoke.compare.loader import load_report
 from presmoke.report.console.output import Output
 
 

@@ -6,8 +6,8 @@ import sys
 
 from presmoke.record.history import RUNS_KEPT, History
 from presmoke.record.history_trends import trends_in
-from presmoke.report.across_runs import describe_trends
 from presmoke.report.console.output import Output
+from presmoke.report.history import describe_trends
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
-from presmoke.gate.recorder import Recorder
 from presmoke.host.fleet import Fleet
 from presmoke.host.host import Briefing
 from presmoke.model.case import Case, CaseKey
@@ -18,6 +17,7 @@ from presmoke.model.events import (
 )
 from presmoke.model.messages import AbortStages, Action, FileAttempt, Order, Reply, RunStage
 from presmoke.model.outcome import Purpose
+from presmoke.record.recorder import Recorder
 from presmoke.schedule.scheduler import Progress, Scheduler
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError

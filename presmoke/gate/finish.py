@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from presmoke.gate.recorder import Recorder
 from presmoke.model.events import RunFinished, RunStopped
 from presmoke.record.directory import tidy
 from presmoke.record.fold import fold
 from presmoke.record.history import History
+from presmoke.record.recorder import Recorder
 from presmoke.record.run import RunRecord
 from presmoke.report.console import Console
 from presmoke.report.templates import Templates

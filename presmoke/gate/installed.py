@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from presmoke.accel.ascend.headers import HeaderChange, not_installed
-from presmoke.commits.header_changes import base_of_the_change, headers_changed_since
-from presmoke.commits.installs import marker_of
+from presmoke.compare.header_changes import base_of_the_change, headers_changed_since
+from presmoke.compare.installs import marker_of
 from presmoke.model.card import HostInfo
 from presmoke.model.fingerprint import Fingerprint
 from presmoke.settings.load import has_asc_devkit_layout

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from presmoke.compare.kernel_gate import KernelGate
 from presmoke.gate import ordering, resume
 from presmoke.gate.arch import default_arch
 from presmoke.gate.event_loop import EventLoop
 from presmoke.gate.fingerprint import check_checkouts, take_fingerprint, with_hosts
 from presmoke.gate.finish import check_destinations, keep_history, send_copies, write_up
 from presmoke.gate.installed import check_installed
-from presmoke.gate.kernel_gate import KernelGate
 from presmoke.gate.old_runs import limit_old_runs
-from presmoke.gate.recorder import Recorder
 from presmoke.gate.run_header import run_started
 from presmoke.host.fleet import Fleet, ThisMachine
 from presmoke.host.host import Briefing
@@ -36,6 +35,7 @@ from presmoke.model.outcome import Status
 from presmoke.record.directory import fresh_path, start_journal
 from presmoke.record.history import History
 from presmoke.record.journal import Journal
+from presmoke.record.recorder import Recorder
 from presmoke.record.run import RunRecord
 from presmoke.record.run_times import RunTimes
 from presmoke.report.console import Console
@@ -51,7 +51,7 @@ from presmoke.util.interrupts import Interrupts
 
 if TYPE_CHECKING:
     from presmoke.cluster.fleet import Cluster
-    from presmoke.gate.comparison import Comparison
+    from presmoke.compare.known_failures import Comparison
 
 FIRST_LULL_S = 0.5
 """By then the first builds are under way, and no card has work yet."""
@@ -88,7 +88,7 @@ class Gate(Struct):
                 if earlier and settings.resume:
                     resume.check_same_kind_of_cards(earlier, hosts)
                 if comparison:
-                    comparison.check(hosts)
+                    comparison.check(hosts, earlier)
                 if fleet and not settings.is_other_commit:  # Its parent has seen to that.
                     self._check_code_under_test(selected, fingerprint, hosts, cluster)
                 order = self._order(selected, hosts)
@@ -125,7 +125,7 @@ class Gate(Struct):
         is_named = settings.baseline is not None or settings.against is not None
         if not (is_named or settings.allow_known_failures or settings.fail_on_slower):
             return None
-        from presmoke.gate.comparison import Comparison
+        from presmoke.compare.known_failures import Comparison
 
         return Comparison(settings, self.environ)
 
@@ -172,7 +172,7 @@ class Gate(Struct):
             check_installed(self.settings, fingerprint, hosts, remote, self._prepare)
 
     def _prepare(self) -> None:
-        from presmoke.commits.runner import CommitRunner
+        from presmoke.compare.runner import CommitRunner
 
         own_dir = self.settings.own_dir
         runner = CommitRunner(self.settings, self.environ, self.keepers, self.interrupts.received)
@@ -204,7 +204,7 @@ class Gate(Struct):
             journal = exits.enter_context(Journal(settings.resume))
             journal.take_over()
             withdraw_reports(settings.resume)
-            recorder = Recorder(journal, self.console)
+            recorder = Recorder(journal, self.console.show)
             for event in (*recorder.builder.loose_ends(), RunResumed()):
                 recorder.note_quietly(event)
         else:
@@ -212,7 +212,7 @@ class Gate(Struct):
             run_dir = settings.out or fresh_path(settings.project_root, settings.arch)
             journal, aside = start_journal(run_dir)
             exits.enter_context(journal).append(start)
-            recorder = Recorder(journal, self.console)
+            recorder = Recorder(journal, self.console.show)
             warnings += [f"files that were in the way are now in {aside}"] if aside else []
             warnings += filter(None, [start.environment.metadata_error])
         for host in hosts:

@@ -1,4 +1,4 @@
-"""The process of a run at another commit, as `presmoke.commits.runner` starts it."""
+"""The process of a run at another commit, as `presmoke.compare.runner` starts it."""
 
 import pickle
 import sys

@@ -12,7 +12,6 @@ import pytest
 
 from presmoke.accel.ascend.codes import deciding_group
 from presmoke.blame.result import CaseInfo, Result
-from presmoke.gate.recorder import Recorder
 from presmoke.keeper.secrets import mask_file, mask_text, secrets_in
 from presmoke.model import events
 from presmoke.model.card import HostInfo
@@ -23,6 +22,7 @@ from presmoke.model.plan import PlannedCase
 from presmoke.pytest_plugin.workers.attempt import Attempt, describe_reports, skip_reason
 from presmoke.pytest_plugin.workers.catalog import CollectedTest
 from presmoke.record.evidence import story
+from presmoke.record.recorder import Recorder
 from presmoke.record.run import CaseResult
 
 MODE = "npu"

@@ -13,7 +13,6 @@ from presmoke.gate.fingerprint import with_hosts
 from presmoke.gate.finish import keep_history, send_copies, write_up
 from presmoke.gate.installed import check_installed
 from presmoke.gate.old_runs import limit_old_runs
-from presmoke.gate.recorder import Recorder
 from presmoke.gate.run_header import pytest_started
 from presmoke.model.events import RunFinished, RunStarted, Warned
 from presmoke.pytest_plugin import internals
@@ -25,6 +24,7 @@ from presmoke.pytest_plugin.workers.machine import Machine
 from presmoke.pytest_plugin.workers.run_log import RunLog
 from presmoke.record.directory import fresh_path, start_journal
 from presmoke.record.fold import fold
+from presmoke.record.recorder import Recorder
 from presmoke.report.console import Console
 from presmoke.report.templates import Templates
 from presmoke.util.errors import PresmokeError

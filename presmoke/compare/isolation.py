@@ -11,9 +11,9 @@ from pathlib import Path
 import presmoke
 from presmoke.accel.ascend import cann
 from presmoke.accel.ascend.headers import HeaderChange, not_installed
-from presmoke.commits.header_changes import headers_changed_since
-from presmoke.commits.watch import watching_opens
-from presmoke.commits.worktrees import PREFIX
+from presmoke.compare.header_changes import headers_changed_since
+from presmoke.compare.watch import watching_opens
+from presmoke.compare.worktrees import PREFIX
 from presmoke.host.environment import TIME_LIMIT_S, capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case, CaseKey, Stage

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from presmoke.causes.diagnosis import diagnose
 from presmoke.cloud.url import is_url
+from presmoke.compare.report_file import Report
 from presmoke.model.events import Event
 from presmoke.model.layout import JOURNAL
 from presmoke.model.outcome import Status
 from presmoke.record.fold import RecordBuilder
 from presmoke.record.journal import read_journal
-from presmoke.record.report_file import Report
 from presmoke.record.timing_reports import MAX_REPORT_BYTES
 from presmoke.report.results_json import REPORT_FORMAT, run_report
 from presmoke.util.errors import PresmokeError

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
-from presmoke.commits.installs import marker_of
-from presmoke.commits.isolation import Isolation
-from presmoke.commits.revisions import Commit
-from presmoke.commits.run_settings import settings_at
-from presmoke.commits.worktrees import Worktrees
+from presmoke.compare.installs import marker_of
+from presmoke.compare.isolation import Isolation
+from presmoke.compare.revisions import Commit
+from presmoke.compare.run_settings import settings_at
+from presmoke.compare.worktrees import Worktrees
 from presmoke.host.environment import capture_environment, find_bash
 from presmoke.host.jobs import Jobs
 from presmoke.keeper.client import Keepers, python_command

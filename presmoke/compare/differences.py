@@ -6,11 +6,11 @@ from statistics import median
 
 from msgspec import Struct
 
+from presmoke.compare.report_file import Report, ReportedCase
 from presmoke.model.case import CaseKey, case_label
 from presmoke.model.outcome import Status
 from presmoke.model.profile import kernel_label
 from presmoke.profiling.slowdowns import KernelComparison, compare_kernels
-from presmoke.record.report_file import Report, ReportedCase
 
 FORMAT = 1
 STAGES = ("build", "run", "verify")

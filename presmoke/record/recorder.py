@@ -1,19 +1,20 @@
 """Where every event of a run goes: to the journal, the record and the console."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from presmoke.model.events import AttemptFinished, Event
 from presmoke.record.fold import RecordBuilder
 from presmoke.record.journal import Journal
-from presmoke.report.console import Console
 
 
 class Recorder:
-    def __init__(self, journal: Journal, console: Console | None = None) -> None:
+    def __init__(self, journal: Journal, show: Callable[[Event], None] | None = None) -> None:
         """The journal holds at least its first event."""
         self.journal = journal
         self.builder = RecordBuilder(journal.path.parent, journal.events)
-        self._console = console
+        self._show = show
 
     def note_quietly(self, event: Event) -> Event:
         event = self.journal.append(event)
@@ -22,8 +23,8 @@ class Recorder:
 
     def note(self, event: Event) -> None:
         event = self.note_quietly(event)
-        if self._console:
-            self._console.show(event)
+        if self._show:
+            self._show(event)
 
     def with_directory(self, event: AttemptFinished) -> AttemptFinished:
         case = self.builder.results[event.key].case

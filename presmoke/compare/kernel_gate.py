@@ -5,7 +5,6 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from presmoke.blame.result import Opinion
-from presmoke.gate.recorder import Recorder
 from presmoke.model.card import CardRef
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.events import KernelsReferenced, RunStopped, Warned
@@ -15,6 +14,7 @@ from presmoke.profiling import slowdowns
 from presmoke.record.history import History
 from presmoke.record.kernel_references import kernel_references
 from presmoke.record.kernel_timings import timings_of
+from presmoke.record.recorder import Recorder
 from presmoke.record.run import CaseResult
 from presmoke.report import summaries
 

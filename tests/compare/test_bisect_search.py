@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from presmoke.commits.search import Answer, Finding, Search
+from presmoke.compare.bisect_search import Answer, Finding, Search
 
 
 def search(commits, width, find):

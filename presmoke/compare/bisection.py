@@ -7,9 +7,9 @@ from pathlib import Path
 
 from presmoke.causes.diagnosis import failing_attempt
 from presmoke.causes.groups import headline_of
-from presmoke.commits.revisions import Commit
-from presmoke.commits.runner import CommitRunner
-from presmoke.commits.search import Answer, Finding, Search, Trial
+from presmoke.compare.bisect_search import Answer, Finding, Search, Trial
+from presmoke.compare.revisions import Commit
+from presmoke.compare.runner import CommitRunner
 from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.model.card import Card
 from presmoke.model.case import Case, Stage

@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 
+from presmoke.compare.report_file import Report, ReportedCase
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.events import CaseCompared, Warned
 from presmoke.model.outcome import Reason, Status
 from presmoke.record.fold import RecordBuilder
-from presmoke.record.report_file import Report, ReportedCase
 from presmoke.record.run import CaseResult
 
 _COULD_NOT_START = (126, 127)

@@ -8,20 +8,19 @@ from pathlib import Path
 
 import msgspec
 
-from presmoke.commits.baseline import load_report, report_of
-from presmoke.commits.isolation import Isolation
-from presmoke.commits.origins import blocked_cases, compare_failures, failures_of
-from presmoke.commits.revisions import Commit, fork_point
-from presmoke.commits.runner import CommitRunner, NotRestored, check_prepare
-from presmoke.gate.recorder import Recorder
-from presmoke.gate.resume import run_to_repeat
+from presmoke.compare.isolation import Isolation
+from presmoke.compare.loader import load_report, report_of
+from presmoke.compare.origins import blocked_cases, compare_failures, failures_of
+from presmoke.compare.report_file import Report
+from presmoke.compare.revisions import Commit, fork_point
+from presmoke.compare.runner import CommitRunner, NotRestored, check_prepare
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.events import NO_EXCUSE, CaseCompared, CommitTried, Event, RunStopped, Warned
 from presmoke.model.layout import AGAINST_DIR
 from presmoke.model.profile import KernelTimings
-from presmoke.record.report_file import Report
+from presmoke.record.recorder import Recorder
 from presmoke.record.run import RunRecord
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
@@ -68,7 +67,8 @@ class Comparison:
         failed = {key for key, result in results.items() if timings and result.has_failed}
         return results.keys() - timings.keys() - failed
 
-    def check(self, hosts: Sequence[HostInfo]) -> None:
+    def check(self, hosts: Sequence[HostInfo], earlier: RunRecord | None) -> None:
+        """`earlier` is the run that this one resumes or reruns."""
         settings = self._settings
         if self.baseline is None:
             return
@@ -76,7 +76,7 @@ class Comparison:
             raise _refusal(settings, "its cards were virtual, and these are real")
         may_excuse = settings.allow_known_failures and self.commit is None
         is_rerun = settings.rerun_failed is not None
-        if may_excuse and is_rerun and run_to_repeat(settings).start.run_id == self.baseline.run_id:
+        if may_excuse and is_rerun and earlier and earlier.start.run_id == self.baseline.run_id:
             raise _refusal(settings, "its own failures are being rerun, so all would be known")
 
     def mark_failures(
