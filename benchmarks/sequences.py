@@ -2,7 +2,7 @@
 
     python -m benchmarks.sequences [--sequences N] [--processes N] [--seed S] [--checkout DIR]
 
-tests/gate/sequences.py holds each against a model of which cases truly pass. Exits with 1 if any
+tests/support/sequences.py holds each against a model of which cases truly pass. Exits with 1 if any
 goes wrong. `--checkout` names another checkout of presmoke to test, such as an earlier release.
 """
 
@@ -15,8 +15,8 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tests.gate.launcher import CHECKOUT, launching
-from tests.gate.sequences import run_sequences
+from tests.support.launcher import CHECKOUT, launching
+from tests.support.sequences import run_sequences
 
 BATCH = 100
 

@@ -18,8 +18,8 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tests.gate.launcher import launching
-from tests.gate.soak import BLOWS, FAULTS, soak_once
+from tests.support.launcher import launching
+from tests.support.soak import BLOWS, FAULTS, soak_once
 
 WRONG = "went wrong"
 

@@ -17,9 +17,9 @@ PYTEST = ["pytest", "-n", "3"]
 # The pure core, and a few files that drive it through real processes.
 QUICK = [
     "tests/schedule",
-    "tests/gate/test_verdicts.py",
-    "tests/gate/test_stages.py",
-    "tests/gate/test_stored_runs.py",
+    "tests/runs/test_verdicts.py",
+    "tests/host/test_stages.py",
+    "tests/record/test_stored_runs.py",
 ]
 
 

@@ -15,7 +15,6 @@ from presmoke.compare.bisection import Bisection
 from presmoke.compare.revisions import Commit, first_parent_line, resolve
 from presmoke.compare.run_settings import OF_THE_HOST, OF_THE_PROJECT
 from presmoke.compare.runner import CommitRunner, check_prepare
-from presmoke.gate.arch import default_arch
 from presmoke.host.discover_host import discover_host
 from presmoke.host.environment import callers_environment
 from presmoke.host.run_lock import run_lock
@@ -23,6 +22,7 @@ from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
 from presmoke.record.run_times import RunTimes
 from presmoke.report.console.output import Output
+from presmoke.run.under_test.arch import default_arch
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings

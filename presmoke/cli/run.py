@@ -49,9 +49,9 @@ def _run_gate(args: argparse.Namespace, interrupts: Interrupts) -> int:
     # The keepers start on another core while this process does its heavy imports.
     with Keepers() as keepers:
         keepers.hire_ahead(_first_builds(settings))
-        from presmoke.gate.run import Gate
         from presmoke.host.environment import callers_environment
         from presmoke.report.console import Console
+        from presmoke.run.gate import Gate
 
         console = Console(settings.verbose, settings.quiet, settings.slow_after, settings.heartbeat)
         gate = Gate(settings, callers_environment(), _program(), keepers, console, interrupts)

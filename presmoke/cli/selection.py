@@ -6,12 +6,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-from presmoke.gate.ordering import order_without_a_host
-from presmoke.gate.resume import select_cases
 from presmoke.host.discover_host import missing_programs
 from presmoke.host.environment import capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case, requirement_reason
+from presmoke.run.ordering import order_without_a_host
+from presmoke.run.selection import select_cases
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings

@@ -15,7 +15,7 @@ from presmoke.cluster.link import Link
 from presmoke.cluster.members import gather_members
 from presmoke.cluster.run_lock import shared_run_lock
 from presmoke.cluster.target import Local, choose_target
-from presmoke.host.host import Briefing
+from presmoke.host.host import RunContext
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.layout import AttemptFiles
@@ -58,14 +58,14 @@ class Cluster:
         self._connect()
         return self._submit(self._open(cases)).result()
 
-    def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> None:
-        self._run_dir = briefing.run_dir
+    def begin(self, context: RunContext, deliver: Callable[[Reply], None]) -> None:
+        self._run_dir = context.run_dir
         gates_loop = asyncio.get_running_loop()
 
         def later(reply: Reply) -> None:
             gates_loop.call_soon_threadsafe(deliver, reply)
 
-        beginnings = _all(link.begin(briefing, later) for link in self._links.values())
+        beginnings = _all(link.begin(context, later) for link in self._links.values())
         # What stops the run must be known before the first stage starts.
         for stops in self._submit(beginnings).result():
             for stop in stops:

@@ -12,7 +12,7 @@ from presmoke.cluster.identity import Identity, difference, identify
 from presmoke.cluster.members import Member
 from presmoke.cluster.outbox import Lane
 from presmoke.cluster.remote_host import Drain, Membership, RemoteHost, answer, call_in_a_thread
-from presmoke.host.host import Briefing
+from presmoke.host.host import RunContext
 from presmoke.keeper.client import OVERDUE_S
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case
@@ -80,11 +80,13 @@ class Link:
         except Exception as error:
             raise self._named(error) from None
 
-    async def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> list[RunStopped]:
+    async def begin(
+        self, context: RunContext, deliver: Callable[[Reply], None]
+    ) -> list[RunStopped]:
         """Returns what stops the run already. Later replies go to `deliver`."""
-        self._run_dir, self._deliver = briefing.run_dir, deliver
+        self._run_dir, self._deliver = context.run_dir, deliver
         try:
-            stops = await self._ask(RemoteHost.begin, briefing)
+            stops = await self._ask(RemoteHost.begin, context)
         except Exception as error:
             await self._lose(_reason(error))
             return []

@@ -11,7 +11,7 @@ from presmoke.cluster.outbox import Item, Lane, Outbox
 from presmoke.cluster.run_lock import shared_run_lock
 from presmoke.cluster.work_dir import clear_work_dir, work_dir
 from presmoke.host.environment import callers_environment
-from presmoke.host.host import Briefing, Host
+from presmoke.host.host import Host, RunContext
 from presmoke.keeper.client import OVERDUE_S, Keepers
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case
@@ -84,10 +84,10 @@ class RemoteHost:
         self._opening = asyncio.create_task(asyncio.to_thread(self._host.open, cases))
         return await asyncio.shield(self._opening)
 
-    async def begin(self, briefing: Briefing) -> list[RunStopped]:
+    async def begin(self, context: RunContext) -> list[RunStopped]:
         """Returns what stops the run already."""
         assert self._host
-        self._work_dir = work_dir(self._root, briefing.run_id, self._membership.name)
+        self._work_dir = work_dir(self._root, context.run_id, self._membership.name)
         self._outbox = outbox = Outbox(self._membership.name, self._work_dir, self._cases)
         stops: list[RunStopped] = []
         has_begun = False
@@ -105,7 +105,7 @@ class RemoteHost:
                 self._run_time.enter_context(
                     RunTimes(self._own_dir).running(self._work_dir, self._cases)
                 )
-            self._host.begin(briefing._replace(run_dir=self._work_dir), deliver)
+            self._host.begin(context._replace(run_dir=self._work_dir), deliver)
         except (OSError, PresmokeError) as error:
             stops.append(
                 RunStopped(reason=f"the run cannot begin on {self._membership.name}: {error}")

@@ -28,7 +28,7 @@ CONSOLE_LOG, PREPARE_LOG, RESTORE_LOG = "console.log", "prepare.log", "prepare_a
 GRACE_S = 10.0
 """For a run that is told to stop, and must end its own stages first."""
 SIGNAL_POLL_S = 0.05
-_ENTRY = "from presmoke.gate.scratch_run import main; sys.exit(main(sys.argv[1]))"
+_ENTRY = "from presmoke.run.other_commit import main; sys.exit(main(sys.argv[1]))"
 
 
 class NotRestored(PresmokeError):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Protocol
 
-from presmoke.host.host import Briefing, Host
+from presmoke.host.host import Host, RunContext
 from presmoke.host.run_lock import run_lock
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import HostInfo
@@ -18,7 +18,7 @@ class Fleet(Protocol):
     """The methods of Host, over one or more of them. Orders to one host keep their order."""
 
     def open(self, cases: Sequence[Case]) -> list[HostInfo]: ...
-    def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> None: ...
+    def begin(self, context: RunContext, deliver: Callable[[Reply], None]) -> None: ...
     def send(self, order: Order) -> None: ...
     async def drain(self, last_snapshot: bool) -> None: ...
     def close(self) -> None: ...
@@ -41,8 +41,8 @@ class ThisMachine:
         self._keepers.adopt_orphans()
         return [self._host.open(cases)]
 
-    def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> None:
-        self._host.begin(briefing, deliver)
+    def begin(self, context: RunContext, deliver: Callable[[Reply], None]) -> None:
+        self._host.begin(context, deliver)
 
     def send(self, order: Order) -> None:
         self._host.send(order)

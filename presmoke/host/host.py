@@ -58,7 +58,7 @@ MAX_RESTARTS = 3
 """After a killed keeper or a collision. A case that meets more may be their cause, and fails."""
 
 
-class Briefing(NamedTuple):
+class RunContext(NamedTuple):
     run_dir: Path
     run_id: str
     keeps_vendors: str | None
@@ -137,26 +137,26 @@ class Host:
         _allow_many_files()
         return self._info
 
-    def begin(self, briefing: Briefing, deliver: Callable[[Reply], None]) -> None:
+    def begin(self, context: RunContext, deliver: Callable[[Reply], None]) -> None:
         """`deliver` must not call back into the host before it returns."""
         self._deliver = deliver
         self._leases.deliver = self._deliver_for_leases
-        self._run_dir = briefing.run_dir
+        self._run_dir = context.run_dir
         found = self._found
         temp_dirs = TempDirs()
         self._keepers.remove_at_exit(temp_dirs.root)
-        self._keepers.remove_at_exit(self._case_outputs.open(briefing.run_dir, briefing.run_id))
+        self._keepers.remove_at_exit(self._case_outputs.open(context.run_dir, context.run_id))
         self._env = StageEnv(
-            self._settings, self._info, found.environ, briefing.run_dir, briefing.run_id, temp_dirs
+            self._settings, self._info, found.environ, context.run_dir, context.run_id, temp_dirs
         )
-        self._builds = SavedBuilds(briefing.run_dir, lambda: self._jobs.aborted)
+        self._builds = SavedBuilds(context.run_dir, lambda: self._jobs.aborted)
         self._outputs = OutputCollector(self._env, self._jobs, deliver)
         self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
         diagnosis = Diagnosis(self._env, Cgroup(), self._snapshots, deliver)
         self._stages = Stages(
             self._settings, self._env, self._jobs, self._builds, self._case_outputs, diagnosis
         )
-        self._probe = Probe(self._settings, found, self._jobs, briefing.run_dir, deliver)
+        self._probe = Probe(self._settings, found, self._jobs, context.run_dir, deliver)
         is_virtual = not found.pool.has_real_cards
         self._rests = Rests(self._leases, self._snapshots, self._background, is_virtual)
         self._has_begun = True
@@ -164,10 +164,10 @@ class Host:
             self._sampling = self._background.spawn(self._snapshots.sample_every(interval))
         for warning in self._warnings:
             deliver(Warned(message=warning))
-        if briefing.keeps_vendors is None:
-            self._leases.clean_vendors(briefing.run_dir)
+        if context.keeps_vendors is None:
+            self._leases.clean_vendors(context.run_dir)
         else:
-            deliver(VendorsCleaning(host=self._name, phase="skip", reason=briefing.keeps_vendors))
+            deliver(VendorsCleaning(host=self._name, phase="skip", reason=context.keeps_vendors))
 
     def send(self, order: Order) -> None:
         match order:

@@ -154,5 +154,5 @@ def test_a_run_on_one_host_never_imports_dask(project):
     done = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True)
 
     imported = {line.split()[-1] for line in done.stderr.decode().splitlines()}
-    assert done.returncode == 0 and "presmoke.gate.run" in imported
+    assert done.returncode == 0 and "presmoke.run.gate" in imported
     assert not imported & {"dask", "distributed", "presmoke.cluster"}

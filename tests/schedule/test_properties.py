@@ -6,10 +6,10 @@ from functools import partial
 import pytest
 
 from presmoke.blame.case_rules import CaseRules
-from presmoke.gate.resume import progress as progress_of
 from presmoke.model.events import CaseFinished, RunResumed, RunStopped, StageStarted
 from presmoke.model.outcome import Status
 from presmoke.record.fold import RecordBuilder
+from presmoke.run.resume import progress as progress_of
 from tests.schedule.audit import Audit
 from tests.schedule.scenarios import random_cases, random_simulation
 from tests.schedule.simulator import Simulation, is_of_a_control, make_host

@@ -4,7 +4,7 @@ import argparse
 
 from hypothesis import settings as hypothesis_settings
 
-from presmoke.gate.resume import select_cases
+from presmoke.run.selection import select_cases
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.util.errors import PresmokeError

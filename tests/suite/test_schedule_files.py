@@ -1,7 +1,7 @@
 import pytest
 
-from presmoke.gate.ordering import order_without_a_host
-from presmoke.gate.resume import select_cases
+from presmoke.run.ordering import order_without_a_host
+from presmoke.run.selection import select_cases
 from presmoke.util.errors import PresmokeError
 from tests.settings.helpers import settings_of
 

@@ -11,7 +11,6 @@ from typing import NoReturn
 
 import pytest
 
-from presmoke.gate.resume import select_cases
 from presmoke.model.case import CaseKey
 from presmoke.model.events import CaseFinished, Event, Waiting
 from presmoke.model.outcome import Status
@@ -28,6 +27,7 @@ from presmoke.pytest_plugin.reports import Publisher, end_as_asked, not_run
 from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.record.directory import fresh_path
 from presmoke.record.run import CaseResult, RunRecord
+from presmoke.run.selection import select_cases
 from presmoke.settings.flags import add_flags
 from presmoke.util.interrupts import Interrupted
 

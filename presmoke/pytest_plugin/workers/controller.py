@@ -9,7 +9,6 @@ from typing import Any
 import pytest
 
 from presmoke.accel.ascend.variables import device_variables
-from presmoke.gate.finish import check_destinations
 from presmoke.model.card import listing, name_cards
 from presmoke.model.layout import REPORTS_DIR
 from presmoke.pytest_plugin import internals
@@ -20,6 +19,7 @@ from presmoke.pytest_plugin.workers.machine import discover_machine
 from presmoke.pytest_plugin.workers.session import Session
 from presmoke.pytest_plugin.workers.verdict import Verdict
 from presmoke.record.directory import withdraw_verdict
+from presmoke.run.finish import check_destinations
 
 
 class Controller:

@@ -9,11 +9,6 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from presmoke.gate.fingerprint import with_hosts
-from presmoke.gate.finish import keep_history, send_copies, write_up
-from presmoke.gate.installed import check_installed
-from presmoke.gate.old_runs import limit_old_runs
-from presmoke.gate.run_header import pytest_started
 from presmoke.model.events import RunFinished, RunStarted, Warned
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.options import as_usage_errors, in_pytest_terms
@@ -27,6 +22,11 @@ from presmoke.record.fold import fold
 from presmoke.record.recorder import Recorder
 from presmoke.report.console import Console
 from presmoke.report.templates import Templates
+from presmoke.run.finish import keep_history, send_copies, write_up
+from presmoke.run.header import pytest_started
+from presmoke.run.retention import limit_old_runs
+from presmoke.run.under_test.fingerprint import with_hosts
+from presmoke.run.under_test.installed import check_installed
 from presmoke.util.errors import PresmokeError
 from presmoke.util.interrupts import Interrupts
 

@@ -1,18 +1,16 @@
 """Load an earlier run for `--resume` and `--rerun-failed`."""
 
-import copy
 import os
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from presmoke.blame.result import Result
-from presmoke.gate.arch import default_arch
 from presmoke.model.card import HostInfo
-from presmoke.model.case import MODES, CaseKey
+from presmoke.model.case import CaseKey
 from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.outcome import Reason, Status
 from presmoke.record.evidence import Evidence
@@ -21,11 +19,9 @@ from presmoke.record.merge import refuse_pytest_session, untested_cases
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.schedule.scheduler import Progress
 from presmoke.settings.table import LAST_RUN, Settings
-from presmoke.suite.case_list import read_case_list
-from presmoke.suite.select import Selected, select
+from presmoke.suite.select import Selected
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import write_atomically
-from presmoke.util.text import listed
 
 _LAST_RUN_FILE = "last_run"
 MAX_CHANGES_NAMED = 5
@@ -34,40 +30,6 @@ MAX_CHANGES_NAMED = 5
 def remember_as_last(settings: Settings, run_dir: Path) -> None:
     with suppress(OSError):
         write_atomically(settings.own_dir / _LAST_RUN_FILE, os.fsencode(run_dir))
-
-
-def select_cases(settings: Settings, find_arch: Callable[[], None] | None = None) -> Selected:
-    """`find_arch` takes the place of `default_arch`, for a run that has keepers and hosts."""
-    only, is_split = None, False
-    if settings.rerun_failed is not None:
-        earlier = refuse_pytest_session(run_to_repeat(settings))
-        only = _to_run_again(settings, earlier)
-        is_split = _is_this_shard(earlier, settings)
-    if find_arch:
-        find_arch()
-    else:
-        default_arch(settings, os.environ)
-    if settings.cases_from is not None:
-        keys = read_case_list(settings.cases_from)
-        if modes := tuple(mode for mode in MODES if any(key.mode == mode for key in keys)):
-            settings.default_to(modes=modes)
-        only = {key: (only or {}).get(key, "") for key in keys if only is None or key in only}
-    if is_split:
-        settings = copy.copy(settings)
-        vars(settings)["shard"] = None
-    selected = select(settings, only)
-    if set(settings.selection_flags[::2]) == {"--rerun-failed"}:
-        _check_none_is_gone(only or {}, selected, settings)
-    return selected
-
-
-def _check_none_is_gone(owed: Iterable[CaseKey], selected: Selected, settings: Settings) -> None:
-    """A renamed case must not turn its failure into a green rerun."""
-    gone = [k.label for k in owed if k not in selected.everything and k.mode in settings.modes]
-    if gone:
-        raise PresmokeError(
-            f"--rerun-failed: the project no longer has {listed(gone)}. Run without that flag"
-        )
 
 
 def run_to_repeat(settings: Settings) -> RunRecord:
@@ -83,7 +45,7 @@ def run_to_repeat(settings: Settings) -> RunRecord:
     return load_run(Path(os.fsdecode(last)))
 
 
-def _to_run_again(settings: Settings, earlier: RunRecord) -> dict[CaseKey, str]:
+def to_run_again(settings: Settings, earlier: RunRecord) -> dict[CaseKey, str]:
     """Each with the reason. What made the earlier run strict becomes the default."""
     plan, options = earlier.start.plan, earlier.start.options
     settings.default_to(arch=plan.arch, modes=plan.modes)
@@ -124,7 +86,7 @@ def _missing_cases(earlier: RunRecord) -> str | None:
     return f"{reasons[0]}. Run that shard, and merge again" if reasons else None
 
 
-def _is_this_shard(earlier: RunRecord, settings: Settings) -> bool:
+def is_this_shard(earlier: RunRecord, settings: Settings) -> bool:
     """The failures of a shard must not be split again: no other job would run its share of them."""
     theirs, ours = earlier.start.shard, settings.shard
     if theirs and ours and theirs != ours and theirs.count > 1:

@@ -12,8 +12,8 @@ import pytest
 
 from tests.support.samples import CHECKOUT
 
-PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/gate/unprivileged.py"]
-REPEATED = ["tests/gate/test_processes.py", "tests/gate/test_locks.py", "-k", "not flood"]
+PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/support/unprivileged.py"]
+REPEATED = ["tests/keeper/test_processes.py", "tests/cards/test_locks.py", "-k", "not flood"]
 
 
 def public_python():

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
-MODULES = ("cli.run", "cli.merge", "cli.report", "gate.run")
+MODULES = ("cli.run", "cli.merge", "cli.report", "run.gate")
 
 
 def keep_compiled_templates():
@@ -91,7 +91,8 @@ def serve(checkout):
     sys.path[0] = checkout
     requests, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     keep_compiled_templates()
-    for module in MODULES:
+    is_0_2 = Path(checkout, "presmoke/gate/run.py").exists()
+    for module in (*MODULES[:-1], "gate.run") if is_0_2 else MODULES:
         assert Path(importlib.import_module(f"presmoke.{module}").__file__).is_relative_to(checkout)
     fork_the_fork_server()
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from presmoke.host.fleet import Fleet
-from presmoke.host.host import Briefing
+from presmoke.host.host import RunContext
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.events import (
     AttemptFinished,
@@ -48,13 +48,13 @@ class EventLoop:
         self._is_recording = True
 
     async def run(
-        self, briefing: Briefing, earlier: Mapping[CaseKey, Progress], began: float
+        self, context: RunContext, earlier: Mapping[CaseKey, Progress], began: float
     ) -> None:
         """`began` is the monotonic time from which the deadline counts."""
         self._loop = loop = asyncio.get_running_loop()
         self._interrupts.listener = lambda: loop.call_soon_threadsafe(self._handle_signals)
         try:
-            self._begin(briefing, began)
+            self._begin(context, began)
             # What went wrong so far must stop the run before anything starts.
             self._handle_mail()
             self._carry_out(self._scheduler.start(earlier))
@@ -66,9 +66,9 @@ class EventLoop:
         finally:
             self._interrupts.listener = lambda: None
 
-    def _begin(self, briefing: Briefing, began: float) -> None:
+    def _begin(self, context: RunContext, began: float) -> None:
         try:
-            self._fleet.begin(briefing, self._post)
+            self._fleet.begin(context, self._post)
         except (OSError, PresmokeError) as error:
             self._stop(f"the run cannot begin: {error}")
         self._handle_signals()

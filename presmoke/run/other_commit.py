@@ -4,10 +4,10 @@ import pickle
 import sys
 from pathlib import Path
 
-from presmoke.gate.run import Gate
 from presmoke.host.environment import callers_environment
 from presmoke.keeper.client import Keepers
 from presmoke.report.console import Console
+from presmoke.run.gate import Gate
 from presmoke.util.errors import PresmokeError
 from presmoke.util.interrupts import Interrupted, Interrupts
 

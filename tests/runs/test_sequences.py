@@ -1,7 +1,7 @@
 """A few sequences of the model-based test. benchmarks/sequences.py runs thousands."""
 
-from tests.gate.launcher import launching
-from tests.gate.sequences import run_sequences
+from tests.support.launcher import launching
+from tests.support.sequences import run_sequences
 from tests.support.tools import need
 
 

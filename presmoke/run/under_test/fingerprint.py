@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from presmoke.gate.checkout import digest_of, input_matcher, is_below, look_at_files, with_parents
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.events import CardChecked, CaseEvent
 from presmoke.model.fingerprint import WRITTEN_BY_A_RUN, Files, Fingerprint
 from presmoke.record.run import RunRecord
 from presmoke.record.run_times import RunTimes
+from presmoke.run.under_test.checkout import (
+    digest_of,
+    input_matcher,
+    is_below,
+    look_at_files,
+    with_parents,
+)
 from presmoke.settings.table import OPTIONS, Settings
 from presmoke.util import git
 from presmoke.util.errors import PresmokeError

@@ -10,16 +10,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from presmoke.compare.kernel_gate import KernelGate
-from presmoke.gate import ordering, resume
-from presmoke.gate.arch import default_arch
-from presmoke.gate.event_loop import EventLoop
-from presmoke.gate.fingerprint import check_checkouts, take_fingerprint, with_hosts
-from presmoke.gate.finish import check_destinations, keep_history, send_copies, write_up
-from presmoke.gate.installed import check_installed
-from presmoke.gate.old_runs import limit_old_runs
-from presmoke.gate.run_header import run_started
 from presmoke.host.fleet import Fleet, ThisMachine
-from presmoke.host.host import Briefing
+from presmoke.host.host import RunContext
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case
@@ -42,6 +34,15 @@ from presmoke.report.console import Console
 from presmoke.report.devkit.status import STATUS_FILE, opening_status
 from presmoke.report.templates import Templates
 from presmoke.report.write import withdraw_reports
+from presmoke.run import ordering, resume
+from presmoke.run.event_loop import EventLoop
+from presmoke.run.finish import check_destinations, keep_history, send_copies, write_up
+from presmoke.run.header import run_started
+from presmoke.run.retention import limit_old_runs
+from presmoke.run.selection import select_cases
+from presmoke.run.under_test.arch import default_arch
+from presmoke.run.under_test.fingerprint import check_checkouts, take_fingerprint, with_hosts
+from presmoke.run.under_test.installed import check_installed
 from presmoke.schedule.order import Capacity
 from presmoke.schedule.scheduler import Policy, Scheduler
 from presmoke.settings.table import Settings
@@ -53,7 +54,7 @@ if TYPE_CHECKING:
     from presmoke.cluster.fleet import Cluster
     from presmoke.compare.known_failures import Comparison
 
-FIRST_LULL_S = 0.5
+LOAD_TEMPLATES_AFTER_S = 0.5
 """By then the first builds are under way, and no card has work yet."""
 
 
@@ -76,7 +77,7 @@ class Gate(Struct):
                 templates = Templates(settings.template_dir, self.console.warn)
                 cluster = self._cluster(exits)
                 find_arch = partial(default_arch, settings, self.environ, self.keepers, cluster)
-                selected = resume.select_cases(settings, find_arch)
+                selected = select_cases(settings, find_arch)
                 earlier = resume.earlier_run(settings)
                 comparison = self._comparison()
                 others = comparison.identity if comparison else {}
@@ -246,9 +247,9 @@ class Gate(Struct):
         scheduler = Scheduler(order.cases, hosts, policy, order.urgency, kernels)
         event_loop = EventLoop(settings, order.cases, scheduler, fleet, recorder, self.interrupts)
         keeps_vendors = _why_keep_vendors(settings, selected)
-        briefing = Briefing(record.directory, record.start.run_id, keeps_vendors)
-        asyncio.get_running_loop().call_later(FIRST_LULL_S, templates.warm_up)
-        await event_loop.run(briefing, resume.progress(recorder.builder), self.began)
+        context = RunContext(record.directory, record.start.run_id, keeps_vendors)
+        asyncio.get_running_loop().call_later(LOAD_TEMPLATES_AFTER_S, templates.warm_up)
+        await event_loop.run(context, resume.progress(recorder.builder), self.began)
 
 
 def _skip_everything(cases: Sequence[Case], recorder: Recorder) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from presmoke.keeper.stacks import catches
-from tests.gate.launcher import Launcher
+from tests.support.launcher import Launcher
 from tests.support.project import Project, Run, on_card, to_flags, wait_until
 
 BLOWS = [

@@ -4,9 +4,9 @@ from signal import SIGINT, SIGKILL, SIGTERM
 
 import pytest
 
-from tests.gate.launcher import launching
-from tests.gate.soak import BAD_CARD, check_verdict, held_locks, soak_once
+from tests.support.launcher import launching
 from tests.support.project import wait_until
+from tests.support.soak import BAD_CARD, check_verdict, held_locks, soak_once
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ import pytest
 from presmoke.host import host
 from presmoke.host.cgroup import Cgroup
 from presmoke.model.case import Stage
-from tests.gate.driver import drive
+from tests.support.driver import drive
 from tests.support.npu_smi import info_table, install_npu_smi
 
 HANGS_IN_C = """#include <stdio.h>

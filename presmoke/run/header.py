@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from presmoke import __version__
 from presmoke.cloud.detect import describe_environment
 from presmoke.cloud.url import is_url
-from presmoke.gate.fingerprint import take_fingerprint
 from presmoke.model.events import RunStarted
 from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.plan import Plan, PlannedCase, RunOptions
+from presmoke.run.under_test.fingerprint import take_fingerprint
 from presmoke.settings.table import OPTIONS, Settings
 
 if TYPE_CHECKING:
-    from presmoke.gate.ordering import Ordering
+    from presmoke.run.ordering import Ordering
     from presmoke.suite.select import Selected
 
 # What changes how a case runs, so that a command to reproduce it must repeat it.

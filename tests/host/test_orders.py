@@ -17,7 +17,7 @@ from presmoke.model.messages import (
     Release,
 )
 from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
-from tests.gate.driver import A, drive
+from tests.support.driver import A, drive
 
 
 @pytest.mark.parametrize("hosts", [None, "local:1"])

@@ -8,7 +8,7 @@ from unittest import mock
 
 from presmoke.cluster.fleet import Cluster
 from presmoke.host.fleet import ThisMachine
-from presmoke.host.host import Briefing
+from presmoke.host.host import RunContext
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import CaseKey
 from presmoke.model.events import CardChecked, StageFinished
@@ -61,7 +61,7 @@ def drive(project, story, **options):
     run_dir.mkdir()
 
     async def run(driver):
-        driver.fleet.begin(Briefing(run_dir, "run", "not asked for"), driver.deliver)
+        driver.fleet.begin(RunContext(run_dir, "run", "not asked for"), driver.deliver)
         await story(driver)
         await driver.fleet.drain(False)
 

@@ -1,1 +1,0 @@
-"""Wire settings, suite, hosts, scheduler, journal and reports into one run."""

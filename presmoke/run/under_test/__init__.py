@@ -1,0 +1,1 @@
+"""Describe what a run tests: the checkout, what is installed from it, and the arch."""
