@@ -20,14 +20,14 @@ from msgspec.structs import replace
 
 from benchmarks.measure import Cost, at_most, judge, measure
 from presmoke.model.case import Stage
-from tests.reports.journals import Story
+from tests.report.journals import Story
 from tests.support.samples import CHECKOUT
 
 LOG_BYTES = 10**6
 DISTINCT_LOGS = 100
 """The others are hard links, which spares the disk. Each is still read and searched."""
 MAX_SECONDS, MAX_GROWTH = 10, 1.5
-SAMPLES = CHECKOUT / "tests/reports/logs"
+SAMPLES = CHECKOUT / "tests/report/logs"
 FILLERS = (
     "[{0:3}%] Building CXX object src/ops/CMakeFiles/kernels.dir/op_{1}/tiling.cpp.o\n",
     "[INFO] RUNTIME({1},demo):2026-03-09-10:35:02.204.{0} [runtime.cc:1420] stream {0} created\n",

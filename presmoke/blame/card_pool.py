@@ -58,13 +58,13 @@ class CardPool:
         others = [other for other in self.usable if other is not card]
         others.sort(key=lambda other: (not other.is_clear, card.failed_with[other]))
         sets = [each for each in self._sets([card, *others], count) if card in each]
-        if telling := [each for each in sets if self.tells_against(card, each)]:
+        if telling := [each for each in sets if self.counts_against(card, each)]:
             # New partners each time, in case one of them has gone bad unnoticed.
             uses = {each: sum(card.failed_with[other] for other in each) for each in telling}
             return [each for each in telling if uses[each] == min(uses.values())]
         return [each for each in sets if not any(card.failed_with[other] for other in each)]
 
-    def tells_against(self, card: CardHealth, cards: CardSet) -> bool:
+    def counts_against(self, card: CardHealth, cards: CardSet) -> bool:
         """Whether a control that fails on these cards counts against this one of them."""
         return self._info.only_blocks or all(other.is_clear for other in cards if other is not card)
 

@@ -105,7 +105,7 @@ class CaseRules:
             self.passes[case] = Control(case, at_once, verifies, result.seconds)
             for skip in (each for each in history.valid if each.result.sign is Sign.SKIPPED):
                 for card in set(skip.cards).difference(attempt.cards):
-                    card.accuser = case
+                    card.disputed_skip = case
             if not self._has_passed:
                 self._has_passed = True
                 self.reconsider_all()

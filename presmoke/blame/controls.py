@@ -77,7 +77,7 @@ class Controls:
 
         def rank(control: Control) -> tuple[object, ...]:
             return (
-                control.case is not card.accuser,
+                control.case is not card.disputed_skip,
                 not all(each.is_clear or each is card for each in sets_for(control.case)[0]),
                 flaws(control),
                 control.case.cards != width,
@@ -87,7 +87,7 @@ class Controls:
             )
 
         best = min((each for each in candidates if each.can_clear(card)), key=rank, default=None)
-        if best is None or best.case is card.accuser:
+        if best is None or best.case is card.disputed_skip:
             return best
         return None if any(flaws(best)) and can_wait(samples) else best
 

@@ -52,7 +52,7 @@ class CardHealth:
         self.open: list[JudgedAttempt] = []
         self.doubt = 0
         """The sum over `open`."""
-        self.accuser: CaseInfo | None = None
+        self.disputed_skip: CaseInfo | None = None
         """A case that skipped itself here and passed elsewhere. Only a control clears this."""
         self.is_full = card.is_full
         """Another program holds its memory."""
@@ -65,7 +65,7 @@ class CardHealth:
 
     @property
     def is_clear(self) -> bool:
-        return not self.open and self.accuser is None
+        return not self.open and self.disputed_skip is None
 
     @property
     def open_samples(self) -> set[object]:
@@ -76,8 +76,8 @@ class CardHealth:
         return self._last_pass >= 0
 
     def is_answered_by(self, case: CaseInfo) -> bool:
-        """Whether a pass of this case would clear `accuser`. It must really use the card."""
-        return self.accuser is not None and (case.uses_card or case is self.accuser)
+        """Whether a pass of this case would clear `disputed_skip`. It must really use the card."""
+        return self.disputed_skip is not None and (case.uses_card or case is self.disputed_skip)
 
     def note(self, attempt: JudgedAttempt) -> list[JudgedAttempt]:
         """Take in an attempt that held this card. Returns the attempts that it closes."""

@@ -154,12 +154,12 @@ class Judge:
             self._cases.passes.pop(case, None)
         elif result.status is Status.PASS:
             if card.is_answered_by(case):
-                card.accuser = None
+                card.disputed_skip = None
             for each in cards:
                 self._cases.reconsider(each.note_pass(began, result.sign is Sign.VERIFIED))
         else:
             card.failed_with.update(each for each in cards if each is not card)
-            if self._pools[card.host].tells_against(card, cards):
+            if self._pools[card.host].counts_against(card, cards):
                 failed = (
                     card.failed_weak_controls
                     if self._samples.is_weak(case, card)
@@ -301,7 +301,7 @@ class Judge:
     def _is_in_doubt(self, card: CardHealth) -> bool:
         if card.is_clear or not self._makes_controls:
             return False
-        is_urgent = card.doubt >= 2 or card.accuser is not None
+        is_urgent = card.doubt >= 2 or card.disputed_skip is not None
         has_chances = len(card.failed_controls) < FAILED_CONTROLS
         return has_chances and (is_urgent or not self._runner.has_new_work(card.host))
 
@@ -313,7 +313,10 @@ class Judge:
             return [] if is_blocked else self._pools[card.host].for_control(card, case.cards)
 
         passes = self._cases.passes
-        candidates = [*self._controls, *([passes[card.accuser]] if card.accuser in passes else [])]
+        candidates = [
+            *self._controls,
+            *([passes[card.disputed_skip]] if card.disputed_skip in passes else []),
+        ]
         candidates = [control for control in candidates if control.case.may_be_control]
         candidates += self._cases.undecided_passes()
         if len(card.failed_weak_controls) >= self._samples.weak_controls_to_convict(card):

@@ -51,7 +51,7 @@ class Samples:
         has_failed = control.sample in {attempt.case.sample for attempt in failures}
         has_failed |= control in card.failed_controls
         has_failed = has_failed or bool(self._elsewhere([control.sample], card)[True])
-        return has_failed and control is not card.accuser
+        return has_failed and control is not card.disputed_skip
 
     def weak_controls_to_convict(self, card: CardHealth) -> int:
         """How many of them must fail, where there are no others.

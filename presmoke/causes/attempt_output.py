@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from presmoke.causes.inner_tests import InnerTest, read_tests
 from presmoke.causes.log import Log
-from presmoke.inner_tests import InnerTest, read_tests
 from presmoke.model.layout import AttemptFiles
 from presmoke.record.run import Attempt, RunRecord, Step
 from presmoke.util.errors import PresmokeError

@@ -11,7 +11,7 @@ from msgspec import Struct
 from presmoke.accel.ascend.codes import RUNTIME_CODES, find_codes
 from presmoke.causes.attempt_output import open_output, tests_of
 from presmoke.causes.error import Error, Errors, Rank, Scope, without_noise
-from presmoke.inner_tests import InnerTest
+from presmoke.causes.inner_tests import InnerTest
 from presmoke.model.events import StageFinished
 from presmoke.model.layout import BUILD_DIR, RUNNING_DIR
 from presmoke.model.outcome import Ending, Reason, Status

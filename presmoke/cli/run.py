@@ -13,7 +13,7 @@ from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
 from presmoke.util.interrupts import Interrupted, Interrupts, ending_with_the_job
 
-MAX_HIRED_AHEAD = 12
+MAX_SPARE_KEEPERS = 12
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def _run_gate(args: argparse.Namespace, interrupts: Interrupts) -> int:
     settings = load_settings(vars(args), os.environ, args.home)
     # The keepers start on another core while this process does its heavy imports.
     with Keepers() as keepers:
-        keepers.hire_ahead(_first_builds(settings))
+        keepers.start_spare_keepers(_first_builds(settings))
         from presmoke.host.environment import callers_environment
         from presmoke.report.console import Console
         from presmoke.run.gate import Gate
@@ -70,7 +70,7 @@ def _first_builds(settings: Settings) -> int:
     if settings.cards is None or settings.dry_run or settings.hosts or settings.scheduler:
         return 1
     cards = settings.cards.virtual or len(settings.cards.ids)
-    return min(cards * (settings.jobs or 1), MAX_HIRED_AHEAD)
+    return min(cards * (settings.jobs or 1), MAX_SPARE_KEEPERS)
 
 
 def _program() -> list[str]:

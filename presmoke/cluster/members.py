@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from presmoke.cluster.process import WorkerProcess
 from presmoke.cluster.target import Existing, Local, Ssh, Target
-from presmoke.cluster.worker import LOOPBACK, WorkerConfig
+from presmoke.cluster.worker_main import LOOPBACK, WorkerConfig
 from presmoke.util.errors import PresmokeError
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ import psutil
 
 from presmoke.bootstrap import launcher
 from presmoke.cluster.target import Local, Ssh
-from presmoke.cluster.worker import MARK, WorkerConfig
+from presmoke.cluster.worker_main import MARK, WorkerConfig
 from presmoke.keeper.client import OVERDUE_S, python_command
 from presmoke.util.errors import PresmokeError
 
@@ -27,7 +27,7 @@ START_TIME_LIMIT_S = 900
 """The first start on a host installs the dependencies."""
 _SSH_OPTIONS = ("BatchMode=yes", "ConnectTimeout=30", "ServerAliveInterval=15")
 _SSH_FAILED = 255
-_WORKER = "from presmoke.cluster.worker import main; main(over_ssh={})"
+_WORKER = "from presmoke.cluster.worker_main import main; main(over_ssh={})"
 _ENTER_VENV = (
     "import os, sys; sys.path.insert(0, {!a}); from presmoke.bootstrap import launcher; "
     'python = launcher.python_in(launcher.prepare(".venv", "runtime")); '

@@ -103,7 +103,7 @@ class Search:
         if any(each.failures and each.is_firm for each in self._findings[0]):
             return Answer(problem="the case already failed on the good end", at=0)
         for commit in self.span:
-            if any(map(self._is_beside_the_point, self._findings[commit])):
+            if any(map(self._is_unrelated_build_failure, self._findings[commit])):
                 return Answer(problem="the case is flaky: its build sometimes failed", at=commit)
         return None
 
@@ -136,9 +136,13 @@ class Search:
 
     def _failures(self, commit: int) -> list[Finding]:
         findings = self._findings[commit]
-        return [each for each in findings if each.failures and not self._is_beside_the_point(each)]
+        return [
+            each
+            for each in findings
+            if each.failures and not self._is_unrelated_build_failure(each)
+        ]
 
-    def _is_beside_the_point(self, finding: Finding) -> bool:
+    def _is_unrelated_build_failure(self, finding: Finding) -> bool:
         """Its build failed, which says nothing of the later stage in which the bad end fails."""
         at_the_end = self._findings[self._last]
         return finding.in_build and any(each.failures and not each.in_build for each in at_the_end)

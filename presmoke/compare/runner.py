@@ -12,8 +12,8 @@ from presmoke.compare.revisions import Commit
 from presmoke.compare.run_settings import settings_at
 from presmoke.compare.worktrees import Worktrees
 from presmoke.host.environment import capture_environment, find_bash
-from presmoke.host.jobs import Jobs
 from presmoke.keeper.client import Keepers, python_command
+from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Job
 from presmoke.model.layout import BUILD_DIR, JOURNAL
 from presmoke.record.fold import load_run

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.host.jobs import Jobs
 from presmoke.keeper.client import Keepers
+from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Job
 from presmoke.util import git
 from presmoke.util.errors import PresmokeError

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.host.directories import has_entries, mirror, remove_directory
+from presmoke.host.file_trees import has_entries, mirror, remove_directory
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.layout import SAVED_BUILDS_DIR
 from presmoke.util.errors import PresmokeError

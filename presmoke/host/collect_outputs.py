@@ -11,11 +11,11 @@ from string import Template
 
 import msgspec
 
-from presmoke.host.attempt import Attempt
-from presmoke.host.directories import remove_directory, remove_if_empty
-from presmoke.host.jobs import Jobs
+from presmoke.host.file_trees import remove_directory, remove_if_empty
 from presmoke.host.stage_env import StageEnv
+from presmoke.host.workspace import Workspace
 from presmoke.keeper.client import python_command
+from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Job
 from presmoke.model.case import Case, Stage
 from presmoke.model.events import AttemptKept, ProfileAnalysed, Warned
@@ -37,7 +37,7 @@ class OutputCollector:
         self._deliver = deliver
         self._analyses = asyncio.Semaphore(ANALYSES_AT_A_TIME)
 
-    async def file(self, order: FileAttempt, attempt: Attempt) -> bool:
+    async def file(self, order: FileAttempt, attempt: Workspace) -> bool:
         """Returns whether the attempt has a profile."""
         case = attempt.case
         target = AttemptFiles(order.directory, case.file_name)
@@ -68,7 +68,7 @@ class OutputCollector:
             self._deliver(event)
         return has_profile
 
-    async def analyse(self, order: FileAttempt, attempt: Attempt) -> None:
+    async def analyse(self, order: FileAttempt, attempt: Workspace) -> None:
         """In a process of its own, so that no profile can slow the run down or bring it down."""
         case = attempt.case
         files = AttemptFiles(order.directory, case.file_name)
@@ -88,7 +88,7 @@ class OutputCollector:
         if not summary.complete:
             self._warn(case, f"its profile is incomplete: {'; '.join(summary.warnings[:3])}")
 
-    async def _gather_profiles(self, order: FileAttempt, attempt: Attempt) -> None:
+    async def _gather_profiles(self, order: FileAttempt, attempt: Workspace) -> None:
         case = attempt.case
         if not (case.profile or case.profile_paths):
             return

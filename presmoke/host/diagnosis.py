@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from presmoke.accel.ascend.variables import DUMP_FILES, WORK_PATH
 from presmoke.host import torch_locks
-from presmoke.host.attempt import Attempt
 from presmoke.host.cgroup import Cgroup
 from presmoke.host.snapshots import Snapshots
 from presmoke.host.stage_env import StageEnv
+from presmoke.host.workspace import Workspace
 from presmoke.keeper.protocol import Outcome
 from presmoke.keeper.shared_memory import describe_kept
 from presmoke.model.card import Card
@@ -66,7 +66,7 @@ class Diagnosis:
     async def explain(
         self,
         order: RunStage,
-        attempt: Attempt,
+        attempt: Workspace,
         outcome: Outcome,
         event: StageFinished,
         before: Before,
@@ -125,7 +125,7 @@ class Diagnosis:
         )
 
     async def _keep_dumps(
-        self, attempt: Attempt, event: StageFinished, before: Before
+        self, attempt: Workspace, event: StageFinished, before: Before
     ) -> StageFinished:
         variables = self._env.variables(attempt)
         work_path = Path(variables.get(WORK_PATH) or f"{variables.get('HOME', '')}/ascend")
@@ -140,7 +140,7 @@ class Diagnosis:
         return event
 
     async def _avoid_stale_locks(
-        self, attempt: Attempt, directory: Path, event: StageFinished
+        self, attempt: Workspace, directory: Path, event: StageFinished
     ) -> StageFinished:
         cache = torch_locks.cache_dir(self._env.variables(attempt))
         if not (locks := await asyncio.to_thread(torch_locks.stale_locks, directory / cache)):

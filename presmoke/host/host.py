@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from presmoke.accel.ascend import cann
 from presmoke.accel.ascend.codes import RUNTIME_CODES
-from presmoke.host.attempt import Attempt
 from presmoke.host.background import Background
 from presmoke.host.builds import SavedBuilds
 from presmoke.host.case_outputs import CaseOutputs
@@ -21,9 +20,8 @@ from presmoke.host.cgroup import Cgroup
 from presmoke.host.collect_outputs import OutputCollector
 from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.host.diagnosis import Diagnosis
-from presmoke.host.directories import remove_directory, remove_if_empty
 from presmoke.host.discover_host import check_msprof, discover_host, missing_programs
-from presmoke.host.jobs import Jobs
+from presmoke.host.file_trees import remove_directory, remove_if_empty
 from presmoke.host.leases import Leases, resolve_group_lock
 from presmoke.host.probe import Probe
 from presmoke.host.rests import Rests
@@ -31,7 +29,9 @@ from presmoke.host.snapshots import Snapshots
 from presmoke.host.stage_env import StageEnv
 from presmoke.host.stages import Stages, stage_finished
 from presmoke.host.temp_dirs import TempDirs
+from presmoke.host.workspace import Workspace
 from presmoke.keeper.client import Keepers
+from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Outcome
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case, CaseKey, Stage
@@ -89,7 +89,7 @@ class Host:
         self._has_begun = False
         self._background = Background(self._give_up)
         self._sampling: asyncio.Task[None] | None = None
-        self._under_way: dict[CaseKey, Attempt] = {}
+        self._under_way: dict[CaseKey, Workspace] = {}
         """The attempts that have begun, and are not yet to be filed."""
         self._moves: dict[CaseKey, asyncio.Future[None]] = {}
         """Each is done once the files of the case's last attempt are in their final place."""
@@ -221,16 +221,16 @@ class Host:
             self._env.avoid_card(reply.card)
         self._deliver(reply)
 
-    def _attempt_of(self, order: RunStage) -> tuple[Attempt, bool]:
+    def _attempt_of(self, order: RunStage) -> tuple[Workspace, bool]:
         """The stage's attempt, and whether that begins with it."""
         case, is_control = self._cases[order.key], order.purpose is Purpose.CONTROL
         if order.stage is Stage.CLEANUP:
-            return Attempt(self._run_dir, case, order.attempt), False
-        new = Attempt(self._run_dir, case, order.attempt, is_control)
+            return Workspace(self._run_dir, case, order.attempt), False
+        new = Workspace(self._run_dir, case, order.attempt, is_control)
         attempt = self._under_way.setdefault(order.key, new)
         return attempt, attempt is new
 
-    async def _run_stage(self, order: RunStage, attempt: Attempt, is_new_attempt: bool) -> None:
+    async def _run_stage(self, order: RunStage, attempt: Workspace, is_new_attempt: bool) -> None:
         event = None
         try:
             if move := self._moves.pop(order.key, None):
@@ -266,7 +266,7 @@ class Host:
             return replace(event, ending=Ending.BROKEN, problem=problem)
         return replace(event, ending=Ending.INTERRUPTED) if event.ending is Ending.BROKEN else event
 
-    def _set_artifacts_aside(self, attempt: Attempt) -> None:
+    def _set_artifacts_aside(self, attempt: Workspace) -> None:
         """Move those of the attempt before this one to that attempt's directory."""
         if not attempt.is_control and not remove_if_empty(attempt.artifact_dir):
             # After a resume its directory is not known here. The end of the run files these.
@@ -309,7 +309,7 @@ class Host:
         self._deliver(result.event)
 
     async def _file(
-        self, order: FileAttempt, attempt: Attempt, filed: asyncio.Future[None]
+        self, order: FileAttempt, attempt: Workspace, filed: asyncio.Future[None]
     ) -> None:
         case = attempt.case
         if not order.is_control:

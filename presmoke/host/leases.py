@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from string import Template
 
-from presmoke.cards.leases import POLL_INTERVAL_S, Lease, LeaseDesk
+from presmoke.cards.desk import POLL_INTERVAL_S, Lease, LeaseDesk
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
 from presmoke.host import vendors

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from presmoke.accel.ascend.codes import deciding_group
 from presmoke.accel.ascend.probe import COPY_ONLY
 from presmoke.accel.ascend.variables import device_variables
-from presmoke.cards.leases import Lease
+from presmoke.cards.desk import Lease
 from presmoke.host.discover_host import Inspection
-from presmoke.host.jobs import Jobs
+from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Job, Outcome
 from presmoke.model.events import CardChecked, Warned
 from presmoke.model.layout import probe_log

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH, device_variables
 from presmoke.host import torch_locks
-from presmoke.host.attempt import Attempt
 from presmoke.host.exports import read_exports
 from presmoke.host.job_cap import JOB_CAP_FUNCTIONS, with_cmake_wrapper
 from presmoke.host.temp_dirs import TempDirs
+from presmoke.host.workspace import Workspace
 from presmoke.keeper.stacks import hook_variables
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.layout import STATE_DIR
@@ -66,14 +66,14 @@ class StageEnv:
         replaced = [old for old, new in self._torch_caches.items() if str(new) == cache]
         self._torch_caches.update(dict.fromkeys([cache, *replaced], self.temp_dirs.new_path()))
 
-    def stacks_file(self, attempt: Attempt) -> str:
+    def stacks_file(self, attempt: Workspace) -> str:
         return f"{self.temp_dirs.of_case(attempt.case.key)}.stacks"
 
-    def progress_file(self, attempt: Attempt) -> str:
+    def progress_file(self, attempt: Workspace) -> str:
         """Where a pytest that a stage starts notes its tests."""
         return f"{self.temp_dirs.of_case(attempt.case.key)}.progress"
 
-    def take_exports(self, setup: Attempt) -> str | None:
+    def take_exports(self, setup: Workspace) -> str | None:
         """Read what the set-up has written to PRESMOKE_ENV. Returns what is wrong with that."""
         try:
             self._exports[setup.case.id] = read_exports(self._exports_file(setup), setup.case.id)
@@ -81,12 +81,12 @@ class StageEnv:
             return str(error)
         return None
 
-    def _exports_file(self, setup: Attempt) -> Path:
+    def _exports_file(self, setup: Workspace) -> Path:
         """It lies in the attempt's TMPDIR, so that a retry finds it as the build left it."""
         return self.temp_dirs.of_case(setup.case.key) / ".presmoke-env"
 
     def variables(
-        self, attempt: Attempt, cards: Sequence[int] = (), ports: Mapping[str, str] = {}
+        self, attempt: Workspace, cards: Sequence[int] = (), ports: Mapping[str, str] = {}
     ) -> dict[str, str]:
         case = attempt.case
         exports = [self._exports.get(name, {}) for name in (*case.setups, case.id)]

@@ -13,21 +13,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from presmoke import inner_tests
 from presmoke.accel.ascend.codes import deciding_group, find_codes
 from presmoke.accel.ascend.reported_error import reported_error
 from presmoke.accel.ascend.variables import DUMP_PROGRAM
-from presmoke.cards.leases import Lease
-from presmoke.host.attempt import Attempt
+from presmoke.cards.desk import Lease
+from presmoke.causes import inner_tests
 from presmoke.host.builds import SavedBuilds
 from presmoke.host.case_outputs import CaseOutputs
 from presmoke.host.diagnosis import Diagnosis
-from presmoke.host.directories import has_entries, remove_directory
 from presmoke.host.environment import find_bash
-from presmoke.host.jobs import Jobs
+from presmoke.host.file_trees import has_entries, remove_directory
 from presmoke.host.pytest_progress import early_exit, write_junit
 from presmoke.host.stage_env import StageEnv
+from presmoke.host.workspace import Workspace
 from presmoke.keeper.client import python_command
+from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Job, Outcome
 from presmoke.keeper.secrets import Secrets, mask_file, mask_text, secrets_in
 from presmoke.model.case import CaseKey, Command, Stage
@@ -63,7 +63,7 @@ class Stages:
         self._may_run_again = settings.retry_limit > 0 or settings.repeat > 1
         self._ready_since: dict[CaseKey, float] = {}
 
-    async def prepare(self, order: RunStage, attempt: Attempt) -> None:
+    async def prepare(self, order: RunStage, attempt: Workspace) -> None:
         """Make the directories of a new attempt, with nothing in them from an earlier one."""
         shared = attempt.run_dir / attempt.files.stage_logs, attempt.junit.parent
         for directory in (*shared, attempt.profile_dir, attempt.runtime_log_dir):
@@ -84,7 +84,7 @@ class Stages:
             await self._builds.restore(case, self._build_outputs(attempt))
 
     async def run(
-        self, order: RunStage, attempt: Attempt, files: AttemptFiles, leases: Sequence[Lease]
+        self, order: RunStage, attempt: Workspace, files: AttemptFiles, leases: Sequence[Lease]
     ) -> tuple[StageFinished, Outcome]:
         """The stage logs to `files`."""
         case, now = attempt.case, time.monotonic()
@@ -105,7 +105,7 @@ class Stages:
         return event, outcome
 
     async def _run_job(
-        self, order: RunStage, attempt: Attempt, job: Job, locks: list[int], wait_s: float
+        self, order: RunStage, attempt: Workspace, job: Job, locks: list[int], wait_s: float
     ) -> tuple[StageFinished, Outcome]:
         """Run the stage's command, and gather all that shows how it went."""
         case = attempt.case
@@ -139,7 +139,7 @@ class Stages:
             event = replace(event, tests=tests)
         return event, outcome
 
-    def _build_outputs(self, attempt: Attempt) -> dict[str, Path]:
+    def _build_outputs(self, attempt: Workspace) -> dict[str, Path]:
         """The directories in which a build can leave something for the later stages."""
         build = {"build": attempt.build_dir} if attempt.case.has_build_dir else {}
         temp_dir = self._env.temp_dirs.of_case(attempt.case.key)
@@ -148,7 +148,7 @@ class Stages:
     def _job(
         self,
         order: RunStage,
-        attempt: Attempt,
+        attempt: Workspace,
         files: AttemptFiles,
         leases: Sequence[Lease],
         wait_s: float,
@@ -190,7 +190,7 @@ class Stages:
         start = [self._bash, first] if program == "bash" else python_command(first, "-S")
         return (*start, *others)
 
-    async def _run_under_msprof(self, job: Job, attempt: Attempt, locks: list[int]) -> Outcome:
+    async def _run_under_msprof(self, job: Job, attempt: Workspace, locks: list[int]) -> Outcome:
         from presmoke.profiling import msprof
 
         scratch, profile = attempt.msprof_dir, attempt.profile_dir

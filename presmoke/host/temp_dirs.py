@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from presmoke.host.directories import remove_directory
+from presmoke.host.file_trees import remove_directory
 from presmoke.model.case import CaseKey
 
 

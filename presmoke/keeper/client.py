@@ -74,7 +74,7 @@ class Keepers:
         tree.adopt_orphans()
         self._adopts_orphans = True
 
-    def hire_ahead(self, count: int) -> None:
+    def start_spare_keepers(self, count: int) -> None:
         """Have keepers forked now, while the caller is busy with something else."""
         with self._lock:
             for _ in range(count - len(self._idle)):

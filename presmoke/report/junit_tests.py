@@ -6,7 +6,7 @@ from markupsafe import escape
 from msgspec.structs import replace
 
 from presmoke.causes.attempt_output import tests_of
-from presmoke.inner_tests import InnerTest
+from presmoke.causes.inner_tests import InnerTest
 from presmoke.model.outcome import InnerTests, Reason, Status
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report import junit_parts as parts

@@ -7,7 +7,12 @@ from pathlib import Path
 
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
-from presmoke.report.devkit.directories import Directory, console_logs, directories_of, meta_text
+from presmoke.report.devkit.card_directories import (
+    Directory,
+    console_logs,
+    directories_of,
+    meta_text,
+)
 from presmoke.report.devkit.results import devkit_row, directory_report
 from presmoke.report.devkit.status import STATUS_FILE, status_text
 from presmoke.report.devkit.tables import failures_table, timings_table

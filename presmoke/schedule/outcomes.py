@@ -11,7 +11,7 @@ from presmoke.model.messages import Action
 from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.schedule.case_run import CaseRun, State, Task
 from presmoke.schedule.dependencies import Dependencies, Family
-from presmoke.schedule.leases import Leases
+from presmoke.schedule.requests import Leases
 from presmoke.schedule.setups import Setups
 
 

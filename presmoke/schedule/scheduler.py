@@ -33,10 +33,10 @@ from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.schedule.case_run import CaseRun, State, Task
 from presmoke.schedule.dependencies import Dependencies
 from presmoke.schedule.host_state import HostState
-from presmoke.schedule.leases import Holder, Leases, Need
 from presmoke.schedule.outcomes import Outcomes
 from presmoke.schedule.placement import Placement
 from presmoke.schedule.profile_checks import PassReviewer, ProfileChecks
+from presmoke.schedule.requests import Holder, Leases, Need
 from presmoke.schedule.setups import Setups
 from presmoke.schedule.stages import Stages
 from presmoke.schedule.turns import Turns

@@ -15,7 +15,7 @@ from presmoke.model.outcome import Purpose, Reason, Sign, Status
 from presmoke.schedule.case_run import STATE_OF_STAGE, CaseRun, State
 from presmoke.schedule.dependencies import Dependencies
 from presmoke.schedule.host_state import HostState, Lane, Queue
-from presmoke.schedule.leases import Leases
+from presmoke.schedule.requests import Leases
 
 # In a lane, a case that is under way goes first, and a final clean last.
 _UNDER_WAY, _NEW, _CLEANUP = range(3)

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from presmoke import inner_tests
-from presmoke.inner_tests import read_tests, summarise
+from presmoke.causes import inner_tests
+from presmoke.causes.inner_tests import read_tests, summarise
 from presmoke.model.outcome import InnerTests
 
 WHOLE = (

@@ -11,7 +11,7 @@ from presmoke.record.kernel_references import kernel_references
 from presmoke.record.kernel_timings import timings_of
 from presmoke.report.kernel_charts import kernel_charts
 from presmoke.report.templates import Templates
-from tests.reports.journals import Story
+from tests.report.journals import Story
 
 
 def run_of(directory, commit, method="level1", **medians):

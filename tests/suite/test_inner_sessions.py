@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from presmoke.inner_tests import summarise
+from presmoke.causes.inner_tests import summarise
 from presmoke.model.outcome import InnerTests
 
 SUBTESTS = """

@@ -16,7 +16,7 @@ from presmoke.model.events import CaseFinished, Event, Waiting
 from presmoke.model.outcome import Status
 from presmoke.pytest_plugin.cases.collection import CaseItem, Collection
 from presmoke.pytest_plugin.cases.gate import GateProcess
-from presmoke.pytest_plugin.cases.outcomes import describe_failure, reports_of
+from presmoke.pytest_plugin.cases.results import describe_failure, reports_of
 from presmoke.pytest_plugin.options import (
     as_usage_errors,
     in_pytest_terms,

@@ -18,7 +18,7 @@ TIMEOUT_RC = 124
 
 
 @dataclass(eq=False)
-class Attempt:
+class WorkerAttempt:
     test: CaseInfo
     cards: tuple[int, ...]
     provokes_error: bool = False

@@ -12,8 +12,8 @@ from presmoke.blame.judge import Choices, Demand
 from presmoke.blame.result import CaseInfo
 from presmoke.model.outcome import Purpose
 from presmoke.pytest_plugin.workers.backlog import Group
-from presmoke.pytest_plugin.workers.outcomes import Outcomes
-from presmoke.pytest_plugin.workers.worker import State, Worker
+from presmoke.pytest_plugin.workers.judging import Outcomes
+from presmoke.pytest_plugin.workers.worker_state import State, Worker
 
 _STAYING = State.STARTING, State.IDLE, State.BUSY
 

@@ -19,7 +19,7 @@ from presmoke.model.case import Stage
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.outcome import Ending, Purpose, Reason, Sign, Status
 from presmoke.model.plan import PlannedCase
-from presmoke.pytest_plugin.workers.attempt import Attempt, describe_reports, skip_reason
+from presmoke.pytest_plugin.workers.attempt import WorkerAttempt, describe_reports, skip_reason
 from presmoke.pytest_plugin.workers.catalog import CollectedTest
 from presmoke.record.evidence import story
 from presmoke.record.recorder import Recorder
@@ -76,14 +76,14 @@ class RunLog:
         self._end(case, (), result, output, pytest.ExitCode.INTERRUPTED.value)
         self._finish_case(case, result)
 
-    def begin(self, attempt: Attempt, purpose: Purpose) -> None:
+    def begin(self, attempt: WorkerAttempt, purpose: Purpose) -> None:
         if attempt.checks is not None:
             self.note(events.ControlStarted(host=self._host, card=attempt.checks))
         elif case := self._cases.get(attempt.test):
             attempt.number = len(self._result_of(case).attempts) + 1
             self._start(case, attempt.number, attempt.cards, purpose)
 
-    def finish(self, attempt: Attempt, result: Result) -> None:
+    def finish(self, attempt: WorkerAttempt, result: Result) -> None:
         if (case := self._cases.get(attempt.test)) is None:
             return
         output = describe_reports(case.id, attempt.reports)
@@ -180,7 +180,7 @@ class RunLog:
         return files
 
     def _finish_control(
-        self, case: PlannedCase, attempt: Attempt, card: int, result: Result, output: str
+        self, case: PlannedCase, attempt: WorkerAttempt, card: int, result: Result, output: str
     ) -> None:
         files = AttemptFiles(f"check_card{card}_attempt{next(self._controls)}", case.file_name)
         self.note(

@@ -26,14 +26,14 @@ from presmoke.model.messages import Granted, Reply
 from presmoke.model.outcome import Reason, Status
 from presmoke.pytest_plugin.reports import Publisher
 from presmoke.pytest_plugin.signals import redirecting_signals
-from presmoke.pytest_plugin.workers.attempt import Attempt
+from presmoke.pytest_plugin.workers.attempt import WorkerAttempt
 from presmoke.pytest_plugin.workers.catalog import Catalog, Collection
 from presmoke.pytest_plugin.workers.dispatcher import Dispatcher, Limits
+from presmoke.pytest_plugin.workers.judging import Outcomes
 from presmoke.pytest_plugin.workers.machine import Machine
-from presmoke.pytest_plugin.workers.outcomes import Outcomes
 from presmoke.pytest_plugin.workers.run_log import RunLog
-from presmoke.pytest_plugin.workers.worker import Progress, State, Worker
 from presmoke.pytest_plugin.workers.worker_pool import WorkerPool
+from presmoke.pytest_plugin.workers.worker_state import Progress, State, Worker
 from presmoke.util.interrupts import Interrupted
 
 LATECOMERS_S = 10.0
@@ -131,12 +131,12 @@ class Session:
             self._outcomes.backlog.add(test, group)
         self._session.testscollected = len(self._catalog.tests)
 
-    def attempted(self, attempt: Attempt) -> None:
+    def attempted(self, attempt: WorkerAttempt) -> None:
         self._outcomes.finish(attempt)
         if attempt.status is Status.PASS:
             self._pool.leases.note_pass(attempt.cards)
 
-    def torn_down(self, last: Attempt, error: str | None) -> None:
+    def torn_down(self, last: WorkerAttempt, error: str | None) -> None:
         self._outcomes.torn_down(last, error)
 
     def failed_to_start(self, worker: Worker, problem: str) -> None:

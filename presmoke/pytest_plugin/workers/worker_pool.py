@@ -12,20 +12,20 @@ import pytest
 from presmoke.accel.ascend.chips import arch_of_chip
 from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH, device_variables
 from presmoke.blame.judge import Choices
-from presmoke.cards.leases import Lease
+from presmoke.cards.desk import Lease
 from presmoke.host.background import Background
-from presmoke.host.jobs import Jobs
 from presmoke.host.leases import Leases
 from presmoke.host.probe import Probe
 from presmoke.host.rests import Rests
 from presmoke.host.snapshots import Snapshots
+from presmoke.keeper.jobs import Jobs
 from presmoke.model.events import RunStopped
 from presmoke.model.messages import Granted, Reply, RequestCards, RunProbe
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import LEASE_VARIABLE, NpuLease
 from presmoke.pytest_plugin.workers.dispatcher import Need
 from presmoke.pytest_plugin.workers.machine import Machine
-from presmoke.pytest_plugin.workers.worker import Owner, Worker
+from presmoke.pytest_plugin.workers.worker_state import Owner, Worker
 from presmoke.record.run import RunRecord
 
 

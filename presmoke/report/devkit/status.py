@@ -13,7 +13,7 @@ from presmoke.model.events import (
 from presmoke.model.outcome import Reason
 from presmoke.record.run import RunRecord
 from presmoke.report import summaries
-from presmoke.report.devkit.directories import Directory
+from presmoke.report.devkit.card_directories import Directory
 from presmoke.util.text import local_time, one_line
 
 STATUS_FILE = "status.txt"

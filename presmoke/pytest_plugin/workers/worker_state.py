@@ -24,7 +24,7 @@ from presmoke.model.card import name_cards
 from presmoke.model.outcome import Reason, Sign
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.workers.arguments import worker_arguments
-from presmoke.pytest_plugin.workers.attempt import Attempt, runtime_error
+from presmoke.pytest_plugin.workers.attempt import WorkerAttempt, runtime_error
 from presmoke.pytest_plugin.workers.backlog import Group
 from presmoke.pytest_plugin.workers.catalog import CollectedTest, Collection
 from presmoke.pytest_plugin.workers.crash_output import Captures, exit_text, output_tail
@@ -54,8 +54,8 @@ class Owner(Protocol):
     def post(self, work: Callable[[], object]) -> None: ...
     def connected(self) -> None: ...
     def collected(self, worker: "Worker", collection: Collection) -> None: ...
-    def attempted(self, attempt: Attempt) -> None: ...
-    def torn_down(self, last: Attempt, error: str | None) -> None: ...
+    def attempted(self, attempt: WorkerAttempt) -> None: ...
+    def torn_down(self, last: WorkerAttempt, error: str | None) -> None: ...
     def failed_to_start(self, worker: "Worker", problem: str) -> None: ...
     def asked_to_stop(self, reason: str) -> None: ...
     def forgives_lost_keeper(self, worker: "Worker") -> bool: ...
@@ -67,7 +67,7 @@ class Worker:
         self.name = name
         self.cards = cards
         self.state = State.STARTING
-        self.attempt: Attempt | None = None
+        self.attempt: WorkerAttempt | None = None
         self.group: Group | None = None
         """The group of tests that it is working through."""
         self._collect_reports: list[pytest.CollectReport] = []
@@ -75,7 +75,7 @@ class Worker:
         self._manager = manager
         self._config: pytest.Config = manager.config
         self._node: Any = None
-        self._last: Attempt | None = None
+        self._last: WorkerAttempt | None = None
         self._captures = Captures()
         self._timer: asyncio.TimerHandle | None = None
         self._timers_set = 0
@@ -118,7 +118,7 @@ class Worker:
     def found_cards_busy(self) -> bool:
         return self._last is not None and self._last.sign_of_codes is Sign.BUSY
 
-    def run(self, attempt: Attempt) -> None:
+    def run(self, attempt: WorkerAttempt) -> None:
         index = self._collection.indexes.get(attempt.test.key)
         if index is None:
             attempt.skip_with(self._collection.skip_around(attempt.test.label))
@@ -234,7 +234,7 @@ class Worker:
         code = reported_error(codes, (), self._last.provokes_error)
         return code and runtime_error(code)
 
-    def _finish_attempt(self, attempt: Attempt) -> None:
+    def _finish_attempt(self, attempt: WorkerAttempt) -> None:
         if in_logs := self._runtime_logs.codes():
             attempt.add_codes(in_logs)
             attempt.runtime_logs = self._runtime_logs.directory

@@ -19,7 +19,7 @@ from presmoke.record.fold import RecordBuilder
 from presmoke.report.console.output import spans
 from presmoke.report.console.progress import seconds_left
 from presmoke.report.console.summary import summary
-from tests.reports.journals import HOST, START, Story
+from tests.report.journals import HOST, START, Story
 from tests.support.project import wait_until
 
 UNTIL_RELEASED = "until [ -e $NOTES/go ]; do sleep 0.05; done"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.reports.journals import Story
+from tests.report.journals import Story
 
 
 def half_an_hour(directory, **options):

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from presmoke.util.text import markdown
-from tests.reports.helpers import HOSTILE_ID, read_table
+from tests.report.helpers import HOSTILE_ID, read_table
 
 CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f\uffff\u202e]")
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.reports.helpers import read_table
+from tests.report.helpers import read_table
 from tests.support.project import Project
 from tests.support.samples import SAMPLES, needs_samples
 

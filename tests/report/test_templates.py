@@ -8,7 +8,7 @@ import pytest
 from presmoke.report import rendering
 from presmoke.report.markdown import final_report
 from presmoke.report.templates import Templates
-from tests.reports.journals import Story, eventful
+from tests.report.journals import Story, eventful
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from presmoke.model.outcome import Reason, Status
 from presmoke.report import junit_parts
-from tests.reports.journals import Story, junit
+from tests.report.journals import Story, junit
 
 
 def parsed(directory, name, schema):

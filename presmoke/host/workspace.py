@@ -1,4 +1,4 @@
-"""One attempt of a case, and where it writes on this host."""
+"""Where one attempt of a case writes on this host."""
 
 import time
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _FILE_CLOCK = 5
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Workspace:
     run_dir: Path
     case: Case
     number: int

@@ -3,8 +3,8 @@
 import re
 from urllib.parse import unquote
 
-from tests.reports.helpers import HOSTILE_ID
-from tests.reports.journals import Story
+from tests.report.helpers import HOSTILE_ID
+from tests.report.journals import Story
 
 
 def commands(run):

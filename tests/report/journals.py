@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from presmoke.inner_tests import summarise
+from presmoke.causes.inner_tests import summarise
 from presmoke.model import events
 from presmoke.model.card import Card, HostInfo, Slots
 from presmoke.model.case import CaseKey, Stage

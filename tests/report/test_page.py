@@ -9,8 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from presmoke.model.profile import Finding, ProfileSummary
 from tests.profiling.builders import analyze
 from tests.profiling.cluster_profile import generate
-from tests.reports.helpers import HOSTILE_ID
-from tests.reports.journals import Story, eventful
+from tests.report.helpers import HOSTILE_ID
+from tests.report.journals import Story, eventful
 from tests.support.tools import need
 
 PHONE = {"width": 390, "height": 800}

@@ -9,7 +9,7 @@ from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.card import HostInfo
 from presmoke.model.outcome import Purpose, Reason, Sign, Status
 from presmoke.pytest_plugin.reports import Publisher, location_of, not_run
-from presmoke.pytest_plugin.workers.attempt import Attempt
+from presmoke.pytest_plugin.workers.attempt import WorkerAttempt
 from presmoke.pytest_plugin.workers.backlog import Backlog
 from presmoke.pytest_plugin.workers.catalog import SKIPPED_MODULES, Catalog
 from presmoke.pytest_plugin.workers.run_log import RunLog
@@ -26,13 +26,13 @@ class Outcomes:
         self.judge = Judge([host], self, retries)
         self.catalog = catalog
         self.backlog = Backlog()
-        self.undecided: dict[CaseInfo, list[Attempt]] = {}
+        self.undecided: dict[CaseInfo, list[WorkerAttempt]] = {}
         self._log = log
         self._publisher = publisher
         self._longest_pass_s = 0.0
-        self._held_back: set[Attempt] = set()
+        self._held_back: set[WorkerAttempt] = set()
         """Deciding attempts that a teardown may yet add an error to."""
-        self._late_errors: dict[Attempt, list[str]] = {}
+        self._late_errors: dict[WorkerAttempt, list[str]] = {}
 
     # What the judge asks.
 
@@ -51,10 +51,10 @@ class Outcomes:
     def is_complete(self) -> bool:
         return not self.has_new_work(self.host) and not self.undecided
 
-    def begin(self, test: CaseInfo, cards: tuple[int, ...], demand: Demand | None) -> Attempt:
+    def begin(self, test: CaseInfo, cards: tuple[int, ...], demand: Demand | None) -> WorkerAttempt:
         self.judge.begin(test, self.host, cards, demand.checks if demand else None)
         collected = self.catalog.collected.get(test)
-        attempt = Attempt(test, cards, collected is not None and collected.provokes_error)
+        attempt = WorkerAttempt(test, cards, collected is not None and collected.provokes_error)
         if demand and demand.time_limit is not None:
             # A fresh worker must also set up what some earlier test once paid for.
             attempt.time_limit = demand.time_limit + 2 * self._longest_pass_s
@@ -64,7 +64,7 @@ class Outcomes:
         self._log.begin(attempt, demand.purpose if demand else Purpose.FIRST)
         return attempt
 
-    def abandon(self, attempt: Attempt) -> None:
+    def abandon(self, attempt: WorkerAttempt) -> None:
         """Its worker ended before it began, or through no fault of the test."""
         self.judge.abandon(attempt.test)
         if attempt.is_control:
@@ -74,7 +74,7 @@ class Outcomes:
             del self.undecided[attempt.test]
             self.backlog.put_back(attempt.test)
 
-    def finish(self, attempt: Attempt) -> None:
+    def finish(self, attempt: WorkerAttempt) -> None:
         test, skip_is_expected = attempt.test, self.catalog.expects_skip(attempt.test)
         if attempt.is_control:
             result = attempt.result(0, skip_is_expected)
@@ -94,7 +94,7 @@ class Outcomes:
         self._log.finish(self.begin(test, cards, demand), result)
         self.judge.finish_control(test, result)
 
-    def torn_down(self, attempt: Attempt, error: str | None) -> None:
+    def torn_down(self, attempt: WorkerAttempt, error: str | None) -> None:
         """Its worker has gone on or has ended, perhaps with an error."""
         attempt.awaits_teardown = False
         if error and not attempt.is_control:
@@ -164,7 +164,7 @@ class Outcomes:
         else:
             self._publish(deciding)
 
-    def _publish(self, deciding: Attempt) -> None:
+    def _publish(self, deciding: WorkerAttempt) -> None:
         test, log = deciding.test, self._log
         recorded = log.result(test)
         attempt = recorded.attempts[deciding.number - 1]

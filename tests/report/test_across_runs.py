@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from presmoke.model.profile import Kernel, OperatorTime, ProfileSummary
 from presmoke.record.fold import load_run
 from presmoke.record.history import FORMAT, History
-from tests.reports.journals import Story
+from tests.report.journals import Story
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

@@ -13,8 +13,8 @@ from junitparser.xunit2 import JUnitXml as Xunit2
 
 from presmoke.model.profile import Finding, ProfileSummary
 from presmoke.record.directory import start_journal
-from tests.reports.helpers import check_against_schema
-from tests.reports.journals import Story
+from tests.report.helpers import check_against_schema
+from tests.report.journals import Story
 from tests.support.project import wait_until
 
 FIXTURES = Path(__file__).with_name("fixtures")

@@ -9,8 +9,8 @@ from presmoke.record.fold import RecordBuilder
 from presmoke.report import github
 from presmoke.report.console import Console
 from presmoke.report.console.summary import summary
-from tests.reports.helpers import check_against_schema
-from tests.reports.journals import START, Story, eventful
+from tests.report.helpers import check_against_schema
+from tests.report.journals import START, Story, eventful
 from tests.support.npu_smi import install_npu_smi
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.reports.helpers import HOSTILE, HOSTILE_ID, load_junit_schema
+from tests.report.helpers import HOSTILE, HOSTILE_ID, load_junit_schema
 from tests.support.npu_smi import info_table, install_npu_smi
 from tests.support.project import Project, on_card
 from tests.support.tools import need

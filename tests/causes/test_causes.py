@@ -10,7 +10,7 @@ from presmoke.causes.diagnosis import diagnose, same_cause, signature_of
 from presmoke.causes.groups import causes_of
 from presmoke.model.case import Stage
 from presmoke.report.excerpts import quote_failure
-from tests.reports.journals import Story
+from tests.report.journals import Story
 from tests.support.samples import SAMPLES, needs_samples
 
 LOGS = Path(__file__).parent / "logs"

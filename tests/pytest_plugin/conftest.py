@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("tests.plugin.suite")
+pytest.register_assert_rewrite("tests.pytest_plugin.suite")
 
-from tests.plugin.suite import Suite  # noqa: E402
+from tests.pytest_plugin.suite import Suite  # noqa: E402
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from presmoke.record.history import History
 from presmoke.record.kernel_references import kernel_references
 from presmoke.report.kernel_charts import kernel_charts
 from presmoke.report.templates import Templates
-from tests.reports.journals import Story
+from tests.report.journals import Story
 
 NUMBERS = count()
 
