@@ -35,7 +35,7 @@ def report_of(project, edit=lambda text: text, version=1):
     return run
 
 
-@pytest.mark.parametrize("name", [*(f"run-{version}" for version in VERSIONS), "stopped-1"])
+@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.iterdir() if path.is_dir()))
 def test_no_field_of_a_stored_journal_is_lost(name):
     directory = FIXTURES / name
     stored = [json.loads(line) for line in (directory / "events.jsonl").read_text().splitlines()]
@@ -47,6 +47,26 @@ def test_a_stored_journal_gives_its_verdict_even_without_its_logs(project, versi
     run = report_of(project, version=version).assert_all_agree(1)
     assert vars(run.report.summary) == {"PASS": 9, "FAIL": 1, "SKIP": 2}
     assert run.quarantined == [1]
+
+
+@pytest.mark.parametrize(("name", "code"), [("run-0.2", 1), ("stopped-0.2", 143)])
+def test_a_run_of_version_0_2_keeps_the_outcomes_and_the_blame_that_it_had(project, name, code):
+    directory = shutil.copytree(FIXTURES / name, project.root / "run")
+    run = project.command("report", directory)
+    run.directory = directory
+    run.assert_all_agree(code)
+    stored = json.loads((directory / "outcomes.json").read_text())
+    assert is_within(stored, json.loads(run.read("report.json"))["results"])
+
+
+def test_a_run_that_version_0_2_stopped_resumes(project):
+    directory = shutil.copytree(FIXTURES / "stopped-0.2", project.root / "run")
+    project.case("first")
+    slow = 'touch "$NOTES/began"; [ -e "$NOTES/go" ] || sleep 99'
+    project.case("slow", run=slow, after=["first"])
+    (project.notes / "go").touch()
+    resumed = project.run(resume=directory).assert_all_agree(0)
+    assert [len(resumed[name].attempts) for name in ("first", "slow")] == [1, 2]
 
 
 def test_unknown_events_and_fields_a_bom_and_crlf_change_nothing(project):
@@ -62,10 +82,11 @@ def test_a_newer_format_is_refused(project):
     assert run.code == 2 and "format 99 needs a newer presmoke" in run.stderr
 
 
-def test_a_stored_note_on_a_card_is_read(tmp_path):
-    shutil.copy(FIXTURES / "card-1.note", tmp_path / "virtual-0.note")
+@pytest.mark.parametrize("name", ["card-1.note", "card-0.2.note"])
+def test_a_stored_note_on_a_card_is_read(tmp_path, name):
+    shutil.copy(FIXTURES / name, tmp_path / "virtual-0.note")
     note = Notes(LockDir(tmp_path)).read(virtual_card(0))
-    assert note.quarantined_at and note.evidence.startswith("vector/add01 and vector/add03")
+    assert note.quarantined_at and note.evidence == json.loads((FIXTURES / name).read_text())["evidence"]
 
 
 def test_a_run_that_the_first_release_stopped_opens_with_its_trials_and_resumes(project):
