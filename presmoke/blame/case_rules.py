@@ -134,7 +134,7 @@ class CaseRules:
         self._changed = dict.fromkeys(self.undecided)
 
     def undecided_passes(self) -> list[Control]:
-        """Rule 5: a case that passed elsewhere may be a control, whatever relies on it."""
+        """The undecided cases that passed elsewhere. Each may be a control, whatever needs it."""
         if not self._has_passed:
             return []
         return [self.passes[case] for case in self.undecided if case in self.passes]
@@ -214,7 +214,7 @@ class CaseRules:
         return again or self._rerun(case, history.attempts[-1])
 
     def _retry(self, case: CaseInfo, history: History) -> Again | Wait | None:
-        """Rules 2 and 7. None if the case gets no retry."""
+        """The retry of a hang, a fault or a skip. None if the case gets none."""
         valid = history.valid
         last, tried = valid[-1], [attempt.cards for attempt in valid]
         if last.result.sign is Sign.SKIPPED:
@@ -279,7 +279,7 @@ class CaseRules:
                 self.reconsider(first.waiting)
 
     def _try_elsewhere(self, case: CaseInfo, history: History) -> Again | Wait | None:
-        """Rule 5, for as long as one card could be the cause of all its attempts."""
+        """Try an open failure on other cards, while one card could explain all its attempts."""
         valid = history.valid
         if history.phase is Phase.WAIT or len(valid) > self._retries or not common_suspects(valid):
             return None

@@ -42,7 +42,7 @@ class JudgedAttempt(Struct, eq=False):
 
 
 class CardHealth:
-    """A card, and the attempts that went wrong on it since it last passed one (rule 1)."""
+    """A card, and the attempts that went wrong on it since it last passed one."""
 
     def __init__(self, host: str, card: Card) -> None:
         self.host = host

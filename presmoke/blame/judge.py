@@ -2,35 +2,23 @@
 
 import itertools
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from presmoke.blame.card_pool import CardPool, CardSet
+from presmoke.blame.card_trial import CardTrials
 from presmoke.blame.case_rules import Again, CaseRules
-from presmoke.blame.controls import Control, Controls
 from presmoke.blame.health import CardHealth, JudgedAttempt
 from presmoke.blame.probes import Probes
 from presmoke.blame.result import CaseInfo, Result
-from presmoke.blame.samples import FAILED_CONTROLS, Samples
-from presmoke.model.card import Card, CardRef, HostInfo, listing
+from presmoke.blame.runner import Runner
+from presmoke.blame.samples import FAILED_CONTROLS
+from presmoke.model.card import Card, CardRef, HostInfo
 from presmoke.model.events import CardQuarantined, RunStopped, Warned
 from presmoke.model.outcome import Purpose, Sign, Status
 
 Choices = tuple[tuple[int, ...], ...]
-
-
-class Runner(Protocol):
-    """What the judge asks of the scheduler that it serves."""
-
-    def has_new_work(self, host: str) -> bool:
-        """Whether a first attempt is on its way to the host's cards."""
-
-    def hosts_for(self, case: CaseInfo) -> Sequence[str]:
-        """Where the case could run again, best first."""
-
-    def is_blocked(self, case: CaseInfo, host: str) -> bool:
-        """Whether another case holds something there that this one needs."""
 
 
 class Demand(NamedTuple):
@@ -86,11 +74,8 @@ class Judge:
         }
         self._own_probes = {host.name for host in hosts if host.has_own_probe}
         self._cases = CaseRules(self._pools, runner.hosts_for, retries, repeat)
-        self._controls = Controls()
-        self._samples = Samples()
-        self._is_stalled = False
-        """No untried case can start until a case has its outcome."""
-        self._last_control: dict[CardHealth, Control] = {}
+        self._trials = CardTrials(self._pools, self._cases, runner)
+        self._controls, self._samples = self._trials.controls, self._trials.samples
         self._running: dict[CaseInfo, _Running] = {}
         self._clock = itertools.count()
         self._held: set[CardHealth] = set()
@@ -134,7 +119,7 @@ class Judge:
         self._running.pop(case, None)
 
     def finish(self, case: CaseInfo, result: Result) -> None:
-        """An attempt that failed before it got its cards need not have begun."""
+        """Note an attempt's result. One that failed before it got its cards need not have begun."""
         cards, began, _ = self._running.pop(case, _NOT_BEGUN)
         attempt = JudgedAttempt(case, result, cards, began)
         self._cases.note(attempt)
@@ -142,12 +127,12 @@ class Judge:
         self._quarantine_if_stuck(case, result, cards)
 
     def finish_control(self, case: CaseInfo, result: Result) -> None:
-        """Rule 4. A control that failed before it got its cards need not have begun."""
+        """Note a control's result. One that failed before it got its cards need not have begun."""
         cards, began, card = self._running.pop(case, _NOT_BEGUN)
         if result.status is not Status.PASS and not case.may_be_control:
             self.run_again(case)  # Others rely on its files, which may now be spoiled.
         if card is not None:
-            self._last_control.pop(card, None)
+            self._trials.note_ended(card)
         if card is None or result.sign in (Sign.NONE, Sign.BUSY, Sign.FULL):
             # It says nothing of the card, and another try of it would say no more.
             self._controls.remove(case)
@@ -158,15 +143,7 @@ class Judge:
             for each in cards:
                 self._cases.reconsider(each.note_pass(began, result.sign is Sign.VERIFIED))
         else:
-            card.failed_with.update(each for each in cards if each is not card)
-            if self._pools[card.host].counts_against(card, cards):
-                failed = (
-                    card.failed_weak_controls
-                    if self._samples.is_weak(case, card)
-                    else card.failed_controls
-                )
-                failed.append(case)
-                self._samples.note_failed_control(case, card)
+            self._trials.note_failed(case, card, cards)
             self._quarantine_if_stuck(case, result, [card])
             self._convict_if_proven(card)
 
@@ -192,7 +169,7 @@ class Judge:
         self._cases.note(JudgedAttempt(case, result, taken, next(self._clock)))
 
     def remove_cards(self, host: str, cards: Iterable[int]) -> None:
-        """They were disabled, or their host was lost. That excuses no failure."""
+        """Stop using cards that were disabled, or whose host was lost. That excuses no failure."""
         for card in cards:
             self._pools[host].cards[card].is_usable = False
         self._cases.reconsider_all()
@@ -201,13 +178,13 @@ class Judge:
         """The case has its outcome. Returns the cases that `keeps` no longer holds for."""
         control = self._cases.conclude(case, is_sound)
         self._samples.drop(case)
-        self._is_stalled = False
+        self._trials.is_stalled = False
         if control and case.may_be_control and self._makes_controls:
             return self._controls.add(control)
         return []
 
     def standing_failure(self, case: CaseInfo) -> Result | None:
-        """What counts if the case can have no further attempt."""
+        """The failure that is the case's outcome if it can have no further attempt."""
         return self._cases.standing_failure(case)
 
     def count_certain_failures(self) -> int:
@@ -220,7 +197,7 @@ class Judge:
 
     def escalate(self) -> bool:
         """Call it when nothing runs or can start. Returns whether `review` has more to say."""
-        was_stalled, self._is_stalled = self._is_stalled, True
+        was_stalled, self._trials.is_stalled = self._trials.is_stalled, True
         return not was_stalled or self._cases.escalate()
 
     def review(self) -> Review:
@@ -244,7 +221,7 @@ class Judge:
         return review
 
     def _check_cards(self, pool: CardPool, review: Review, further: Collection[CaseInfo]) -> None:
-        """Rule 3: hold the cards that are in doubt, and ask for their probes and controls."""
+        """Hold the cards that are in doubt, and ask for their probes and controls."""
         in_doubt = [card for card in pool.usable if self._is_in_doubt(card)]
         if probes := self._probes.get(pool.name):
             probes.note_doubts(in_doubt)
@@ -254,7 +231,7 @@ class Judge:
         self._held.update(each.checks for each in self._running.values() if each.checks)
         for card in (card for card in in_doubt if card not in self._held):
             taken = {*self._running, *further, *review.outcomes, *review.demands}
-            if control := self._choose_control(card, taken):
+            if control := self._trials.choose_control(card, taken, self._may_yield_a_control):
                 sets = pool.for_control(card, control.case.cards)
                 choices = tuple(tuple(each.card.id for each in cards) for cards in sets)
                 review.demands[control.case] = Demand(
@@ -264,39 +241,14 @@ class Judge:
             would_do = [each.can_clear(card) for each in self._controls] or [True]
             if control or (any(would_do) and self._may_yield_a_control(set())):
                 self._held.add(card)
-            if card.failed_weak_controls and (untried := self._untried_other_sample(card)):
+            if card.failed_weak_controls and (untried := self._trials.untried_control(card)):
                 review.hurry.append(untried)
                 if any(other.is_clear for other in pool.usable):
                     self._held.add(card)
 
     def _convict_if_proven(self, card: CardHealth) -> None:
-        """Controls of a sample that has other failures count only where the run has no others."""
-        failed, weak = card.failed_controls, card.failed_weak_controls
-        if len(failed) < FAILED_CONTROLS:
-            failed = failed + weak
-            if len(failed) < self._samples.weak_controls_to_convict(card) or self._has_others(card):
-                return
-        names = list(dict.fromkeys(control.label for control in failed))[:FAILED_CONTROLS]
-        times = f" in {len(failed)} tries" if len(names) < len(failed) else ""
-        self._quarantine(card, f"it failed {listing(names)}{times}, which passed on other cards")
-
-    def _has_others(self, card: CardHealth) -> bool:
-        """Whether the run has another sample to check the card with, now or later.
-
-        One that cannot see a wrong result counts too, until several cases have shown one.
-        """
-        is_widespread = len(set(card.failed_weak_controls)) >= FAILED_CONTROLS
-        return self._untried_other_sample(card) is not None or any(
-            not self._samples.is_weak(control.case, card)
-            and (control.can_clear(card) or not is_widespread)
-            and card.host in self._runner.hosts_for(control.case)
-            for control in self._controls
-        )
-
-    def _untried_other_sample(self, card: CardHealth) -> CaseInfo | None:
-        samples = card.open_samples | {case.sample for case in card.failed_weak_controls}
-        untried = () if self._is_stalled else self._samples.untried_besides(samples)
-        return next((c for c in untried if not self._runner.is_blocked(c, card.host)), None)
+        if evidence := self._trials.conviction(card):
+            self._quarantine(card, evidence)
 
     def _is_in_doubt(self, card: CardHealth) -> bool:
         if card.is_clear or not self._makes_controls:
@@ -304,33 +256,6 @@ class Judge:
         is_urgent = card.doubt >= 2 or card.disputed_skip is not None
         has_chances = len(card.failed_controls) < FAILED_CONTROLS
         return has_chances and (is_urgent or not self._runner.has_new_work(card.host))
-
-    def _choose_control(self, card: CardHealth, taken: set[CaseInfo]) -> Control | None:
-        def sets_for(case: CaseInfo) -> list[CardSet]:
-            if case in taken or card.host not in self._runner.hosts_for(case):
-                return []
-            is_blocked = self._runner.is_blocked(case, card.host)
-            return [] if is_blocked else self._pools[card.host].for_control(card, case.cards)
-
-        passes = self._cases.passes
-        candidates = [
-            *self._controls,
-            *([passes[card.disputed_skip]] if card.disputed_skip in passes else []),
-        ]
-        candidates = [control for control in candidates if control.case.may_be_control]
-        candidates += self._cases.undecided_passes()
-        if len(card.failed_weak_controls) >= self._samples.weak_controls_to_convict(card):
-            candidates = [each for each in candidates if not self._samples.is_weak(each.case, card)]
-        weak = {each.case.sample for each in candidates if self._samples.is_weak(each.case, card)}
-        # A control that is already being built is not exchanged for a better one.
-        chosen = self._last_control.pop(card, None)
-        if not (chosen in candidates and chosen and sets_for(chosen.case)):
-            chosen = self._controls.best(
-                card, candidates, card.open_samples | weak, sets_for, self._may_yield_a_control
-            )
-        if chosen:
-            self._last_control[card] = chosen
-        return chosen
 
     def _may_yield_a_control(self, but_samples: set[object]) -> bool:
         """Whether cards with nothing open are at work on a case that would do."""

@@ -276,6 +276,8 @@ class AttemptFinished(CaseEvent, frozen=True, kw_only=True, tag="attempt_finishe
     """Both are None in journals that have only the text."""
     had_neighbours: bool = False
     """Another attempt held one of its cards at the same time."""
+    is_alone: bool = False
+    """It held every slot of cards that have several, so that no other attempt could share them."""
     directory: str = ""
     """Where its logs are filed, below the run directory."""
 

@@ -12,7 +12,6 @@ from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord
 
 _ANY_CASE = CaseInfo(None, "")
-_ALONE = (Purpose.ALONE, Purpose.SECOND_CARD)
 
 
 class Evidence:
@@ -111,16 +110,11 @@ def _place(attempt: Attempt, record: RunRecord) -> str:
     where = f" on {name_cards(attempt.cards)}" if attempt.cards else ""
     if attempt.had_neighbours:
         where += " beside other cases"
-    elif attempt.cards and attempt.purpose in _ALONE and _shares_cards(attempt, record):
+    elif attempt.is_alone:
         where = f" alone{where}"
     if len(record.hosts) > 1:
         where += f" {'of' if where else 'on'} {attempt.host}"
     return where
-
-
-def _shares_cards(attempt: Attempt, record: RunRecord) -> bool:
-    host = record.hosts.get(attempt.host)
-    return host is not None and host.slots.npu_slots > 1
 
 
 def _verb(attempt: Attempt) -> str:

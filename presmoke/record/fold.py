@@ -193,7 +193,7 @@ class RecordBuilder:
                 attempt.status, attempt.reason = event.status, event.reason
                 attempt.kind = event.kind or upgrade.kind_of(attempt)
                 attempt.sign = event.sign or upgrade.sign_of(attempt)
-                attempt.had_neighbours = event.had_neighbours
+                attempt.had_neighbours, attempt.is_alone = event.had_neighbours, event.is_alone
                 self.evidence.note_attempt(attempt)
                 attempt.ended = event.time
                 attempt.files = AttemptFiles(event.directory, result.case.file_name)

@@ -56,6 +56,7 @@ class Attempt(Struct, eq=False):
     kind: Reason = Reason.NONE
     sign: Sign = Sign.NONE
     had_neighbours: bool = False
+    is_alone: bool = False
     ended: float = 0.0
     has_profile: bool = False
     has_runtime_logs: bool = False

@@ -1,13 +1,16 @@
 """A case's progress through the run."""
 
 from collections import deque
+from collections.abc import Container, Mapping, Sequence
 from enum import Enum, auto
 
 from msgspec import Struct
 
 from presmoke.blame.result import CaseInfo, Result
-from presmoke.model.case import Case, Stage
+from presmoke.model.card import HostInfo
+from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.events import StageFinished
+from presmoke.model.locations import Extent, output_locations, shared_paths
 from presmoke.model.outcome import Purpose
 
 
@@ -69,6 +72,8 @@ class Task(Struct):
     """Set when its first stage starts."""
     cards: tuple[int, ...] = ()
     lease: int | None = None
+    is_alone: bool = False
+    """It holds every slot of cards that have several."""
     had_neighbours: bool = False
 
 
@@ -131,3 +136,27 @@ class CaseRun:
         if not self.builds.get(host or "") or asks_for_it or Stage.BUILD in case.card_stages:
             return stages
         return [stage for stage in stages if STATE_OF_STAGE[stage] is not State.BUILDING]
+
+
+def make_runs(
+    cases: Sequence[Case],
+    hosts: Sequence[HostInfo],
+    urgency: Mapping[CaseKey, float],
+    alone: Container[CaseKey],
+) -> list[CaseRun]:
+    """A run for each case, and for each set-up on each host. Those in `alone` share no card."""
+    locations, runs = output_locations(cases), list[CaseRun]()
+    shared = shared_paths(locations)
+    for case in cases:
+        own, siblings = locations.get(case.key, ()), list[CaseRun]()
+        for host in [host.name for host in hosts] if case.is_setup else [None]:
+            is_reliable = case.flaky is None and case.xfail is None
+            info = CaseInfo(case.key, case.label, case.sample, case.cards, is_reliable)
+            run = CaseRun(case, info, len(runs), urgency.get(case.key, 0))
+            run.only_host, run.siblings = host, siblings
+            run.is_alone |= case.key in alone
+            run.shared_paths = tuple(each.path for each in own if each.path in shared)
+            run.is_restorable = all(each.extent is not Extent.TOP for each in own)
+            siblings.append(run)
+            runs.append(run)
+    return runs

@@ -1,8 +1,7 @@
 """The state machine of a run: what happened goes in, and what to do comes out."""
 
-import itertools
 from collections import deque
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -19,7 +18,6 @@ from presmoke.model.events import (
     RunStopped,
     StageFinished,
 )
-from presmoke.model.locations import Extent, output_locations, shared_paths
 from presmoke.model.messages import (
     AbortStages,
     Action,
@@ -30,7 +28,7 @@ from presmoke.model.messages import (
     RunProbe,
 )
 from presmoke.model.outcome import Purpose, Reason, Status
-from presmoke.schedule.case_run import CaseRun, State, Task
+from presmoke.schedule.case_run import CaseRun, State, Task, make_runs
 from presmoke.schedule.dependencies import Dependencies
 from presmoke.schedule.host_state import HostState
 from presmoke.schedule.outcomes import Outcomes
@@ -47,7 +45,7 @@ class Policy(NamedTuple):
     repeat: int = 1
     max_failures: int | None = None
     keep_builds: bool = False
-    needed_alone: Container[CaseKey] = ()
+    needed_alone: Collection[CaseKey] = ()
     """The cases that recent runs show to need a card to themselves."""
 
 
@@ -80,21 +78,15 @@ class Scheduler:
         self._policy = policy
         self._actions: list[Action] = []
         emit = self._actions.append
-        everyone = list(_runs_of(cases, hosts, urgency))
+        is_timed = {case.key for case in cases if reviewer and reviewer.wants(case)}
+        everyone = make_runs(cases, hosts, urgency, is_timed.union(policy.needed_alone))
         self._runs = {run.case.key: run for run in everyone if not run.case.is_setup}
         self._setup_runs = {(r.case.key, r.only_host): r for r in everyone if r.case.is_setup}
         self._run_of = {run.info: run for run in everyone}
-        for run in self._runs.values():
-            is_timed = reviewer is not None and reviewer.wants(run.case)
-            run.is_alone |= is_timed or run.case.key in policy.needed_alone
         self._woken = deque(everyone)
         """The cases for which something has changed that may let them go on."""
         wake = self._woken.append
-        locations = output_locations(cases)
-        shared, turns = shared_paths(locations), Turns(p for host in hosts for p in host.written)
-        for key, own in locations.items():
-            self._runs[key].shared_paths = tuple(each.path for each in own if each.path in shared)
-            self._runs[key].is_restorable = all(each.extent is not Extent.TOP for each in own)
+        turns = Turns(path for host in hosts for path in host.written)
         self._hosts = {host.name: HostState(host, turns) for host in hosts}
         self._judge = judge = Judge(hosts, self, policy.retries, policy.repeat)
         self._setups = setups = Setups(everyone, self._hosts, judge, emit)
@@ -110,23 +102,19 @@ class Scheduler:
         self._outcomes.keeps_builds = policy.keep_builds
         self._profiles = ProfileChecks(reviewer, judge)
         self._demanded: set[CaseRun] = set()
-        """Those whose task the judge has demanded, and which have not got their cards yet."""
+        """The cases whose task the judge has demanded, and which have not got their cards yet."""
         self._probing: dict[CardRef, int] = {}
         self._is_stopping = False
 
     @property
     def is_done(self) -> bool:
         is_over = self._is_stopping or not (self._outcomes.unfinished or self._leases.unanswered)
-        return (
-            is_over
-            and not self._stages.running
-            and not self._probing
-            and self._setups.are_torn_down
-        )
+        is_busy = self._stages.running or self._probing or not self._setups.are_torn_down
+        return is_over and not is_busy
 
     @property
     def is_starved(self) -> bool:
-        """It has asked for a lease and holds no card."""
+        """Whether the run has asked for a lease and holds no card."""
         return bool(self._leases.unanswered) and not self._leases.held
 
     def start(self, earlier: Mapping[CaseKey, Progress] = {}) -> list[Action]:
@@ -457,22 +445,6 @@ class Scheduler:
         actions = self._actions.copy()
         self._actions.clear()
         return actions
-
-
-def _runs_of(
-    cases: Sequence[Case], hosts: Sequence[HostInfo], urgency: Mapping[CaseKey, float]
-) -> Iterator[CaseRun]:
-    """A run for each case, and for each set-up on each host."""
-    ranks = itertools.count()
-    for case in cases:
-        siblings: list[CaseRun] = []
-        for host in [host.name for host in hosts] if case.is_setup else [None]:
-            is_reliable = case.flaky is None and case.xfail is None
-            info = CaseInfo(case.key, case.label, case.sample, case.cards, is_reliable)
-            run = CaseRun(case, info, next(ranks), urgency.get(case.key, 0))
-            run.only_host, run.siblings = host, siblings
-            siblings.append(run)
-            yield run
 
 
 def _is_task_of(demand: Demand | None, task: Task) -> bool:

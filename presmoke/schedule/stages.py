@@ -87,6 +87,7 @@ class Stages:
     def take_cards(self, run: CaseRun, grant: Granted) -> None:
         task, host = run.doing, self._host(run)
         task.lease, task.cards = grant.lease, grant.cards
+        task.is_alone = host.shares_cards and not self._leases.is_shared(grant.lease)
         host.leave_ready(run)
         self._judge.begin(run.info, host.name, grant.cards, task.checks)
         if task.checks is not None:
@@ -133,6 +134,7 @@ class Stages:
                 kind=result.kind,
                 sign=result.sign,
                 had_neighbours=task.had_neighbours,
+                is_alone=task.is_alone,
             )
             self._emit(event)
 

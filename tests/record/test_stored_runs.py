@@ -86,7 +86,10 @@ def test_a_newer_format_is_refused(project):
 def test_a_stored_note_on_a_card_is_read(tmp_path, name):
     shutil.copy(FIXTURES / name, tmp_path / "virtual-0.note")
     note = Notes(LockDir(tmp_path)).read(virtual_card(0))
-    assert note.quarantined_at and note.evidence == json.loads((FIXTURES / name).read_text())["evidence"]
+    assert (
+        note.quarantined_at
+        and note.evidence == json.loads((FIXTURES / name).read_text())["evidence"]
+    )
 
 
 def test_a_run_that_the_first_release_stopped_opens_with_its_trials_and_resumes(project):

@@ -87,6 +87,9 @@ class Audit:
         assert event.case not in self.running, "two stages of one case at once"
         self.running[event.case] = event
         self.check_locks(event, case)
+        if any(host.written for host in self.hosts.values()):
+            directories = [self.cases[name].commands[Stage.RUN].directory for name in self.running]
+            assert directories.count("/shared") <= 1, "two cases write to one directory"
         assert not {(event.host, card) for card in event.cards} & self.quarantined or (
             self.earlier_cards.get(event.case) == (event.attempt, event.cards)
         ), "a card was given out in quarantine"

@@ -59,6 +59,7 @@ def random_cases(rng, marked=0.0):
             requires=("cc",) if rng.random() < density / 4 else (),
             skip_reason="skipped" if rng.random() < density / 8 else None,
             exclusive=sometimes(True, False),
+            directory=sometimes("/shared", ""),
             setups=rng.choice(setups),
             **(rng.choice([{"flaky": "x"}, {"xfail": "x"}]) if rng.random() < marked else {}),
         )
@@ -86,6 +87,7 @@ def random_hosts(rng):
             missing_programs=("cc",) if rng.random() < 0.2 else (),
             has_probe=rng.random() < 0.2,
             only_blocks=rng.random() < 0.2,
+            written=("/shared",) if rng.random() < 0.5 else (),
         )
         hosts.append(host)
     return hosts

@@ -67,7 +67,7 @@ class Stalled(Exception):
 def make_case(case_id: str, stages: Iterable[Stage] = THREE_STAGES, **keys: Any) -> Case:
     if keys.get("cards") == 0:
         keys["card_stages"] = ()
-    commands = dict.fromkeys(stages, _NOTHING)
+    commands = dict.fromkeys(stages, replace(_NOTHING, directory=keys.pop("directory", "")))
     return Case(id=case_id, stem=case_id, commands=commands, **{"sample": case_id, **keys})
 
 
