@@ -10,6 +10,7 @@ import gc
 import importlib.util
 import json
 import os
+import pkgutil
 import socket
 import sys
 import traceback
@@ -33,6 +34,19 @@ def keep_compiled_templates():
         return compiled[key]
 
     jinja2.Environment.compile = compile_once
+
+
+def load_what_runs_load_late():
+    """Or each fork would import those modules, and compile their patterns and the templates."""
+    from presmoke.report.templates import Templates
+
+    for package in ("presmoke.causes", "presmoke.suite"):
+        for module in pkgutil.walk_packages(
+            importlib.import_module(package).__path__, f"{package}."
+        ):
+            importlib.import_module(module.name)
+    importlib.import_module("concurrent.futures.thread")
+    Templates(None, print).warm_up()
 
 
 class ForkedProcess:
@@ -94,6 +108,8 @@ def serve(checkout):
     is_0_2 = Path(checkout, "presmoke/gate/run.py").exists()
     for module in (*MODULES[:-1], "gate.run") if is_0_2 else MODULES:
         assert Path(importlib.import_module(f"presmoke.{module}").__file__).is_relative_to(checkout)
+    if not is_0_2:
+        load_what_runs_load_late()
     fork_the_fork_server()
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for line in requests:

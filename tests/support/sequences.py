@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import (
@@ -40,12 +41,70 @@ echo "$PRESMOKE_CASE" >> "$STARTED"; echo $$ > output.txt
 mapfile started < "$STARTED"
 if [ ${#started[@]} = "$STOP_AT" ]; then kill -s $SIGNAL $PRESMOKE_PID; exec sleep 300; fi
 """
+MARKS = ("flaky", "xfail")
+# The cases in USERS need the set-up. It installs a token, and exports the same one.
+SETUP, USERS = "install", ("a", "b")
+SETUP_TABLE = f"""\
+[[setup]]
+name = "{SETUP}"
+run = '''
+echo $$ > "$NOTES/installed"; echo TOKEN=$$ >> "$PRESMOKE_ENV"
+. cases/common/stage.sh; . ./setup.sh'''
+teardown = ': > "$NOTES/installed"; echo >> "$NOTES/teardowns"'
+"""
+SETUP_BEHAVIOURS = {
+    "passes": "true",
+    "fails": "exit 1",
+    "skips": f"echo {SKIP_REASON}; exit 77",
+    "exports nonsense": 'echo nonsense >> "$PRESMOKE_ENV"',
+}
+CHECK_SETUP = '{ read it < "$NOTES/installed" && [ $it = "$TOKEN" ]; } || echo >> "$NOTES/unserved"'
 USERS_FILES = (
     *("notes.txt", "full_card0_notes.txt", "full_card0/notes.txt", "retry_x_card0/notes.txt"),
     *("artifacts/notes.txt", "artifacts/mine__npu/notes.txt", "events.jsonl"),
 )
 
 STRICTER = ({"werror": True}, {"fail_on_flaky": True}, {"repeat": 2})
+
+
+class Tree(NamedTuple):
+    """All that decides what passes. The first three are by case."""
+
+    behaviours: tuple
+    places: tuple
+    marks: tuple
+    setup: str | None
+    commits: int
+    cann: int
+
+    def is_kept_from_running(self, case):
+        return case in USERS and self.setup not in (None, "passes")
+
+    def always_fails(self, case, options):
+        behaviour = dict(self.behaviours)[case]
+        return (
+            behaviour in ("fails", "writes nothing")
+            or (behaviour == "warns" and options.get("werror"))
+            or (behaviour == "needs CANN 1" and self.cann != 1)
+        )
+
+    def status_if_sound(self, case, options):
+        """The status that the case must get whatever the timing, if that is no failure."""
+        behaviour, mark = dict(self.behaviours)[case], dict(self.marks)[case]
+        if self.is_kept_from_running(case):
+            return None
+        if behaviour == "skips" or (mark == "xfail" and behaviour == "fails"):
+            return "SKIP"
+        is_retried = mark == "flaky" and not (options.get("fail_on_flaky") or options.get("repeat"))
+        passes = behaviour == "passes" or (behaviour == "fails at first" and is_retried)
+        return "PASS" if passes and mark != "xfail" else None
+
+    @property
+    def inputs(self):
+        places = dict(self.places)
+        return {
+            (c, does) for c, does in self.behaviours if places[c] == "input" and does != "passes"
+        }
 
 
 @dataclass
@@ -55,7 +114,7 @@ class Known:
     run: Run
     scope: set
     options: dict
-    tree: tuple
+    tree: Tree
     started: set = field(default_factory=set)
     of_shards: set = field(default_factory=set)
 
@@ -63,13 +122,16 @@ class Known:
     def untested(self):
         """Its cases, if they all skipped themselves."""
         skipped = {event["case"] for event in self.run.events("case_finished", status="SKIP")}
-        return skipped if skipped >= self.scope else set()
+        return self.scope if skipped >= self.scope else set()
 
     @property
     def owed(self):
         """The cases that a rerun must take."""
         ended = self.run.events("case_finished")
         done = {event["case"] for event in ended if event["status"] != "FAIL"}
+        done -= {
+            event["case"] for event in ended if "prerequisite failed" in event.get("reason", "")
+        }
         return (self.scope - done) | self.untested | self.of_shards
 
 
@@ -85,7 +147,7 @@ class Sequence(RuleBasedStateMachine):
         self.launcher, self.note, self.rng = launcher, note, rng
         self.base = Path(tempfile.mkdtemp(prefix="presmoke-sequence-"))
         self.project = Project(self.base / "project", self.base / "host")
-        self.behaviours, self.places, self.commits = {}, {}, 0
+        self.behaviours, self.places, self.marks, self.commits = {}, {}, {}, 0
         self.known, self.users_files = {}, []
 
     def teardown(self):
@@ -100,8 +162,14 @@ class Sequence(RuleBasedStateMachine):
         self.project.env["ASCEND_HOME_PATH"] = str(self.base / "cann")
         self.install_cann(1)
         usual = self.maybe(0.1, ["skips"]) or "passes"
+        self.setup = None
+        if self.rng.random() < 0.5:
+            self.project.write("presmoke.toml", SETUP_TABLE)
+            self.edit_setup(self.maybe(0.25, list(SETUP_BEHAVIOURS)) or "passes")
         for case in CASES:
-            self.edit(case, self.maybe(0.25, list(BEHAVIOURS)) or usual, "script")
+            self.marks[case] = self.maybe(0.2, MARKS)
+            fitting = {"flaky": "fails at first", "xfail": "fails"}.get(self.marks[case], usual)
+            self.edit(case, self.maybe(0.25, list(BEHAVIOURS)) or fitting, "script")
         if self.has_git:
             self.project.git("init", "-q", "--template=")
             self.project.commit()
@@ -182,6 +250,12 @@ class Sequence(RuleBasedStateMachine):
             faults = ["fails", "writes nothing", *BEHAVIOURS]
             behaviour = self.rng.choice(faults) if was_sound else "passes"
             self.edit(case, behaviour, self.rng.choice(PLACES))
+        if case := self.maybe(0.08, CASES):
+            self.marks[case] = None if self.marks[case] else self.rng.choice(MARKS)
+            self.edit(case, self.behaviours[case], self.places[case])
+        if self.setup and self.rng.random() < (0.1 if self.setup == "passes" else 0.4):
+            others = list(SETUP_BEHAVIOURS)[1:] if self.setup == "passes" else ["passes"]
+            self.edit_setup(self.rng.choice(others))
         if self.rng.random() < 0.08:
             self.install_cann(3 - self.cann)
         if self.has_git and self.rng.random() < 0.05:
@@ -219,6 +293,10 @@ class Sequence(RuleBasedStateMachine):
         info.parent.mkdir(parents=True, exist_ok=True)
         info.write_text(f"version={version}\n")
 
+    def edit_setup(self, behaviour):
+        self.setup = behaviour
+        self.project.write("setup.sh", SETUP_BEHAVIOURS[behaviour])
+
     def edit(self, case, behaviour, place):
         """A case's behaviour lies in one of PLACES. Git ignores its input."""
         self.behaviours[case], self.places[case] = behaviour, place
@@ -230,6 +308,10 @@ class Sequence(RuleBasedStateMachine):
             "echo > result",
         ]
         keys = {"run": "; ".join(steps), "verify": "cat result", "inputs": ["data"]}
+        if self.setup and case in USERS:
+            keys.update(needs=[SETUP], run=f"{CHECK_SETUP}; {keys['run']}")
+        if mark := self.marks[case]:
+            keys[mark] = "known trouble"
         files = {
             f"cases/{case}/script.sh": text.get("script", "true"),
             f"cases/common/{case}.sh": text.get("shared", "true"),
@@ -242,7 +324,8 @@ class Sequence(RuleBasedStateMachine):
 
     @property
     def tree(self):
-        return tuple(self.behaviours.items()), tuple(self.places.items()), self.commits, self.cann
+        by_case = (tuple(each.items()) for each in (self.behaviours, self.places, self.marks))
+        return Tree(*by_case, self.setup, self.commits, self.cann)
 
     def path(self, name):
         """One of them lies in the checkout."""
@@ -253,22 +336,44 @@ class Sequence(RuleBasedStateMachine):
         run, started = self.gate("run", name, {**options, "out": self.path(name)}, stop)
         self.expect(run.code != 2, "run: did not start", run)
         planned = {case["id"] for case in run.events("run_started")[0]["plan"]["cases"]}
-        scope = planned if options["shard"] else set(CASES)
+        scope = planned - {SETUP} if options["shard"] else set(CASES)
         self.known[name] = Known(run, scope, options, self.tree, started)
         self.check("run", self.known[name], self.tree)
-        if not stop and {self.behaviours[case] for case in scope} - {"skips"} == {"passes"}:
+        if stop:
+            return
+        if {self.tree.status_if_sound(case, options) for case in scope} - {"SKIP"} == {"PASS"}:
             self.expect(run.code == 0, "run: red, though all is sound", run)
+        failing = (case for case in started & scope if self.behaviours[case] == "fails")
+        if self.cards == "virtual:2" and any(not self.marks[case] for case in failing):
+            tried = {
+                card for a in run.events("attempt_finished", status="FAIL") for card in a["cards"]
+            }
+            self.expect(len(tried) == 2 or "repeat" in options, "run: no try on a second card", run)
 
     def gate(self, kind, name, options, stop):
         """Returns the run, and the cases of which a stage started."""
         started = self.project.notes / "started"
-        started.write_text("")
+        for note in ("started", "teardowns", "unserved"):
+            (self.project.notes / note).write_text("")
         signal, number = stop or ("", "")
         env = {"STARTED": str(started), "SIGNAL": signal, "STOP_AT": str(number)}
         run = self.launch(kind, name, to_flags({**options, "cards": self.cards}), env)
         if run.code < 0:
             time.sleep(0.011)  # No user edits a file within the clock's tick in which a run died.
+        self.check_setup(kind, run)
         return run, set(self.project.noted("started"))
+
+    def check_setup(self, kind, run):
+        """It runs once, before its cases, and is torn down once, after them."""
+        noted = self.project.noted
+        starts, teardowns = noted("started").count(SETUP), len(noted("teardowns"))
+        self.expect(not noted("unserved"), f"{kind}: a case ran without its set-up", run)
+        is_retried = self.setup in ("fails", "exports nonsense")
+        self.expect(starts <= 1 or is_retried, f"{kind}: a set-up ran twice", run)
+        self.expect(teardowns <= 1, f"{kind}: a teardown ran twice", run)
+        self.expect(teardowns or not starts or run.code == -9, f"{kind}: no teardown", run)
+        if any(self.tree.is_kept_from_running(case) for case in noted("started")):
+            self.expect(False, f"{kind}: a case ran, though its set-up did not pass", run)
 
     def launch(self, kind, name, arguments, env=()):
         run = self.launcher.run(self.project, arguments, self.path(name), env)
@@ -290,38 +395,40 @@ class Sequence(RuleBasedStateMachine):
         run, options = known.run, known.options
         if run.code != 0:
             return
-        left_out = known.scope - (known.started & run.statuses.keys())
+        statuses, marks = run.statuses, dict(tree.marks)
+        blocked = set(filter(tree.is_kept_from_running, known.scope))
+        left_out = known.scope - ((known.started | blocked) & statuses.keys())
         self.expect(not left_out, f"{kind}: green without a case of its scope", run)
-        self.expect(known.tree[-1] == tree[-1], f"{kind}: green across two CANNs", run)
-        self.expect(inputs_of(known.tree) == inputs_of(tree), f"{kind}: green across inputs", run)
-        has_passed = "PASS" in run.statuses.values()
+        self.expect(known.tree.cann == tree.cann, f"{kind}: green across two CANNs", run)
+        self.expect(known.tree.inputs == tree.inputs, f"{kind}: green across inputs", run)
+        self.expect(not blocked or tree.setup == "skips", f"{kind}: green on a bad set-up", run)
+        has_passed = "PASS" in map(statuses.get, CASES)
         self.expect(has_passed, f"{kind}: green, though everything skipped", run)
-        for case, behaviour in tree[0]:
-            if case in known.scope - left_out and behaviour == "writes nothing":
-                self.expect(False, f"{kind}: green on a stale or missing output", run)
-            elif case in known.scope - left_out:
-                fails = behaviour == "fails" or (behaviour == "warns" and options.get("werror"))
-                fails = fails or (behaviour == "needs CANN 1" and tree[-1] != 1)
-                self.expect(not fails, f"{kind}: green, though a case fails on this tree", run)
-                if not fails:
-                    status = "SKIP" if behaviour == "skips" else "PASS"
-                    self.expect(
-                        run[case].status == status, f"{kind}: green, with a stale skip", run
-                    )
-        forgives_faults = not options.get("fail_on_flaky") and not options.get("repeat")
+        for case, behaviour in tree.behaviours:
+            if case not in known.scope - left_out:
+                continue
+            fails, skips = tree.always_fails(case, options), case in blocked or behaviour == "skips"
+            if marks[case] == "xfail" and not skips:
+                passes = run.events("attempt_finished", case=case, status="PASS")
+                is_expected = not passes and (fails or behaviour.endswith("at first"))
+                self.expect(is_expected, f"{kind}: green, though an xfail case passes", run)
+            elif fails and not skips:
+                self.expect(False, f"{kind}: green, though a case {behaviour} on this tree", run)
+                continue
+            status = "SKIP" if skips or marks[case] == "xfail" else "PASS"
+            self.expect(statuses[case] == status, f"{kind}: green, with a stale status", run)
+        # A pass on a second card excuses nothing: only a device fault or `flaky` does.
+        forgives = not options.get("fail_on_flaky") and not options.get("repeat")
         for attempt in run.events("attempt_finished", status="FAIL", reason="nonzero rc"):
             ends = run.events("stage_finished", case=attempt["case"], attempt=attempt["attempt"])
-            is_fault = any(end.get("codes") for end in ends)
-            self.expect(is_fault and forgives_faults, f"{kind}: green after a failure", run)
+            mark = marks.get(attempt["case"])
+            has_excuse = mark or any(end.get("codes") for end in ends)
+            is_fine = has_excuse and (forgives or mark == "xfail")
+            self.expect(is_fine, f"{kind}: green after a failure", run)
 
     def expect(self, holds, otherwise, detail):
         if not holds:
             self.note(AssertionError(otherwise, repr(detail)))
-
-
-def inputs_of(tree):
-    places = dict(tree[1])
-    return {(case, does) for case, does in tree[0] if places[case] == "input" and does != "passes"}
 
 
 def run_sequences(launcher, count, first_seed, on_violation):
