@@ -364,7 +364,7 @@ class Scheduler:
         self._setups.lose_host(name)
         for run in self._setups.runs:
             if run.only_host == name:
-                self._outcomes.drop(run)
+                self._end_setup(run)
         del self._hosts[name]
         self._reopen_families()
         self._woken += self._placement.start_over()
@@ -437,9 +437,14 @@ class Scheduler:
             if run.task is not None and run.state is not State.WAITING:
                 self._break_off(run)
         self._settle(self._judge.review())
-        for run in self._setups.runs:  # Or its pass on another host would be its outcome.
-            if run.outcome is None and (failure := self._judge.standing_failure(run.info)):
-                self._outcomes.settle(run, failure)
+        for run in self._setups.runs:
+            self._end_setup(run)
+
+    def _end_setup(self, run: CaseRun) -> None:
+        """It gets no further attempt on its host. A pass on another must not hide its failure."""
+        if run.outcome is None and (failure := self._judge.standing_failure(run.info)):
+            self._outcomes.settle(run, failure)
+        self._outcomes.drop(run)
 
     def _take_actions(self) -> list[Action]:
         actions = self._actions.copy()

@@ -131,7 +131,7 @@ class Simulation:
         self.now = 0.0
         self.decisions = 0
         self.thinking_s = 0.0
-        """The real CPU time that the scheduler took."""
+        """The real time that the scheduler took."""
         self.events: list[Event] = []
         """With the stages of controls, which a journal leaves out."""
         self.desks = {host.name: Desk(host) for host in self.hosts}
@@ -215,9 +215,9 @@ class Simulation:
         self.events.append(replace(event, time=self.now))
 
     def _decide(self, think: Callable[[], list[Action]]) -> None:
-        began = time.process_time()
+        began = time.perf_counter()  # Asking for the CPU time would be a quarter of all the work.
         actions = think()
-        self.thinking_s += time.process_time() - began
+        self.thinking_s += time.perf_counter() - began
         for action in actions:
             if isinstance(action, Event):
                 self._note(action)
