@@ -23,7 +23,10 @@ class AlreadyRunning(PresmokeError):
     prefix = "Error"  # To the letter as the script says it, for those who search for the line.
 
     def __init__(self, pid: int | None, directory: Path) -> None:
-        super().__init__(f"presmoke is already running, pid={pid or 'unknown'} lock={directory}")
+        super().__init__(
+            f"presmoke is already running, pid={pid or 'unknown'} lock={directory}\n"
+            "To work on a case meanwhile, use `presmoke exec --case ID`, which needs no run lock."
+        )
 
 
 @contextmanager
@@ -50,6 +53,12 @@ def run_lock(directory: Path) -> Iterator[None]:
         guard.release()
 
 
+def running_pid(directory: Path) -> int | None:
+    """The live process that the lock's pid file names. It neither waits nor takes the lock."""
+    pid = _read_pid(directory)
+    return pid if pid and _is_alive(pid) else None
+
+
 def _claim(directory: Path) -> None:
     try:
         directory.mkdir()
@@ -67,11 +76,16 @@ def _claim(directory: Path) -> None:
 def _wait_for_pid(directory: Path) -> int | None:
     """The holder writes its pid a moment after it makes the directory."""
     give_up = time.monotonic() + PID_WAIT_S
-    while time.monotonic() < give_up:
-        with suppress(OSError, ValueError):
-            return int((directory / "pid").read_text())
+    while (pid := _read_pid(directory)) is None and time.monotonic() < give_up:
         time.sleep(0.02)
-    return None
+    return pid
+
+
+def _read_pid(directory: Path) -> int | None:
+    try:
+        return int((directory / "pid").read_text())
+    except (OSError, ValueError):
+        return None
 
 
 def _is_alive(pid: int) -> bool:
