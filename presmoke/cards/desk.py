@@ -9,9 +9,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from presmoke.cards.lock_dir import LockDir, user_name
-from presmoke.cards.locks import SharedLock
+from presmoke.cards.locks import Holder, SharedLock
 from presmoke.cards.ports import Ports, take_ports
 from presmoke.model.card import Card
+from presmoke.util.text import one_line
 
 POLL_INTERVAL_S = 0.02
 
@@ -28,6 +29,7 @@ class _Request(Struct):
 
 
 class Lease(Struct):
+    id: int
     locks: list[SharedLock]
     cards: tuple[int, ...]
     ports: Ports | None = None
@@ -35,6 +37,13 @@ class Lease(Struct):
     """Someone else held one of its locks since this run last did."""
     ended_orphans: tuple[str, ...] = ()
     """The processes of a killed run that had to be ended first."""
+    was_killed: bool = False
+    was_busy: bool = False
+
+    def note_ending(self, was_killed: bool, was_busy: bool) -> None:
+        """Say how a process on the cards ended, which decides whether they rest on release."""
+        self.was_killed |= was_killed
+        self.was_busy |= was_busy
 
     @property
     def port_variables(self) -> dict[str, str]:
@@ -58,7 +67,8 @@ class LeaseDesk:
     ) -> None:
         self._lock_dir = lock_dir
         self._slots_per_card = slots_per_card
-        self._who = f"pid {os.getpid()} of {user_name()} on {socket.gethostname()} in {project}"
+        where = f"on {socket.gethostname()} in {project}"
+        self._who = one_line(f"pid {os.getpid()} of {user_name()} {where}")
         self._cards = {card.id: SharedLock(lock_dir, card.lock_names) for card in cards}
         self._card_of = {lock: card_id for card_id, lock in self._cards.items()}
         self._paths: dict[str, SharedLock] = {}
@@ -102,8 +112,8 @@ class LeaseDesk:
         """If so, poll again soon: nothing tells us when another run lets go."""
         return bool(self._requests)
 
-    def poll(self) -> list[int]:
-        """Grant what can be granted. Returns the new keys of `leases`."""
+    def poll(self) -> list[Lease]:
+        """Grant what can be granted. Returns the new leases."""
         granted = []
         reserved: set[SharedLock] = set()
         queued: set[SharedLock] = set()
@@ -112,8 +122,8 @@ class LeaseDesk:
             for lock in taken.difference(choice):
                 lock.give_back()
             if choice:
-                self.leases[lease] = self._grant(list(choice), self._requests.pop(lease))
-                granted.append(lease)
+                self.leases[lease] = self._grant(lease, list(choice))
+                granted.append(self.leases[lease])
                 continue
             request.seen_free.update(taken)
             in_reach = [each for each in request.choices if request.seen_free.issuperset(each)]
@@ -126,14 +136,14 @@ class LeaseDesk:
         self._stand_in_queues(queued | reserved)
         return granted
 
-    def obstacles(self) -> Iterator[tuple[str, str]]:
+    def obstacles(self) -> Iterator[tuple[str, Holder]]:
         """What the waiting requests want that other runs hold, and who those are."""
         names = {lock: f"card {card_id}" for card_id, lock in self._cards.items()}
         names.update({lock: path for path, lock in self._paths.items()})
         wanted = {lock for request in self._requests.values() for lock in request.awaited}
         for lock, name in names.items():
-            if lock in wanted and not lock.users and not lock.holder.startswith(self._who):
-                yield name, lock.holder
+            if lock in wanted and not lock.users and (holder := lock.holder).who != self._who:
+                yield name, holder
 
     def _take_one_of(
         self, request: _Request, reserved: set[SharedLock]
@@ -155,10 +165,11 @@ class LeaseDesk:
         slots = 1 if is_alone or lock in self._unshared else self._slots_per_card
         return lock.users < slots and lock.take()
 
-    def _grant(self, locks: list[SharedLock], request: _Request) -> Lease:
-        before = [lock.sign(f"{self._who} ({request.label})") for lock in locks]
+    def _grant(self, number: int, locks: list[SharedLock]) -> Lease:
+        request = self._requests.pop(number)
+        before = [lock.sign(self._who, request.label) for lock in locks]
         cards = tuple(sorted(self._card_of[lock] for lock in locks if lock in self._card_of))
-        lease = Lease(locks, cards)
+        lease = Lease(number, locks, cards)
         self._unshared.update(locks if request.is_alone else ())
         lease.follows_another_run = not all(who.startswith(self._who) for who in before)
         lease.ended_orphans = tuple(name for lock in locks for name in lock.orphans.pop_ended())

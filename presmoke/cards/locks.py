@@ -4,12 +4,26 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from presmoke.cards.lock_dir import LockDir, read_note, write_note
 from presmoke.keeper.orphans import Orphans
+from presmoke.util.text import iso_time, one_line
 
 # A waiter that was suspended must not keep a free card from everyone.
 STALE_TURN_S = 3.0
+
+
+class Holder(NamedTuple):
+    """Who holds a lock, as the first line of its file says. Earlier releases wrote only `who`."""
+
+    who: str
+    purpose: str | None = None
+    since: str | None = None
+    """An ISO time."""
+
+    def __str__(self) -> str:
+        return f"{self.who} ({self.purpose}) since {self.since}" if self.since else self.who
 
 
 class SharedLock:
@@ -70,19 +84,20 @@ class SharedLock:
         if not self.users:
             self._close()
 
-    def sign(self, holder: str) -> str:
+    def sign(self, who: str, purpose: str) -> str:
         """Tell waiters who holds the lock. Returns who held it before."""
         before = read_note(self._locks[0])
+        line = f"{who}\t{one_line(purpose)[:1000]}\t{iso_time(time.time())}"
         for descriptor in self._locks:
             with suppress(OSError):  # A file that we may only read locks just as well.
-                write_note(descriptor, holder)
+                write_note(descriptor, line)
         return before
 
     @property
-    def holder(self) -> str:
+    def holder(self) -> Holder:
         if left := self.orphans.remaining:
-            return f"what a killed run left running: {', '.join(map(str, left))}"
-        return self._lock_dir.read(self._files[0]) or "another run"
+            return Holder(f"what a killed run left running: {', '.join(map(str, left))}")
+        return Holder(*(self._lock_dir.read(self._files[0]) or "another run").split("\t")[:3])
 
     def queue(self) -> None:
         """Take the turn if it is free. Call it again and again while waiting."""

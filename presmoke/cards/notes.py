@@ -14,8 +14,11 @@ from presmoke.cards.lock_dir import LockDir, user_name
 from presmoke.model.card import Card
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import write_atomically
+from presmoke.util.text import one_line
 
 SUSPECT_FOR_S = 24 * 3600
+MAX_REASON_CHARS = 300
+"""With the evidence of a quarantine, a note must still fit in the first line of its file."""
 
 
 class Note(Struct, frozen=True, kw_only=True):
@@ -91,9 +94,11 @@ class Notes:
     def acquit(self, card: Card) -> None:
         self._write(card, Note(disabled=self.read(card).disabled))
 
-    def disable(self, card: Card) -> None:
-        reason = f"disabled by {user_name()} on {time.strftime('%Y-%m-%d')}"
-        self._write(card, replace(self.read(card), disabled=reason))
+    def disable(self, card: Card, reason: str = "") -> None:
+        text = f"disabled by {user_name()} on {time.strftime('%Y-%m-%d')}"
+        if reason := one_line(reason).strip()[:MAX_REASON_CHARS]:
+            text += f": {reason}"
+        self._write(card, replace(self.read(card), disabled=text))
 
     def enable(self, card: Card) -> None:
         self._write(card, _BLANK)

@@ -5,15 +5,17 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from presmoke.accel.ascend.chips import arch_of_chip
+from presmoke.accel.ascend import cann
+from presmoke.accel.ascend.chips import arch_of_chip, joins_only_blocks
 from presmoke.accel.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES, granted_physical_ids
 from presmoke.cards.notes import Notes
-from presmoke.cards.survey import Survey, unseen_card
-from presmoke.model.card import Card, name_cards
+from presmoke.cards.survey import NpuSmi, Survey, unseen_card
+from presmoke.model.card import Card, HostInfo, Slots, name_cards
 from presmoke.settings.table import Settings
 from presmoke.settings.values import CardChoice
 from presmoke.util.errors import PresmokeError
@@ -39,6 +41,36 @@ class Pool(Struct, frozen=True):
             reasons = [f"card {c.id}: {c.excluded}" for c in self.cards + self.others if c.excluded]
             cause = "; ".join(reasons) or f"{VISIBLE_DEVICES} names none"
             raise PresmokeError(f"no usable card: {cause}")
+
+
+class Inventory(NamedTuple):
+    """A machine's cards, and what is needed to use them."""
+
+    environ: Mapping[str, str]
+    npu_smi: NpuSmi
+    survey: Survey
+    pool: Pool
+    probe: tuple[str, ...] | None = None
+    """The command that checks a card. It needs `environ` and that card's device variables."""
+    lacks_runtime: bool = False
+    """The run needs the real cards, and there is no CANN to drive them."""
+
+    def host_info(self, name: str, settings: Settings, slots: Slots) -> HostInfo:
+        home = cann.home_of(self.environ)
+        return HostInfo(
+            name=name,
+            pid=os.getpid(),
+            cards=self.pool.cards,
+            slots=slots,
+            retry_cards=settings.retry_cards,
+            npu_smi_error=self.survey.explained_error if self.pool.has_real_cards else None,
+            lacks_runtime=self.lacks_runtime,
+            cann_home=str(home) if home else None,
+            cann_version=cann.toolkit_version(home) if home else None,
+            has_probe=self.probe is not None,
+            has_own_probe=self.probe is not None and settings.probe != "auto",
+            only_blocks=any(joins_only_blocks(card.name) for card in self.pool.cards),
+        )
 
 
 def virtual_card(card_id: int, namespace: str = "") -> Card:

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from presmoke.accel.ascend.probe import probe_command
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
-from presmoke.cards.pool import Pool, choose_pool
+from presmoke.cards.pool import Inventory, Pool, choose_pool
 from presmoke.cards.survey import NpuSmi, Survey, survey
 from presmoke.doctor import installation, sharing
 from presmoke.doctor.check import Check, Severity
-from presmoke.doctor.probes import Probes
-from presmoke.host.environment import capture_environment
+from presmoke.doctor.probes import check_cards
+from presmoke.host.environment import capture_environment, find_bash
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import name_cards
 from presmoke.settings.table import Settings
@@ -49,13 +50,20 @@ def examine(keepers: Keepers, settings: Settings, callers: Mapping[str, str]) ->
     locks = sharing.check_lock_dir(lock_dir, in_use)
     checks = [shell, *installed, cards, locks]
 
-    probes = Probes(keepers, settings, environ)
+    outputs: dict[int, str] = {}
     if locks.status is Severity.FAIL:
         checks += [_not_made(name, "the lock directory") for name in ("ports", "probe")]
     else:
         checks.append(sharing.check_ports(lock_dir, environ))
-        checks += probes.check(in_use) if in_use else [_not_made("probe", "the cards")]
-    return Examination(checks, environ, npu_smi, found, probes.outputs)
+        probed = [_not_made("probe", "the cards")]
+        if in_use:
+            bash = find_bash(environ)
+            probe = probe_command(settings.probe, settings.probe_timeout, in_use, environ, bash)
+            probed, outputs = check_cards(
+                keepers, settings, Inventory(environ, npu_smi, found, pool, probe)
+            )
+        checks += probed
+    return Examination(checks, environ, npu_smi, found, outputs)
 
 
 def _check_shell(

@@ -13,15 +13,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from presmoke.accel.ascend.variables import DUMP_FILES, WORK_PATH
+from presmoke.cards.memory import CardMemory
 from presmoke.host import torch_locks
 from presmoke.host.cgroup import Cgroup
-from presmoke.host.snapshots import Snapshots
 from presmoke.host.stage_env import StageEnv
 from presmoke.host.workspace import Workspace
 from presmoke.keeper.protocol import Outcome
 from presmoke.keeper.shared_memory import describe_kept
-from presmoke.model.card import Card
-from presmoke.model.case import CaseKey, Stage
+from presmoke.model.case import Stage
 from presmoke.model.events import StageFinished, Warned
 from presmoke.model.messages import Reply, RunStage
 from presmoke.model.outcome import CodeGroup, Ending
@@ -49,15 +48,12 @@ class Diagnosis:
         self,
         env: StageEnv,
         cgroup: Cgroup,
-        snapshots: Snapshots,
+        memory: CardMemory,
         deliver: Callable[[Reply], None],
     ) -> None:
         self._env = env
         self._cgroup = cgroup
-        self._snapshots = snapshots
-        self._last_on_card: dict[int, CaseKey] = {}
-        """The case whose memory the card may still hold."""
-        self._met_late_memory: set[CaseKey] = set()
+        self._memory = memory
         self._deliver = deliver
 
     def before(self) -> Before:
@@ -88,6 +84,7 @@ class Diagnosis:
                 event = _hint(event, "The kernel killed a process for memory while this stage ran.")
         if order.cards:
             event = await self._look_at_memory(order, event)
+            self._memory.note_use(order.key, order.cards)
         if event.hung or event.signal:
             with suppress(OSError):
                 event = await self._keep_dumps(attempt, event, before)
@@ -101,28 +98,15 @@ class Diagnosis:
     async def _look_at_memory(self, order: RunStage, event: StageFinished) -> StageFinished:
         """A failure on a card that others have filled is evidence against neither side."""
         says_so = event.lacked_memory or event.code_group is CodeGroup.MEMORY
-        may_be_full = (
-            event.rc != 0 and event.forbidden is None and self._snapshots.was_full(order.cards)
-        )
-        followed_others = any(
-            self._last_on_card.get(card) not in (None, order.key) for card in order.cards
-        )
-        self._last_on_card.update(dict.fromkeys(order.cards, order.key))
-        if order.may_have_neighbours or not (says_so or may_be_full):
+        is_unexplained = says_so or (event.rc != 0 and event.forbidden is None)
+        if order.may_have_neighbours or not is_unexplained:
             return event
-        filled = [
-            c for c in await self._snapshots.filled_cards(order.cards) if says_so or c.is_full
-        ]
-        if not filled:
+        if not self._memory.may_explain(order.cards, says_so):
             return event
-        if came_free := await self._snapshots.comes_free(order.cards):
-            if order.key in self._met_late_memory and not followed_others:
-                return event  # The card was free when the stage began, so that was its own memory.
-            self._met_late_memory.add(order.key)
-        hints = (_filled(card, came_free) for card in filled)
-        return replace(
-            event, card_was_full=True, card_came_free=came_free, hints=(*event.hints, *hints)
-        )
+        if (filled := await self._memory.look(order.key, order.cards, says_so)) is None:
+            return event
+        hints = (*event.hints, *filled.hints)
+        return replace(event, card_was_full=True, card_came_free=filled.came_free, hints=hints)
 
     async def _keep_dumps(
         self, attempt: Workspace, event: StageFinished, before: Before
@@ -156,14 +140,6 @@ class Diagnosis:
 
 def _hint(event: StageFinished, sentence: str) -> StageFinished:
     return replace(event, hints=(*event.hints, sentence))
-
-
-def _filled(card: Card, came_free: bool) -> str:
-    total = f" of {card.memory_total_mb}" if card.memory_total_mb else ""
-    pids = f" (pid {', '.join(map(str, card.pids))})" if card.pids else ""
-    if came_free:
-        return f"Card {card.id} still held {card.memory_used_mb}{total} MB, which came free later."
-    return f"Another program{pids} holds {card.memory_used_mb}{total} MB on card {card.id}."
 
 
 def _copy_dumps(work_path: Path, since: float, pids: Collection[str], target: Path) -> list[str]:

@@ -8,11 +8,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from presmoke.accel.ascend import cann
-from presmoke.accel.ascend.chips import joins_only_blocks
 from presmoke.accel.ascend.probe import probe_command
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
-from presmoke.cards.pool import Pool, choose_pool
+from presmoke.cards.pool import Inventory, Pool, choose_pool
 from presmoke.cards.survey import NpuSmi, Survey, survey
 from presmoke.host.environment import Login, find_bash, read_login
 from presmoke.keeper.client import Keepers
@@ -24,30 +23,6 @@ _NO_CANN = (
     f"{cann.NOT_FOUND}, so the cases that need it will fail or skip themselves. "
     f"{cann.HOW_TO_FIND}, and check the host with `presmoke doctor`"
 )
-
-
-class Inspection(NamedTuple):
-    """What `discover_host` found."""
-
-    environ: dict[str, str]
-    npu_smi: NpuSmi
-    survey: Survey
-    pool: Pool
-    probe: tuple[str, ...] | None = None
-    """The command that checks a card. It needs `environ` and that card's device variables."""
-    lacks_runtime: bool = False
-    """The run needs the real cards, and there is no CANN to drive them."""
-    has_own_probe: bool = False
-    """`probe` is the user's command, not the built-in one."""
-
-    @property
-    def only_blocks(self) -> bool:
-        return any(joins_only_blocks(card.name) for card in self.pool.cards)
-
-    @property
-    def npu_smi_error(self) -> str | None:
-        """What npu-smi printed in place of its table, unless the run has no real card."""
-        return self.survey.explained_error if self.pool.has_real_cards else None
 
 
 class _Look(NamedTuple):
@@ -76,7 +51,7 @@ def discover_host(
     environ: Mapping[str, str],
     needs_a_card: bool,
     namespace: str = "",
-) -> Inspection:
+) -> Inventory:
     """Read the environment and choose the cards. It is an error to find none if one is needed."""
     given = keepers, settings, dict(environ)
     is_known = bool(_last_look) and _last_look[0].given == given
@@ -93,15 +68,14 @@ def discover_host(
             raise
         pool = Pool()
     if not needs_a_card:
-        return Inspection(captured, npu_smi, found, pool)
+        return Inventory(captured, npu_smi, found, pool)
     pool.require_a_card()
     lacks_runtime = pool.has_real_cards and not cann.is_present(captured)
     if lacks_runtime:
         pool = replace(pool, warnings=(*pool.warnings, _NO_CANN))
     bash = find_bash(environ)
     probe = probe_command(settings.probe, settings.probe_timeout, pool.cards, captured, bash)
-    has_own_probe = probe is not None and settings.probe != "auto"
-    return Inspection(captured, npu_smi, found, pool, probe, lacks_runtime, has_own_probe)
+    return Inventory(captured, npu_smi, found, pool, probe, lacks_runtime)
 
 
 def missing_programs(cases: Sequence[Case], environ: Mapping[str, str]) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """Remove and copy the directories of attempts, most of which stay empty."""
 
-import asyncio
 import os
 import shutil
 import stat
@@ -29,6 +28,8 @@ def has_entries(directory: Path) -> bool:
 async def remove_directory(path: Path) -> None:
     """Most are empty or missing; a full one must not hold up the event loop."""
     if not remove_if_empty(path):
+        import asyncio  # `exec` loads this module, and has no event loop.
+
         await asyncio.to_thread(remove_tree, path)
 
 

@@ -1,7 +1,6 @@
 """All that belongs to one machine during a run."""
 
 import asyncio
-import os
 import resource
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -11,9 +10,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from presmoke.accel.ascend import cann
 from presmoke.accel.ascend.codes import RUNTIME_CODES
-from presmoke.host.background import Background
+from presmoke.cards.pool import Pool
+from presmoke.cards.service import CardService
 from presmoke.host.builds import SavedBuilds
 from presmoke.host.case_outputs import CaseOutputs
 from presmoke.host.cgroup import Cgroup
@@ -22,13 +21,10 @@ from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.host.diagnosis import Diagnosis
 from presmoke.host.discover_host import check_msprof, discover_host, missing_programs
 from presmoke.host.file_trees import remove_directory, remove_if_empty
-from presmoke.host.leases import Leases, resolve_group_lock
-from presmoke.host.probe import Probe
-from presmoke.host.rests import Rests
-from presmoke.host.snapshots import Snapshots
 from presmoke.host.stage_env import StageEnv
 from presmoke.host.stages import Stages, stage_finished
 from presmoke.host.temp_dirs import TempDirs
+from presmoke.host.vendors import GroupLocks, resolve_group_lock
 from presmoke.host.workspace import Workspace
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.jobs import Jobs
@@ -41,6 +37,7 @@ from presmoke.model.messages import (
     AbortStages,
     Analysed,
     FileAttempt,
+    Granted,
     NoteQuarantine,
     Order,
     Release,
@@ -52,6 +49,7 @@ from presmoke.model.messages import (
 )
 from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
 from presmoke.settings.table import Settings
+from presmoke.util.background import Background
 from presmoke.util.errors import PresmokeError
 
 MAX_RESTARTS = 3
@@ -109,29 +107,21 @@ class Host:
             self._keepers, settings, self._environ, needs_a_card, self._card_namespace
         )
         check_msprof(wanted, found.environ)
+        leasable = found if needs_a_card else found._replace(pool=Pool())
+        self._cards = CardService(self._name, settings, leasable, self._jobs)
+        self._exits.callback(self._cards.close)
+        self._group_locks = GroupLocks(self._name, settings, found.environ, self._cards)
         for group_lock in filter(None, {case.group_lock for case in wanted}):
             resolve_group_lock(group_lock, found.environ, settings.project_root)
-        cards = found.pool.cards if "npu" in settings.modes else ()
-        usable = [card for card in cards if not card.excluded] if needs_a_card else []
-        self._leases = Leases(self._name, settings, usable, found.environ)
-        self._exits.callback(self._leases.close)
         self._warnings = found.pool.warnings if needs_a_card else ()
         self._case_outputs = CaseOutputs(wanted, settings.project_root, settings.own_dir)
         self._exits.callback(self._case_outputs.close)
-        self._info = HostInfo(
-            name=self._name,
-            pid=os.getpid(),
-            cards=cards,
-            slots=choose_slots(settings, len(found.pool.usable) if cards else 0, usable_cpus()),
-            retry_cards=settings.retry_cards,
+        if "npu" not in settings.modes:
+            found = found._replace(pool=Pool())
+        slots = choose_slots(settings, len(found.pool.usable), usable_cpus())
+        self._info = replace(
+            found.host_info(self._name, settings, slots),
             missing_programs=missing_programs(wanted, found.environ),
-            npu_smi_error=found.npu_smi_error if cards else None,
-            lacks_runtime=found.lacks_runtime,
-            cann_home=str(home) if (home := cann.home_of(found.environ)) else None,
-            cann_version=cann.toolkit_version(home) if home else None,
-            has_probe=found.probe is not None,
-            has_own_probe=found.has_own_probe,
-            only_blocks=found.only_blocks,
             written=self._case_outputs.written_before(),
         )
         _allow_many_files()
@@ -140,7 +130,6 @@ class Host:
     def begin(self, context: RunContext, deliver: Callable[[Reply], None]) -> None:
         """`deliver` must not call back into the host before it returns."""
         self._deliver = deliver
-        self._leases.deliver = self._deliver_for_leases
         self._run_dir = context.run_dir
         found = self._found
         temp_dirs = TempDirs()
@@ -151,21 +140,18 @@ class Host:
         )
         self._builds = SavedBuilds(context.run_dir, lambda: self._jobs.aborted)
         self._outputs = OutputCollector(self._env, self._jobs, deliver)
-        self._snapshots = Snapshots(self._name, found.npu_smi, found.survey, deliver)
-        diagnosis = Diagnosis(self._env, Cgroup(), self._snapshots, deliver)
+        self._cards.begin(self._deliver_for_cards)
+        diagnosis = Diagnosis(self._env, Cgroup(), self._cards.monitor.memory, deliver)
         self._stages = Stages(
             self._settings, self._env, self._jobs, self._builds, self._case_outputs, diagnosis
         )
-        self._probe = Probe(self._settings, found, self._jobs, context.run_dir, deliver)
-        is_virtual = not found.pool.has_real_cards
-        self._rests = Rests(self._leases, self._snapshots, self._background, is_virtual)
         self._has_begun = True
         if (interval := self._settings.sample_interval) is not None:
-            self._sampling = self._background.spawn(self._snapshots.sample_every(interval))
+            self._sampling = self._background.spawn(self._cards.monitor.sample_every(interval))
         for warning in self._warnings:
             deliver(Warned(message=warning))
         if context.keeps_vendors is None:
-            self._leases.clean_vendors(context.run_dir)
+            self._group_locks.clean_vendors(context.run_dir)
         else:
             deliver(VendorsCleaning(host=self._name, phase="skip", reason=context.keeps_vendors))
 
@@ -176,38 +162,37 @@ class Host:
             case RunProbe():
                 self._background.spawn(self._run_probe(order))
             case RequestCards():
-                self._leases.request_cards(order)
+                self._cards.request_cards(order)
             case RequestPaths():
-                self._leases.request_paths(order)
+                self._group_locks.request(order)
             case Release():
-                self._rests.release(order.lease)
+                self._cards.release(order.lease)
             case FileAttempt():
                 attempt = self._under_way.pop(order.key)
                 filed = self._moves[order.key] = asyncio.get_running_loop().create_future()
                 self._background.spawn(self._file(order, attempt, filed))
             case NoteQuarantine():
                 self._env.avoid_card(order.card)
-                self._leases.note_quarantine(order.card, order.evidence)
-                self._background.spawn(self._snapshots.take("quarantine"))
+                self._cards.note_quarantine(order.card, order.evidence)
+                self._background.spawn(self._cards.monitor.take("quarantine"))
             case AbortStages():
                 self._jobs.abort(order.at_once)
                 if self._has_begun:
-                    self._rests.cancel()
+                    self._cards.cancel_rests()
 
     async def drain(self, last_snapshot: bool) -> None:
         """Finish the work in the background, once no stage is running."""
         if self._sampling:
             self._sampling.cancel()
-        if self._has_begun and not self._found.survey.has_driver:
-            self._rests.cancel()
+        await self._cards.drain()
         await self._background.finish()
-        self._leases.close()
+        self._cards.close()
         if self._has_begun:
             await self._builds.discard_all()
             with suppress(OSError):
                 await remove_directory(self._env.temp_dirs.root)
         if last_snapshot and self._has_begun:
-            await self._snapshots.take("after")
+            await self._cards.monitor.take("after")
         self._keepers.dismiss_idle()
 
     def close(self) -> None:
@@ -216,9 +201,11 @@ class Host:
     def _give_up(self, error: BaseException) -> None:
         self._deliver(RunStopped(reason=f"{self._name} cannot go on: {error}"))
 
-    def _deliver_for_leases(self, reply: Reply) -> None:
+    def _deliver_for_cards(self, reply: Reply) -> None:
         if isinstance(reply, CardExcluded):
             self._env.avoid_card(reply.card)
+        elif isinstance(reply, Granted):
+            self._group_locks.before_grant(reply.lease)
         self._deliver(reply)
 
     def _attempt_of(self, order: RunStage) -> tuple[Workspace, bool]:
@@ -239,7 +226,7 @@ class Host:
                 self._set_artifacts_aside(attempt)
                 await self._stages.prepare(order, attempt)
             files = self._filed[order.key] if order.stage is Stage.CLEANUP else attempt.files
-            leases = [self._leases[lease] for lease in order.leases]
+            leases = [self._cards[lease] for lease in order.leases]
             event, outcome = await self._stages.run(order, attempt, files, leases)
         except InterruptedError:
             outcome = Outcome("interrupted")
@@ -296,17 +283,16 @@ class Host:
             self._deliver(Warned(message=f"{case.label}: {problem}"))
 
     def _tend_cards(self, lease: int, event: StageFinished, was_killed: bool) -> None:
-        self._rests.note(lease, was_killed, event.rc != 0 and event.code_group is CodeGroup.BUSY)
+        was_busy = event.rc != 0 and event.code_group is CodeGroup.BUSY
+        with suppress(KeyError):  # A stage that could not start may have had no lease.
+            self._cards[lease].note_ending(was_killed, was_busy)
         if event.ending is Ending.TIMED_OUT:
-            self._background.spawn(self._snapshots.take("timeout"))
+            self._background.spawn(self._cards.monitor.take("timeout"))
         elif event.code_group is CodeGroup.MEMORY:
-            self._background.spawn(self._snapshots.take("memory"))
+            self._background.spawn(self._cards.monitor.take("memory"))
 
     async def _run_probe(self, order: RunProbe) -> None:
-        result = await self._probe.run(order, self._leases[order.lease])
-        if not self._jobs.aborted:
-            self._rests.note(order.lease, result.was_killed, result.was_busy)
-        self._deliver(result.event)
+        self._deliver((await self._cards.probe(order, self._run_dir)).event)
 
     async def _file(
         self, order: FileAttempt, attempt: Workspace, filed: asyncio.Future[None]
@@ -315,7 +301,7 @@ class Host:
         if not order.is_control:
             self._filed[order.key] = AttemptFiles(order.directory, case.file_name)
         if order.status is Status.PASS:
-            self._leases.note_pass(order.cards)
+            self._cards.note_pass(order.cards)
         try:
             with suppress(OSError):  # The next run takes the attempt for one that was killed.
                 await self._case_outputs.end(order.key)

@@ -6,7 +6,7 @@ import pytest
 
 from presmoke.accel.ascend import cann
 from presmoke.accel.ascend.chips import joins_only_blocks
-from presmoke.host import snapshots
+from presmoke.cards import memory, monitor
 from presmoke.host.discover_host import discover_host
 from presmoke.keeper.client import Keepers
 from presmoke.settings.load import load_settings
@@ -36,6 +36,10 @@ def discover(project, keepers, monkeypatch):
         return discover_host(keepers, settings, environ, True)
 
     return look
+
+
+def info_of(found):
+    return found.host_info("host", load_settings({}, {}), slots=None)
 
 
 def write_script(project, name):
@@ -100,18 +104,18 @@ def test_only_910a_and_910c_are_held_to_blocks(project, discover):
     free = ["910B3", "910B2C", "310P3", "Ascend950PR", None]
     assert [name for name in held + free if joins_only_blocks(name)] == held
     install_npu_smi(project, [0, 1])
-    assert not discover().only_blocks
+    assert not info_of(discover()).only_blocks
     install_npu_smi(project, [0, 1], name="Ascend910")
-    assert discover().only_blocks
+    assert info_of(discover()).only_blocks
 
 
 def test_a_card_that_another_container_owns_is_reported_as_such(project, discover):
     project.program("npu-smi", f"echo '{OWNED}'")
     found = discover(cards="0,1")
-    assert found.npu_smi_error.startswith(OWNED)
+    assert info_of(found).npu_smi_error.startswith(OWNED)
     assert "another container owns a card" in found.pool.warnings[0]
     assert "another container owns a card" in project.command("cards").stderr
-    assert discover(cards="virtual:2").npu_smi_error is None
+    assert info_of(discover(cards="virtual:2")).npu_smi_error is None
 
 
 def test_npu_smi_never_sees_the_list_of_visible_devices(project, discover):
@@ -121,15 +125,16 @@ def test_npu_smi_never_sees_the_list_of_visible_devices(project, discover):
 
 
 def test_memory_that_stays_in_use_is_another_programs(project, discover, monkeypatch):
-    monkeypatch.setattr(snapshots, "SHORTEST_COOLING_S", 0)
-    monkeypatch.setattr(snapshots, "LONGEST_COOLING_S", 300)
+    monkeypatch.setattr(memory, "SHORTEST_COOLING_S", 0)
+    monkeypatch.setattr(memory, "LONGEST_COOLING_S", 0.3)
     install_npu_smi(project, [0, 1, 2])
     found = discover()
-    watcher = snapshots.Snapshots("host", found.npu_smi, found.survey, lambda reply: None)
+    watcher = monitor.Monitor("host", found.survey, found.npu_smi, lambda reply: None)
     # Card 0 is being freed, call by call. Card 1 stays full, and so does card 2, which is not ours.
     for call, used in enumerate([60000, 30000, 10000, 3000]):
         table = info_table([0, 1, 2], memory={0: used, 1: 50000, 2: 50000})
         (project.notes / f"table{call}").write_text(table)
     project.program("npu-smi", 'set -- "$NOTES"/table*; cat "$1"; [ $# = 1 ] || rm "$1"')
-    filled = asyncio.run(watcher.filled_cards([0, 1]))
-    assert [(card.id, card.memory_used_mb) for card in filled] == [(1, 50000)]
+    filled = asyncio.run(watcher.memory.look("case", [0, 1], says_so=True))
+    assert filled.hints[-1] == "Another program holds 50000 of 65536 MB on card 1."
+    assert not filled.came_free and not any("card 2" in hint for hint in filled.hints)

@@ -83,6 +83,11 @@ def test_a_host_without_hardware_fails_unless_its_cards_are_virtual(project):
     assert having("fail", checks) == {"probe of card 1"}
 
 
+def test_the_probe_gets_the_variables_that_it_gets_in_a_run(project):
+    probe = '[ -n "$MASTER_PORT" ] && [ -n "$PRESMOKE_HOST" ]'
+    assert doctor(project, 0, cards="virtual:1", probe=probe)["probe of card 0"]["status"] == "ok"
+
+
 def test_one_problem_does_not_hide_the_others(project):
     project.program("npu-smi", f"echo '{OWNED}'")
     install_device_files(project, [0])

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
-from presmoke.accel.ascend import cann
 from presmoke.accel.ascend.chips import arch_of_chip
+from presmoke.cards.pool import Inventory
 from presmoke.host.cpus import choose_slots, usable_cpus
-from presmoke.host.discover_host import Inspection, discover_host
+from presmoke.host.discover_host import discover_host
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import HostInfo
 from presmoke.pytest_plugin.options import project_settings
@@ -22,7 +22,7 @@ from presmoke.settings.values import card_ids
 class Machine(NamedTuple):
     settings: Settings
     keepers: Keepers
-    found: Inspection
+    found: Inventory
     info: HostInfo
     is_in_a_case: bool
     """It divides the cards that a stage of the gate has leased."""
@@ -44,21 +44,10 @@ def discover_machine(config: pytest.Config, flags: Mapping[str, object]) -> Mach
         found = found._replace(pool=replace(found.pool, cards=cards))
     if arch := arch_of_chip(found.pool.usable[0].name) if found.pool.usable else None:
         settings.default_to(arch=arch)
-    home = cann.home_of(found.environ)
-    info = HostInfo(
-        name="local",
-        pid=os.getpid(),
-        cards=found.pool.cards,
-        slots=choose_slots(settings, len(found.pool.usable), usable_cpus()),
-        retry_cards=None if leased else settings.retry_cards,
-        npu_smi_error=found.npu_smi_error,
-        lacks_runtime=found.lacks_runtime,
-        cann_home=str(home) if home else None,
-        cann_version=cann.toolkit_version(home) if home else None,
-        has_probe=found.probe is not None,
-        has_own_probe=found.has_own_probe,
-        only_blocks=found.only_blocks,
-    )
+    slots = choose_slots(settings, len(found.pool.usable), usable_cpus())
+    info = found.host_info("local", settings, slots)
+    if leased:
+        info = replace(info, retry_cards=None)
     return Machine(settings, keepers, found, info, bool(leased), "PRESMOKE_CASE" in os.environ)
 
 

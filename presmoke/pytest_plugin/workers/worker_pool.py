@@ -10,14 +10,10 @@ from pathlib import Path
 import pytest
 
 from presmoke.accel.ascend.chips import arch_of_chip
-from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH, device_variables
+from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH
 from presmoke.blame.judge import Choices
 from presmoke.cards.desk import Lease
-from presmoke.host.background import Background
-from presmoke.host.leases import Leases
-from presmoke.host.probe import Probe
-from presmoke.host.rests import Rests
-from presmoke.host.snapshots import Snapshots
+from presmoke.cards.service import CardService
 from presmoke.keeper.jobs import Jobs
 from presmoke.model.events import RunStopped
 from presmoke.model.messages import Granted, Reply, RequestCards, RunProbe
@@ -27,6 +23,7 @@ from presmoke.pytest_plugin.workers.dispatcher import Need
 from presmoke.pytest_plugin.workers.machine import Machine
 from presmoke.pytest_plugin.workers.worker_state import Owner, Worker
 from presmoke.record.run import RunRecord
+from presmoke.util.background import Background
 
 
 class WorkerPool:
@@ -47,14 +44,13 @@ class WorkerPool:
         self._numbers = itertools.count()
         self._lease_ids = itertools.count(1)
         self._requests: dict[Need, RequestCards] = {}
-        self._lease_of: dict[Worker, int] = {}
-        self.leases = Leases(host, settings, list(self._cards.values()), found.environ)
-        self.leases.deliver = deliver
+        self._lease_of: dict[Worker, Lease] = {}
+        self._run_dir = record.directory
         self._background = Background(lambda error: deliver(RunStopped(reason=str(error))))
         self._jobs = Jobs(machine.keepers)
-        self._probe = Probe(settings, found, self._jobs, record.directory, deliver)
-        snapshots = Snapshots(host, found.npu_smi, found.survey, deliver)
-        self._rests = Rests(self.leases, snapshots, self._background, not found.pool.has_real_cards)
+        self.leases = CardService(host, settings, found, self._jobs)
+        self.leases.begin(deliver)
+        self.memory = self.leases.monitor.memory
         self.workers: list[Worker] = []
         self.probing: set[int] = set()
         """The cards with a probe whose CardChecked the session has yet to handle."""
@@ -91,20 +87,18 @@ class WorkerPool:
         lease = self._lease_of.pop(worker)
         # The memory of a shared card never falls to what it was.
         is_shared = any(other.cards == worker.cards for other in self.workers)
-        self._rests.note(lease, was_killed and not is_shared, worker.found_cards_busy)
-        self._rests.release(lease)
+        lease.note_ending(was_killed and not is_shared, worker.found_cards_busy)
+        self.leases.release(lease.id)
 
     async def drain(self) -> None:
         """Once no worker is left: end the probes, and let real cards have their rest."""
         self._jobs.abort(at_once=False)
-        if not self._machine.found.survey.has_driver:
-            self._rests.cancel()
         await self._background.finish()
+        await self.leases.drain()
 
     async def _run_probe(self, order: RunProbe) -> None:
-        result = await self._probe.run(order, self.leases[order.lease])
-        self._rests.note(order.lease, result.was_killed, result.was_busy)
-        self._rests.release(order.lease)
+        result = await self.leases.probe(order, self._run_dir)
+        self.leases.release(order.lease)
         self._deliver(result.event)
 
     def _start_worker(self, grant: Granted, owner: Owner) -> None:
@@ -121,7 +115,7 @@ class WorkerPool:
         lease, machine = self.leases[grant.lease], self._machine
         environ, limit = self._environment(lease, logs), machine.settings.build_timeout
         worker.start(machine.keepers, directory, environ, lease.descriptors, limit)
-        self._lease_of[worker] = grant.lease
+        self._lease_of[worker] = lease
         self.workers.append(worker)
 
     def _environment(self, lease: Lease, runtime_logs: Path) -> dict[str, str]:
@@ -138,6 +132,6 @@ class WorkerPool:
                 if shares_a_case or not os.environ.get(name)
             },
             RUNTIME_LOG_PATH: str(runtime_logs),
-            **device_variables(cards),
+            **self.leases.device_variables(lease),
             LEASE_VARIABLE: json.dumps(described),
         }
