@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from presmoke.keeper import protocol, tree
-from presmoke.keeper.watch import catch_signals, serve, signal_pipe
+from presmoke.keeper.supervisor import catch_signals, signal_pipe
+from presmoke.keeper.watch import serve
 from presmoke.util.files import remove_tree
 
 

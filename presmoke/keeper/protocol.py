@@ -15,6 +15,8 @@ REMOVE = "remove"
 STOP = "stop"
 KILL = "kill"
 
+TIMEOUT_RC = 124
+
 LINGER_S = 0.2
 """For helpers such as `tee`, which are about to end by themselves when the command exits."""
 GRACE_S = 2.0
