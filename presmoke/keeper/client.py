@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from presmoke.keeper import protocol, tree
+from presmoke.keeper.orphans import JobRecord, Orphans
 from presmoke.keeper.protocol import Job, Outcome
 
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -62,6 +63,7 @@ class Keepers:
         self._fork_server, self._fork_server_channel = _start_fork_server()
         self._lost_a_fork_server = False
         self._adopts_orphans = False
+        self._record = JobRecord(())
 
     def __enter__(self) -> "Keepers":
         return self
@@ -73,6 +75,19 @@ class Keepers:
         """Stand in for the fork server if that is killed. For a process without other children."""
         tree.adopt_orphans()
         self._adopts_orphans = True
+
+    def take_over(self, records: Path) -> list[str]:
+        """End the jobs of an earlier user of this file that outlived all their cleaners.
+
+        Returns the names of their processes. Later jobs are marked, so that the next user can do
+        the same, also for a job that holds no lock.
+        """
+        orphans = Orphans()
+        with suppress(OSError), open(records, "a+b") as file:
+            orphans.clear([file.fileno()])
+            self._record = JobRecord([file.fileno()])
+            self._record.begin({})
+        return orphans.pop_ended()
 
     def start_spare_keepers(self, count: int) -> None:
         """Have keepers forked now, while the caller is busy with something else."""
@@ -93,6 +108,7 @@ class Keepers:
 
     def start(self, job: Job, locks: Sequence[int] = ()) -> Keeper:
         """The keeper holds copies of the `locks` descriptors until the job's tree is gone."""
+        job = job._replace(env=self._record.marked(job.env))
         with self._lock:
             while True:
                 is_new = not self._idle
@@ -158,6 +174,8 @@ class Keepers:
             self._fork_server.wait(OVERDUE_S)
         if self._has_orphans():
             tree.kill_orphans(spared=())
+        record, self._record = self._record, JobRecord(())
+        record.close(is_over=self._fork_server.returncode is not None)
 
     def _has_orphans(self) -> bool:
         return self._adopts_orphans and (self._lost_a_fork_server or bool(self._fork_server.poll()))

@@ -1,6 +1,5 @@
 """Run keeper jobs from the event loop."""
 
-import asyncio
 from collections.abc import Sequence
 
 from presmoke.keeper.client import OVERDUE_S, Keepers
@@ -20,6 +19,8 @@ class Jobs:
 
     async def run(self, job: Job, locks: Sequence[int] = ()) -> Outcome:
         """The keeper holds the `locks` descriptors until the job's processes are gone."""
+        import asyncio  # `presmoke exec` has a Jobs, but no event loop.
+
         if self._is_hurried or (self.aborted and not job.outlasts_a_stop):
             return Outcome("interrupted")
         loop = asyncio.get_running_loop()

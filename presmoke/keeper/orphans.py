@@ -10,7 +10,7 @@ import os
 import signal
 import time
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -39,14 +39,18 @@ class JobRecord:
 
     def begin(self, environ: dict[str, str]) -> dict[str, str]:
         """Returns the job's environment, which keeps the marks of any jobs around it."""
-        if not self._files:
-            return environ
         self._append("begin")
+        return self.marked(environ)
+
+    def marked(self, environ: dict[str, str]) -> dict[str, str]:
+        if not self._mark:
+            return environ
         return {**environ, MARK_VARIABLE: f"{environ.get(MARK_VARIABLE, '')} {self._mark}".strip()}
 
-    def note_command(self, pid: int, output: int) -> None:
+    def note_command(self, pid: int, pipe: int) -> None:
+        """`pipe` is one that the job's processes inherit, and by which they can be known."""
         if self._files and (command := tree.read_process(pid)):
-            self._append(f"{pid} {command.started} {os.fstat(output).st_ino}")
+            self._append(f"{pid} {command.started} {os.fstat(pipe).st_ino}")
 
     def close(self, is_over: bool) -> None:
         if is_over:
@@ -77,38 +81,48 @@ class Orphans:
         if any(map(_is_alive, self.remaining)):
             return False
         self.remaining = []
-        jobs = {mark: rest for lock in locks for mark, rest in _open_records(lock).items()}
-        # A new file may stand in for one that a cleaner removed, with its records.
-        is_new = any(os.fstat(lock).st_size == 0 for lock in locks)
-        if jobs or is_new:
-            self.remaining = self._end(_scope(locks[0]), jobs, is_new)
+        give_up = time.monotonic() + KILL_PATIENCE_S
+        proven, suspects = _find(locks)
+        while proven and time.monotonic() < give_up:
+            tree.signal_all(filter(_is_alive, proven), signal.SIGKILL)
+            self._ended.update(dict.fromkeys(map(str, proven)))
+            time.sleep(0.02)
+            proven, suspects = _find(locks)
+        self.remaining = sorted(proven | suspects)
         if not self.remaining:
             for lock in locks:
                 with suppress(OSError):
                     os.ftruncate(lock, RECORDS_OFFSET)
         return not self.remaining
 
-    def _end(self, scope: str, jobs: Mapping[str, list[str]], any_job: bool) -> list[Process]:
-        commands = [
-            tuple(map(int, words))
-            for mark, words in jobs.items()
-            if mark.startswith(scope) and len(words) == 3 and all(map(str.isdecimal, words))
-        ]
-        give_up = time.monotonic() + KILL_PATIENCE_S
-        while True:
-            alive = [each for each in tree.all_processes() if not each.is_zombie]
-            marked = [
-                process
-                for process in alive
-                if any(any_job or mark in jobs for mark in _marks_of_dead_keepers(process, scope))
-            ]
-            proven = _with_relatives(marked, alive, {command[0] for command in commands})
-            if not proven or time.monotonic() > give_up:
-                suspects = (each for command in commands for each in _suspects(alive, *command))
-                return sorted({*proven, *suspects})
-            tree.signal_all(filter(_is_alive, proven), signal.SIGKILL)
-            self._ended.update(dict.fromkeys(map(str, proven)))
-            time.sleep(0.02)
+
+def survivors(locks: Sequence[int]) -> list[Process]:
+    """The processes that `Orphans.clear` would end or wait for. Nothing is signalled."""
+    proven, suspects = _find(locks)
+    return sorted(proven | suspects)
+
+
+def _find(locks: Sequence[int]) -> tuple[set[Process], set[Process]]:
+    """The processes that are provably of the unended jobs of these locks, and those that may be."""
+    jobs = {mark: rest for lock in locks for mark, rest in _open_records(lock).items()}
+    # A new file may stand in for one that a cleaner removed, with its records.
+    is_new = any(os.fstat(lock).st_size == 0 for lock in locks)
+    if not (jobs or is_new):
+        return set(), set()
+    scope = _scope(locks[0])
+    commands = [
+        tuple(map(int, words))
+        for mark, words in jobs.items()
+        if mark.startswith(scope) and len(words) == 3 and all(map(str.isdecimal, words))
+    ]
+    alive = [each for each in tree.all_processes() if not each.is_zombie]
+    marked = [
+        process
+        for process in alive
+        if any(is_new or mark in jobs for mark in _marks_of_dead_keepers(process, scope))
+    ]
+    proven = _with_relatives(marked, alive, {command[0] for command in commands})
+    return proven, {each for command in commands for each in _suspects(alive, *command)}
 
 
 def _open_records(lock: int) -> dict[str, list[str]]:
@@ -144,10 +158,10 @@ def _with_relatives(
 
 
 def _suspects(alive: Sequence[Process], pid: int, started: int, pipe: int) -> Iterator[Process]:
-    """The processes in the session of a job's command, or with the pipe that took its output."""
+    """A job's command, and the processes in a session that it leads or with the job's pipe."""
     is_reused = any(process.pid == pid and process.started != started for process in alive)
     for process in alive:
-        is_in_session = process.session == pid and not is_reused
+        is_in_session = pid in (process.pid, process.session) and not is_reused
         if process.started >= started and (is_in_session or _has_pipe(process, pipe)):
             yield process
 
