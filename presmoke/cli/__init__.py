@@ -14,6 +14,8 @@ from presmoke.util.errors import PresmokeError, did_you_mean
 SUBCOMMANDS = {
     "list": "print the selection and run nothing",
     "exec": "lease cards and run a command, or a shell, on them",
+    "status": "show what a run is doing",
+    "logs": "print or follow a case's output",
     "doctor": "check that this host is ready for a run, and say what to fix",
     "cards": "show the cards that a run would see; disable or enable one",
     "report": "write a run's reports again from its journal",

@@ -53,7 +53,13 @@ def _run_gate(args: argparse.Namespace, interrupts: Interrupts) -> int:
         from presmoke.report.console import Console
         from presmoke.run.gate import Gate
 
-        console = Console(settings.verbose, settings.quiet, settings.slow_after, settings.heartbeat)
+        console = Console(
+            settings.verbose,
+            settings.quiet,
+            settings.slow_after,
+            settings.heartbeat,
+            settings.stream,
+        )
         gate = Gate(settings, callers_environment(), _program(), keepers, console, interrupts)
         try:
             exit_code = gate.run().exit_code

@@ -11,7 +11,8 @@ from presmoke.cluster.file_chunks import CHUNK_BYTES, Chunk, Reader
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.events import AttemptKept, CardChecked, ProfileAnalysed, StageFinished, Warned
 from presmoke.model.layout import ARTIFACTS_DIR, AttemptFiles
-from presmoke.model.messages import Analysed, FileAttempt, Reply
+from presmoke.model.messages import Analysed, FileAttempt, Reply, RunStage
+from presmoke.model.outcome import Purpose
 
 Item = Reply | Chunk
 MAX_BATCH_ITEMS = 500
@@ -32,6 +33,8 @@ class Outbox:
         self._reader = Reader(work_dir)
         self._names = {case.key: case.file_name for case in cases}
         self._filed: dict[CaseKey, dict[int, AttemptFiles]] = {}
+        self._growing: dict[CaseKey, list[str]] = {}
+        """The logs of the stages that are running."""
         self._queues: dict[Lane, deque[Iterator[Item]]] = {lane: deque() for lane in Lane}
         self._news = {lane: asyncio.Event() for lane in Lane}
         self._is_sealed = False
@@ -41,6 +44,17 @@ class Outbox:
     @property
     def is_all_collected(self) -> bool:
         return len(self._emptied) == len(Lane) and not self._has_failed
+
+    def note_started(self, order: RunStage) -> None:
+        if order.stage is not Stage.CLEANUP and order.purpose is not Purpose.CONTROL:
+            files = AttemptFiles.while_running(self._names[order.key], order.attempt)
+            self._growing[order.key] = [files.log, files.stage_log(order.stage)]
+
+    def add_output_so_far(self) -> None:
+        """Send what the running stages have logged, unless replies are waiting."""
+        if not self._queues[Lane.PROMPT]:
+            for log in chain.from_iterable(self._growing.values()):
+                self._add(Lane.PROMPT, self._reader.log(log, name=log))
 
     def note_filed(self, order: FileAttempt) -> None:
         name = self._names[order.key]
@@ -61,6 +75,7 @@ class Outbox:
         lane = Lane.BULK if follows_files else Lane.PROMPT
         match reply:
             case StageFinished():
+                self._growing.pop(reply.key, None)
                 self._add_logs(reply)
             case CardChecked() if reply.log_file:
                 self._add(lane, self._reader.tree(reply.log_file))

@@ -16,7 +16,8 @@ from presmoke.keeper.client import OVERDUE_S, Keepers
 from presmoke.model.card import HostInfo
 from presmoke.model.case import Case
 from presmoke.model.events import RunStopped
-from presmoke.model.messages import AbortStages, FileAttempt, Order, Reply
+from presmoke.model.messages import AbortStages, FileAttempt, Order, Reply, RunStage
+from presmoke.record.in_use import using
 from presmoke.record.run_times import RunTimes
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
@@ -100,6 +101,7 @@ class RemoteHost:
 
         try:
             self._work_dir.mkdir(parents=True, exist_ok=True)
+            self._run_time.enter_context(using(self._work_dir))
             if not self._membership.is_local:  # Or its cases' outputs would pass for edits.
                 hide_from_git(self._own_dir)
                 self._run_time.enter_context(
@@ -117,6 +119,8 @@ class RemoteHost:
         assert self._host and self._outbox
         for order in orders:
             self._was_stopped |= isinstance(order, AbortStages)
+            if isinstance(order, RunStage):
+                self._outbox.note_started(order)
             if isinstance(order, FileAttempt):
                 self._outbox.note_filed(order)
             if isinstance(order, Drain):
@@ -156,6 +160,8 @@ class RemoteHost:
             while not self._must_leave.is_set() and self._membership.key in worker.data:
                 with suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(self._must_leave.wait(), WATCH_INTERVAL_S)
+                if self._outbox:
+                    self._outbox.add_output_so_far()
             self._must_leave.set()
             await self._leave()
         finally:

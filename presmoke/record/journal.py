@@ -5,6 +5,7 @@ import functools
 import json
 import operator
 import os
+import shlex
 import time
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from presmoke.model.events import (
     RunStarted,
 )
 from presmoke.model.layout import JOURNAL
+from presmoke.record.in_use import is_in_use, mark_in_use
 from presmoke.util.errors import PresmokeError
 
 LATEST_TIME = 1e11
@@ -48,9 +50,12 @@ class Journal:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(self._descriptor)
-            raise PresmokeError(f"{run_dir}: another presmoke is still writing this run") from None
+            advice = f"`presmoke status {shlex.quote(str(run_dir))}` shows how far it is"
+            message = f"{run_dir}: another presmoke is still writing this run; {advice}"
+            raise PresmokeError(message) from None
         except OSError:
             pass  # Some network file systems have no locks.
+        mark_in_use(self._descriptor)
 
     def __enter__(self) -> "Journal":
         return self
@@ -107,9 +112,51 @@ def encode_json(value: object) -> bytes:
 
 def read_journal(run_dir: Path) -> list[Event]:
     """The first event is a RunStarted. Events of later releases are left out."""
+    return _decode_lines(_read_from(run_dir, 0), run_dir / JOURNAL)[0]
+
+
+class JournalReader:
+    """Reads a journal while it grows, in a way that its writer cannot notice."""
+
+    def __init__(self, run_dir: Path) -> None:
+        self._run_dir, self._path = run_dir, run_dir / JOURNAL
+        self._offset = self._count = 0
+        self._last_bytes = b""
+        self.is_live = False
+        """Whether a process had the journal open for writing just before the latest `read`."""
+
+    def read(self) -> list[Event]:
+        """The events that are new. A last line that is not whole waits for the next call."""
+        self.is_live = is_in_use(self._path)
+        data = _read_from(self._run_dir, self._offset - len(self._last_bytes))
+        if not data.startswith(self._last_bytes):
+            raise PresmokeError(f"{self._run_dir}: another run has taken the place of this one")
+        data = data[len(self._last_bytes) :]
+        if self.is_live:
+            data = data[: data.rfind(b"\n") + 1]
+            if not (data or self._offset):  # The run has yet to write its first line.
+                time.sleep(0.05)
+                return self.read()
+        try:  # In one call, which is much faster.
+            events = list(map(_checked, _decoder().decode_lines(data)))
+        except (ValueError, msgspec.MsgspecError):
+            events = _decode_lines(_read_from(self._run_dir, 0)[: self._offset] + data, self._path)[
+                0
+            ]
+            events = events[self._count :]
+        if not self._offset:
+            _check_beginning(events, self._path)
+        self._offset, self._count = self._offset + len(data), self._count + len(events)
+        self._last_bytes = data[-256:] or self._last_bytes
+        return events
+
+
+def _read_from(run_dir: Path, offset: int) -> bytes:
     path = run_dir / JOURNAL
     try:
-        return _decode_lines(path.read_bytes(), path)[0]
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read()
     except (FileNotFoundError, NotADirectoryError):
         raise PresmokeError(f"{run_dir}: not a run directory, since it has no {JOURNAL}") from None
     except OSError as error:
@@ -136,9 +183,13 @@ def _decode_lines(data: bytes, path: Path) -> tuple[list[Event], int]:
             sound = data.rfind(line)
         else:
             events += [event] if event else []
+    _check_beginning(events, path)
+    return events, sound
+
+
+def _check_beginning(events: list[Event], path: Path) -> None:
     if not events or not isinstance(events[0], RunStarted):
         raise PresmokeError(f"{path}: does not begin with a run_started event")
-    return events, sound
 
 
 def decode_event(line: bytes) -> Event | None:
@@ -153,18 +204,22 @@ def decode_event(line: bytes) -> Event | None:
         if "event" in fields and fields["event"] not in known:
             return None
         raise
+    return _checked(event)
+
+
+def _checked(event: Event) -> Event:
     if not 0 < event.time < LATEST_TIME:
         raise ValueError(f"its time, {event.time:g}, is not one in seconds since the epoch")
-    if isinstance(event, RunStarted):
+    if type(event) is RunStarted:
         _check_format(event.format)
         for case in event.plan.cases:
             _check_name(case.file_name)
-    elif isinstance(event, CasesAdded):
+    elif type(event) is CasesAdded:
         for case in event.cases:
             _check_name(case.file_name)
-    elif isinstance(event, AttemptFinished):
+    elif type(event) is AttemptFinished:
         _check_name(event.directory)
-    elif isinstance(event, CardChecked) and event.log_file:
+    elif type(event) is CardChecked and event.log_file:
         for name in event.log_file.split("/"):
             _check_name(name)
     return event

@@ -27,6 +27,7 @@ from presmoke.model.outcome import Status
 from presmoke.record.directory import fresh_path, start_journal
 from presmoke.record.history import History
 from presmoke.record.journal import Journal
+from presmoke.record.live import remember_as_latest
 from presmoke.record.recorder import Recorder
 from presmoke.record.run import RunRecord
 from presmoke.record.run_times import RunTimes
@@ -216,6 +217,8 @@ class Gate(Struct):
             recorder = Recorder(journal, self.console.show)
             warnings += [f"files that were in the way are now in {aside}"] if aside else []
             warnings += filter(None, [start.environment.metadata_error])
+        if hosts:
+            remember_as_latest(settings.own_dir, recorder.builder.record.directory)
         for host in hosts:
             recorder.note_quietly(HostJoined(host=host.name, pid=host.pid, info=host))
         self.console.begin(recorder.builder)

@@ -220,6 +220,8 @@ class Output:
         env="PRESMOKE_PROFILE")
     verbose = Option(v.switch, False, "Also print each stage as it starts.", aliases="-v")
     quiet = Option(v.switch, False, "Print only failures and the summary.", aliases="-q")
+    stream = Option(v.switch, False, "Also print the stages' output as it comes.",
+        env="PRESMOKE_STREAM")
     slow_after = Option(v.seconds, 60.0, "Name a stage that has been running for this long.",
         env="PRESMOKE_SLOW_AFTER", metavar="S")
     heartbeat = Option(v.seconds, 30.0,

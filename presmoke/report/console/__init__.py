@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from presmoke.model.events import CardExcluded, Event, HostLost, Warned
@@ -19,6 +20,7 @@ from presmoke.report.templates import Templates
 
 if TYPE_CHECKING:
     from presmoke.report.console.live import Panel
+    from presmoke.report.console.stream import Stream
 
 SUCCESS_LINE = "execute samples success"
 FAILURE_LINE = "execute samples failed"
@@ -37,11 +39,14 @@ class Console:
         quiet: bool = False,
         slow_after: float = 60,
         heartbeat: float = 30,
+        streams: bool = False,
     ) -> None:
         self._verbose, self._quiet = verbose, quiet
         self._slow_after, self._heartbeat = slow_after, heartbeat
         self._stdout, self._stderr = Output(sys.stdout), Output(sys.stderr)
         self._panel: Panel | None = None
+        self._streams = streams
+        self._stream: Stream | None = None
         self._lock = threading.RLock()
         self._closed = threading.Event()
         self._clock = threading.Thread(target=self._keep_time, name="console", daemon=True)
@@ -51,7 +56,11 @@ class Console:
         self._progress = Progress(builder.record)
         self._commentary = Commentary(builder, self._progress, self._verbose, self._quiet)
         self._print([self._commentary.opening()])
-        if not self._quiet and _is_interactive():
+        if self._streams:
+            from presmoke.report.console.stream import Stream
+
+            self._stream = Stream(builder.record, self._stdout)
+        elif not self._quiet and _is_interactive():
             from presmoke.report.console.live import Panel
 
             self._panel = Panel(self._stdout, self._progress)
@@ -60,6 +69,8 @@ class Console:
     def show(self, event: Event) -> None:
         with self._lock:
             self._progress.note(event)
+            if self._stream:
+                self._stream.note(event)
             if lines := list(self._commentary.on(event)):
                 self._print(lines)
         match event:
@@ -77,6 +88,9 @@ class Console:
         if self._clock.ident is not None:
             self._clock.join()
             self._print(self._commentary.overdue(float("inf")))
+        if self._stream:
+            self._stream.close()
+            self._stream = None
         if self._panel:
             self._panel.close()
             self._panel = None
@@ -101,13 +115,19 @@ class Console:
             if self._panel and sys.stderr.isatty():
                 self._panel.print([line])  # The next redraw would wipe it off the screen.
             else:
-                self._stderr.print([line])
+                self._send(self._stderr, [line])
 
     def _print(self, lines: Iterable[Line]) -> None:
         with self._lock:
             if lines := list(lines):
-                (self._panel or self._stdout).print(lines)
+                self._send(self._panel or self._stdout, lines)
                 self._last_printed = time.monotonic()
+
+    def _send(self, target: "Output | Panel", lines: list[Line]) -> None:
+        if self._stream:
+            self._stream.later(partial(target.print, lines))
+        else:
+            target.print(lines)
 
     def _keep_time(self) -> None:
         while not self._closed.wait(TICK_S):
