@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
+from presmoke.cards.waiting import WaitLimit
 from presmoke.host.fleet import Fleet
 from presmoke.host.host import RunContext
 from presmoke.model.case import Case, CaseKey
@@ -43,8 +44,7 @@ class EventLoop:
         self._inbox: list[Reply] = []
         self._has_mail = asyncio.Event()
         self._signals_handled = 0
-        self._starvation: asyncio.TimerHandle | None = None
-        self._obstacle = ""
+        self._wait = WaitLimit(settings.card_wait_timeout)
         self._is_recording = True
 
     async def run(
@@ -106,7 +106,7 @@ class EventLoop:
         if isinstance(reply, Event) and not (isinstance(reply, StageFinished) and reply.is_control):
             self._recorder.note(reply)
         if isinstance(reply, Waiting):
-            self._obstacle = f"; {reply.resource} is held by {reply.holder}"
+            self._wait.obstacle = reply
 
     def _carry_out(self, actions: Iterable[Action]) -> None:
         for action in actions:
@@ -126,7 +126,9 @@ class EventLoop:
         if self._is_recording and (error := self._recorder.journal.error):
             self._is_recording = False
             self._stop(f"the run cannot be recorded: {error}")
-        self._watch_for_starvation()
+        self._wait.watch(
+            self._loop, self._scheduler.is_starved, lambda: self._stop(self._wait.reason)
+        )
 
     def _send(self, order: Order) -> None:
         try:
@@ -145,19 +147,6 @@ class EventLoop:
             cards=order.cards,
             purpose=order.purpose,
             command=command.text if command else "",
-        )
-
-    def _watch_for_starvation(self) -> None:
-        if self._scheduler.is_starved and self._starvation is None:
-            limit = self._settings.card_wait_timeout
-            self._starvation = self._loop.call_later(limit, self._give_up_waiting, limit)
-        elif not self._scheduler.is_starved and self._starvation is not None:
-            self._starvation.cancel()
-            self._starvation = None
-
-    def _give_up_waiting(self, limit: float) -> None:
-        self._stop(
-            f"no card came free within the --card-wait-timeout of {limit:g} s{self._obstacle}"
         )
 
     def _pass_deadline(self, deadline: float) -> None:
