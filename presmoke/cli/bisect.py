@@ -12,6 +12,7 @@ from pathlib import Path
 
 from presmoke.compare.bisect_search import Answer
 from presmoke.compare.bisection import Bisection
+from presmoke.compare.installs import installers_of
 from presmoke.compare.revisions import Commit, first_parent_line, resolve
 from presmoke.compare.run_settings import OF_THE_HOST, OF_THE_PROJECT
 from presmoke.compare.runner import CommitRunner, check_prepare
@@ -20,6 +21,7 @@ from presmoke.host.environment import callers_environment
 from presmoke.host.run_lock import run_lock
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
+from presmoke.record.in_use import using
 from presmoke.record.run_times import RunTimes
 from presmoke.report.console.output import Output
 from presmoke.run.under_test.arch import default_arch
@@ -56,7 +58,8 @@ def execute(args: argparse.Namespace) -> int:
         pool = discover_host(keepers, settings, environ, needs_a_card).pool
         interrupts.install()
         out = _new_directory(settings)
-        if settings.prepare is not None:  # A run of this checkout would test what is installed.
+        exits.enter_context(using(out))
+        if installers_of(settings):  # A run of this checkout would test what is installed.
             if settings.lock_dir is None:
                 hide_from_git(settings.run_lock_path.parent)
             exits.enter_context(run_lock(settings.run_lock_path))

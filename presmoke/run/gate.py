@@ -178,7 +178,7 @@ class Gate(Struct):
 
         own_dir = self.settings.own_dir
         runner = CommitRunner(self.settings, self.environ, self.keepers, self.interrupts.received)
-        self.console.say("running --prepare, since what is installed is not this checkout")
+        self.console.say("installing this checkout, since other code is installed")
         with RunTimes(own_dir).running(own_dir):
             asyncio.run(runner.prepare_this_checkout(own_dir / "prepare.log"))
 
