@@ -8,6 +8,8 @@ from pathlib import Path
 from presmoke.causes.diagnosis import failing_attempt
 from presmoke.causes.groups import headline_of
 from presmoke.compare.bisect_search import Answer, Finding, Search, Trial
+from presmoke.compare.installs import installers_of
+from presmoke.compare.isolation import ADVICE, Isolation
 from presmoke.compare.revisions import Commit
 from presmoke.compare.runner import CommitRunner
 from presmoke.host.cpus import choose_slots, usable_cpus
@@ -48,7 +50,8 @@ class Bisection:
             while not self._runner.signals:
                 rounds, trials = self.search.rounds, self.search.next_round(self._width())
                 if isinstance(trials, Answer):
-                    self.answer = trials
+                    answer = await self._checked(trials, out)
+                    self.answer = None if self._runner.signals else answer
                     return
                 good, bad = self.search.span
                 title = f"round {rounds + 1}" if self.search.rounds > rounds else "confirming"
@@ -59,14 +62,44 @@ class Bisection:
                     self._note(await finding)
 
     def _width(self) -> int:
-        if self._settings.prepare is not None:
+        if installers_of(self._settings):
             return 1
         slots = choose_slots(self._settings, len(self._cards), usable_cpus())
         if cards := max(case.cards for case in self._cases):
             return max(1, min(slots.builds, len(self._cards) * slots.npu_slots // cards))
         return min(slots.builds, slots.cpu_run_slots)
 
+    async def _checked(self, answer: Answer, out: Path) -> Answer:
+        """Run the last good commit once more, alone, to see whether its own code is what runs.
+
+        If the good end failed, that run may tell why.
+        """
+        if not answer.candidates and (answer.at or "good end" not in answer.problem):
+            return answer
+        at = answer.candidates[0] - 1 if answer.candidates else 0
+        isolation = self._runner.isolation(self._commits[at], self._cases)
+        try:
+            record = await self._run(Trial(at, 1, True), out, isolation)
+        except PresmokeError as error:
+            return Answer(problem=answer.problem or f"the case cannot be judged ({error})", at=at)
+        doubt = isolation.breach
+        if answer.problem and (unread := isolation.unproven(record)):
+            doubt = doubt or f"it never read its own {min(unread.values())}"
+        if doubt is None:
+            return answer
+        problem = f"that commit's own code may not have run: {doubt}. {ADVICE}"
+        return Answer(problem="; ".join(filter(None, [answer.problem, problem])), at=at)
+
     async def _try(self, trial: Trial, out: Path) -> Finding:
+        try:
+            record = await self._run(trial, out)
+        except PresmokeError as error:
+            return Finding(trial, note=str(error))
+        self._leave_out_bad_cards(record)
+        keys = {case.key for case in self._cases}
+        return _finding(trial, record, [r for r in record.results if r.case.key in keys])
+
+    async def _run(self, trial: Trial, out: Path, isolation: Isolation | None = None) -> RunRecord:
         commit = self._commits[trial.commit]
         options: dict[str, object] = {
             "exact_filter": tuple({case.id for case in self._cases}),
@@ -77,13 +110,7 @@ class Bisection:
             ids = tuple(card.id for card in self._cards)
             options["cards"] = CardChoice(ids, virtual=len(ids) if self._cards[0].virtual else 0)
         directory = out / f"{next(self._numbers):03}_{commit.short}"
-        try:
-            record = await self._runner.run(commit, directory, **options)
-        except PresmokeError as error:
-            return Finding(trial, note=str(error))
-        self._leave_out_bad_cards(record)
-        keys = {case.key for case in self._cases}
-        return _finding(trial, record, [r for r in record.results if r.case.key in keys])
+        return await self._runner.run(commit, directory, isolation, **options)
 
     def _leave_out_bad_cards(self, record: RunRecord) -> None:
         bad = {c.card.id: c.evidence for c in record.cards.values() if c.state == "quarantined"}

@@ -11,7 +11,9 @@ from pathlib import Path
 import presmoke
 from presmoke.accel.ascend import cann
 from presmoke.accel.ascend.headers import HeaderChange, not_installed
+from presmoke.compare.changed_code import ChangedCode
 from presmoke.compare.header_changes import headers_changed_since
+from presmoke.compare.installs import installers_of
 from presmoke.compare.watch import watching_opens
 from presmoke.compare.worktrees import PREFIX
 from presmoke.host.environment import TIME_LIMIT_S, capture_environment
@@ -19,18 +21,21 @@ from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.fingerprint import is_log
 from presmoke.model.layout import JOURNAL
+from presmoke.model.outcome import Status
+from presmoke.record.run import RunRecord
 from presmoke.settings.load import has_asc_devkit_layout
 from presmoke.settings.table import Settings
 from presmoke.suite.globs import path_matcher
 from presmoke.util import git
 
+ADVICE = "Pass --prepare with a command that installs the checkout in which it runs"
 _NOT_SOURCES = ("pyvenv.cfg", "conda-meta", JOURNAL)
 """A directory that holds one of these has no code of the checkout."""
 _PRINT_PATH = "import sys; print('', *sys.path, sep='\\n')"
 
 
 class Isolation:
-    """Watches one run at the commit of `--against`."""
+    """Watches one run at another commit."""
 
     def __init__(
         self, settings: Settings, cases: Sequence[Case], commit: str, keepers: Keepers
@@ -42,24 +47,49 @@ class Isolation:
         """How this checkout's code got into that run. Then no failure there proves anything."""
         self.unbuilt: set[CaseKey] = set()
         """The cases that use a file which git ignores here, and which that commit lacked."""
+        self._unread: dict[CaseKey, str] = {}
 
     @contextmanager
-    def watching(self, root: Path, environ: Mapping[str, str]) -> Iterator[None]:
-        """Enter it once the project at `root` is checked out and prepared."""
-        worktree = git.top_level(root)
+    def watching(self, there: Settings, environ: Mapping[str, str]) -> Iterator[None]:
+        """Enter it once the project of `there` is checked out and prepared."""
+        root, worktree = there.project_root, git.top_level(there.project_root)
         changed = git.changed_files(self._root, self._commit)
         home = self._settings.ascend_home_dir
         environ = capture_environment(self._keepers, environ, home, False)
-        self.breach = next(self._installed_copies(root, worktree, changed, environ), None)
-        self.unbuilt = self._unbuilt(root)
-        with watching_opens(self._source_directories(environ)) as opened:
+        in_doubt = changed if self._settings.prepare is None else []
+        code = ChangedCode(self._settings, self._cases, in_doubt, self._top, worktree)
+        has_setups = bool(installers_of(there))
+
+        def look_at_what_is_installed() -> None:
+            self.breach = next(self._installed_copies(root, worktree, changed, environ), None)
+            self.unbuilt = self._unbuilt(root)
+
+        if not has_setups:
+            look_at_what_is_installed()
+        with (
+            watching_opens(self._source_directories(environ)) as opened,
+            watching_opens(code.directories, may_miss=True) as opened_there,
+        ):
             yield
+        if has_setups:  # They have only now built and installed that commit.
+            look_at_what_is_installed()
+        self._unread = code.unread(opened_there)
         # Python lists every directory on its path, which matters only where a file was deleted.
         emptied = {path.parent for path in changed if not os.path.lexists(path)}
         for path in sorted(opened):
             name = str(path.relative_to(self._top))
             if path in emptied or not (path.is_dir() or is_log(name)):
                 self.breach = self.breach or f"{name} was read from this checkout meanwhile"
+
+    def unproven(self, run: RunRecord) -> dict[CaseKey, str]:
+        """The cases that may have used a copy of a changed file, each with such a file.
+
+        A copy that was compiled cannot be recognised. So a case must have had that commit
+        installed, by `--prepare` or a set-up that it needs, or the run must have read the file.
+        """
+        set_up = {r.case.id for r in run.results if r.case.is_setup and r.status is Status.PASS}
+        installed = {c.key for c in self._cases if c.is_setup or set_up.intersection(c.setups)}
+        return {key: name for key, name in self._unread.items() if key not in installed}
 
     def _source_directories(self, environ: Mapping[str, str]) -> list[Path]:
         settings = self._settings

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from presmoke.compare.isolation import Isolation
+from presmoke.compare.isolation import ADVICE, Isolation
 from presmoke.compare.loader import load_report, report_of
 from presmoke.compare.origins import blocked_cases, compare_failures, failures_of
 from presmoke.compare.report_file import Report
@@ -26,9 +26,7 @@ from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import remove_tree
 from presmoke.util.interrupts import Interrupted
-from presmoke.util.text import count
-
-_PREPARE = "Pass --prepare with a command that installs the checkout in which it runs"
+from presmoke.util.text import count, listed
 
 
 class Comparison:
@@ -92,6 +90,8 @@ class Comparison:
             return
         runner = CommitRunner(self._settings, self._environ, keepers, signals)
         builder, allow_known = recorder.builder, self._settings.allow_known_failures
+        keys = {result.case.key for result in failures_of(builder)}
+        failed = [case for case in cases if case.key in keys]
         name = f"--against {self.commit.short}" if self.commit else "--baseline"
         # A resumed run must not keep what its earlier part found, if that cannot be found again.
         events: Iterable[Event] = [
@@ -100,14 +100,14 @@ class Comparison:
         ]
         try:
             other, doubt, unbuilt = self.baseline, None, set[CaseKey]()
+            unproven: dict[CaseKey, str] = {}
             if self.commit:
-                isolation = Isolation(self._settings, cases, self.commit.hash, keepers)
-                other = self._run_at(self.commit, recorder, runner, isolation, say, time_left)
-                unbuilt = isolation.unbuilt
+                isolation = runner.isolation(self.commit, failed)
+                there = self._run_at(self.commit, recorder, runner, isolation, say, time_left)
+                other = report_of(there.directory, there.events)
+                unbuilt, unproven = isolation.unbuilt, isolation.unproven(there)
                 if isolation.breach:
-                    doubt = (
-                        f"that commit's own code may not have run: {isolation.breach}. {_PREPARE}"
-                    )
+                    doubt = f"that commit's own code may not have run: {isolation.breach}. {ADVICE}"
             if other is None or other.partial:
                 raise PresmokeError("that run ended early")
             ours = report_of(builder.record.directory, builder.record.events)
@@ -120,7 +120,11 @@ class Comparison:
         else:
             if doubt:
                 recorder.note(Warned(message=f"{name} {NO_EXCUSE}: {doubt}"))
-            events = compare_failures(builder, cases, ours, other, allow_known, unbuilt, not doubt)
+            origins = ours.origins_since(other)
+            if not doubt and (alike := [key for key in unproven if origins.get(key) == "known"]):
+                recorder.note(Warned(message=f"{name} {_why_unproven(alike, unproven[alike[0]])}"))
+            doubted = keys if doubt else unproven
+            events = compare_failures(builder, cases, ours, other, allow_known, unbuilt, doubted)
         for event in events:
             recorder.note(event)
         if self.commit and signals and not recorder.builder.record.exit_signal:
@@ -134,7 +138,7 @@ class Comparison:
         isolation: Isolation,
         say: Callable[[str], None],
         time_left: float | None,
-    ) -> Report:
+    ) -> RunRecord:
         settings, record = self._settings, recorder.builder.record
         if runner.signals or (time_left is not None and time_left <= 0):
             raise PresmokeError("this run was stopped first")
@@ -159,7 +163,15 @@ class Comparison:
         with tempfile.NamedTemporaryFile(prefix="presmoke-", suffix=".json") as file:
             file.write(_case_list([*failed, *blocked_cases(recorder.builder)]))
             file.flush()
-            return report_of(out, asyncio.run(run(Path(file.name))).events)
+            return asyncio.run(run(Path(file.name)))
+
+
+def _why_unproven(keys: Sequence[CaseKey], changed: str) -> str:
+    return (
+        f"{NO_EXCUSE} of {listed([key.label for key in keys])}: the run there never read its own "
+        f"{changed}, so it may have used an installed copy of this checkout. {ADVICE}, or "
+        "--prepare true if nothing is installed"
+    )
 
 
 def _case_list(keys: Sequence[CaseKey]) -> bytes:

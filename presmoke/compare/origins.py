@@ -28,24 +28,30 @@ def compare_failures(
     other: Report,
     allow_known: bool,
     unbuilt: Container[CaseKey] = (),
-    may_be_known: bool = True,
+    doubted: Container[CaseKey] = (),
 ) -> Iterator[CaseCompared | Warned]:
-    """`other` is not partial. It lacked a build or an input of the cases in `unbuilt`."""
+    """`other` is not partial. It lacked a build or an input of the cases in `unbuilt`.
+
+    For the cases in `doubted`, it may have run this checkout's code, or under another CANN.
+    """
     theirs = other.by_case()
     origins = ours.origins_since(other)
     hidden = _newly_blocked(builder, cases, theirs)
     listed = {case.key for case in cases if case.item is not None}
+    with_setups = {case.key for case in cases if case.setups}
     for result in failures_of(builder):
         key = result.case.key
         there = theirs.get(key)
         origin = origins.get(key)
         if origin == "known":
-            origin = origin if may_be_known else None
+            origin = None if key in doubted else origin
         elif there is None:
             origin = None if key in unbuilt and key in listed else origin
-        elif there.status is Status.FAIL and (key in unbuilt or _never_started(there, result)):
+        elif (
+            there.status is Status.FAIL and (key in unbuilt or _never_started(there, result))
+        ) or (there.was_blocked and key in with_setups):
             origin = None
-        let_through = allow_known and origin == "known"
+        let_through = allow_known and origin == "known" and not result.case.is_setup
         if let_through and key in hidden:
             let_through = False
             yield Warned(

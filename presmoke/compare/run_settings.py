@@ -1,10 +1,11 @@
 """The settings of a run at another commit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import OPTIONS, Cards, Settings, options_of
+from presmoke.suite.select import SetupsOnly
 
 OF_THE_HOST = (
     *(option.name for option in options_of(Cards)),
@@ -39,3 +40,13 @@ def settings_at(root: Path, user: Settings, own: Mapping[str, object]) -> Settin
     sources.setdefault("arch", "this run's arch")
     values.update(own, project_root=root, is_other_commit=True)
     return Settings(values, sources, commits.tables)
+
+
+def settings_for_setups(user: Settings, names: Sequence[str], out: Path) -> Settings:
+    """For a run of nothing but these set-ups, in the user's checkout."""
+    kept = ("project_root", *OF_THE_HOST, *OF_THE_PROJECT)
+    values = {name: getattr(user, name) for name in kept}
+    sources = {name: user.sources[name] for name in kept if name in user.sources}
+    sources.setdefault("arch", "this run's arch")
+    values.update(out=out, setups=tuple(names), profile=False, is_other_commit=True)
+    return SetupsOnly(values, sources, user.tables)

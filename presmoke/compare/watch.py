@@ -14,8 +14,11 @@ _EVENT = struct.Struct("iIII")
 
 
 @contextmanager
-def watching_opens(directories: Sequence[Path]) -> Iterator[set[Path]]:
-    """On leaving, the set holds those directories, and the entries in them, that were opened."""
+def watching_opens(directories: Sequence[Path], may_miss: bool = False) -> Iterator[set[Path]]:
+    """On leaving, the set holds those directories, and the entries in them, that were opened.
+
+    Raises PresmokeError if there were too many to follow, unless it `may_miss` some.
+    """
     libc, opened, watched = ctypes.CDLL(None, use_errno=True), set[Path](), dict[int, Path]()
 
     def checked(result: int) -> int:
@@ -30,7 +33,7 @@ def watching_opens(directories: Sequence[Path]) -> Iterator[set[Path]]:
             watched[checked(libc.inotify_add_watch(descriptor, os.fsencode(path), _IN_OPEN))] = path
         yield opened
         for number, mask, name in _events(descriptor):
-            if mask & _IN_Q_OVERFLOW:
+            if mask & _IN_Q_OVERFLOW and not may_miss:
                 raise PresmokeError("this checkout was read more often than could be followed")
             if mask & _IN_OPEN:
                 opened.add(watched[number] / name)

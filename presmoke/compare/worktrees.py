@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -44,6 +45,9 @@ class Worktrees:
         if outcome.rc != 0:
             said = outcome.problem or outcome.captured.decode(errors="replace").strip()
             raise PresmokeError(f"git cannot check it out: {said or outcome.ending}")
+        # Or git would read each file that is as new as the index, as if a case had used it.
+        index = worktree / (worktree / ".git").read_text().partition(": ")[2].strip() / "index"
+        os.utime(index, (time.time() + 1,) * 2)
         return worktree / self._root
 
     def environment_in(self, worktree: Path) -> dict[str, str]:

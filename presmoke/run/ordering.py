@@ -12,6 +12,7 @@ from presmoke.schedule import order
 from presmoke.settings.table import Settings
 from presmoke.suite.schedule_file import export_schedule, order_by_file, schedule_path
 from presmoke.suite.select import Selected
+from presmoke.suite.shards import lopsided_warning
 from presmoke.util.errors import PresmokeError
 
 
@@ -25,10 +26,12 @@ class Ordering(NamedTuple):
 
 
 def order_cases(
-    settings: Settings, selected: Selected, capacity: order.Capacity, virtual: bool
+    settings: Settings, selected: Selected, capacity: order.Capacity, virtual: bool, hosts: int = 1
 ) -> Ordering:
     warnings: list[str] = []
     known = _known_timings(settings, virtual, warnings)
+    if warning := lopsided_warning(selected.cases, hosts, known, "host"):
+        warnings.append(warning)
     file = schedule_path(settings)
     cases = order_by_file(selected, file, settings) if file else list(selected.cases)
     declared = {case.key: Timing(run=case.estimate_s) for case in cases if case.estimate_s}

@@ -28,6 +28,8 @@ MAX_CHANGES_NAMED = 5
 
 
 def remember_as_last(settings: Settings, run_dir: Path) -> None:
+    if settings.is_other_commit:
+        return
     with suppress(OSError):
         write_atomically(settings.own_dir / _LAST_RUN_FILE, os.fsencode(run_dir))
 

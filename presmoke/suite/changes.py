@@ -140,6 +140,27 @@ class _Users:
             yield from ((case_id, Path(cause)) for case_id in ids)
 
 
+def shared_changes(
+    definitions: Sequence[Definition], changed: Sequence[Path], settings: Settings
+) -> dict[str, list[Path]]:
+    """By case id, the changed files that belong to no case, and that this one may use."""
+    users = _Users(definitions, settings)
+    own_output = _own_output(settings, changed, users.owners)
+    shared = [
+        path
+        for path in changed
+        if own_output.isdisjoint([path, *path.parents])
+        and not (_owners(path, users.owners) or users.is_ignored(users.name(path)))
+    ]
+    watchers = {path: set(users.watchers_of(path)) for path in shared}
+    return {
+        d.id: [
+            p for p in shared if d.id in watchers[p] or not watchers[p] or "inputs" not in d.keys
+        ]
+        for d in definitions
+    }
+
+
 def cases_with_own_changes(cases: Sequence[Case], root: Path, ref: str) -> set[CaseKey]:
     """The cases whose own files differ from where the branch left `ref`, committed or not.
 

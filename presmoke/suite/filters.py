@@ -1,6 +1,6 @@
 """Narrow the suite by id and by tag."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from presmoke.settings.table import Settings
 from presmoke.suite.definition import Definition
@@ -8,9 +8,15 @@ from presmoke.suite.remarks import Remarks, closest_hint
 
 
 def apply_filters(
-    definitions: Sequence[Definition], settings: Settings, remarks: Remarks
+    definitions: Sequence[Definition],
+    settings: Settings,
+    remarks: Remarks,
+    users_of: Callable[[str], list[str]],
 ) -> list[Definition]:
-    """Filters add up; tags and excludes then narrow. Only ids are matched, never paths."""
+    """Filters add up; tags and excludes then narrow. Only ids are matched, never paths.
+
+    The exact name of a set-up stands for the cases that `users_of` gives for it.
+    """
     chosen = list(definitions)
     all_ids = [definition.id for definition in definitions]
     if settings.filter or settings.exact_filter:
@@ -18,7 +24,10 @@ def apply_filters(
         asked = [("--filter", text) for text in settings.filter]
         asked += [("--exact-filter", text) for text in settings.exact_filter]
         for flag, text in asked:
-            ids = (_containing if flag == "--filter" else _named)(definitions, text)
+            if flag == "--filter":
+                ids = _containing(definitions, text)
+            else:
+                ids = users_of(text) or _named(definitions, text)
             wanted.update(ids)
             if not ids:
                 hint = closest_hint(text, all_ids)

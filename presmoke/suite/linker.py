@@ -51,6 +51,11 @@ class Linker:
         ]
         return [*setups, *cases]
 
+    def users_of(self, setup: str) -> list[str]:
+        """The ids of the cases that need the set-up of this name."""
+        cases = (case_id for case_id, definition in self.by_id.items() if not definition.is_setup)
+        return [case_id for case_id in cases if setup in self._setups(case_id)]
+
     def _case(
         self, key: CaseKey, selected: Container[str], why: str, is_prerequisite: bool
     ) -> Case:

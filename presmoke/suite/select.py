@@ -11,7 +11,7 @@ from presmoke.model.plan import Suggestion
 from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
 from presmoke.settings.table import Settings
 from presmoke.suite.cases import archs_of, check_runnable, has_row
-from presmoke.suite.definition import CaseSource, Definition
+from presmoke.suite.definition import CaseSource, Definition, Layer
 from presmoke.suite.discover import discover
 from presmoke.suite.filters import apply_filters, is_excluded
 from presmoke.suite.linker import Linker
@@ -40,9 +40,17 @@ class Selected(Struct, frozen=True, kw_only=True):
         return hashlib.sha256(ascii(split).encode()).hexdigest()[:16]
 
 
+class SetupsOnly(Settings):
+    """The settings of a run that only installs the checkout, and whose verdict is no one's."""
+
+    setups: tuple[str, ...] = ()
+
+
 def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Selected:
     """`only` limits the selection to some cases of an earlier run, each with the reason."""
-    definitions, remarks = discover(settings.project_root, settings.tables, _sources(settings))
+    definitions, remarks = definitions_of(settings)
+    if isinstance(settings, SetupsOnly):
+        definitions = _with_a_user_of(settings, [each for each in definitions if each.is_setup])
     tests = [definition for definition in definitions if not definition.is_setup]
     if not tests and not settings.allow_empty:
         raise PresmokeError(
@@ -97,6 +105,28 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
     )
 
 
+def definitions_of(settings: Settings) -> tuple[list[Definition], Remarks]:
+    """All cases and set-ups of the project."""
+    return discover(settings.project_root, settings.tables, _sources(settings))
+
+
+def _with_a_user_of(settings: SetupsOnly, setups: Sequence[Definition]) -> list[Definition]:
+    """A set-up runs only for a case that needs it, so this adds one that does nothing."""
+    needs = tuple(
+        each.id
+        for each in setups
+        if each.base_id in settings.setups
+        and any(has_row(each, mode, settings.arch) for mode in settings.modes)
+        and not each.keys.get("skip")
+    )
+    name, keys = "(set-ups)", {"run": "true", "cards": 0, "needs": needs}
+    root, layers = str(settings.project_root), (Layer(name, keys),)
+    user = Definition(
+        id=name, base_id=name, sample=name, directory=root, layers=layers, keys=keys, item=name
+    )
+    return [*setups, user]
+
+
 def _sources(settings: Settings) -> list[CaseSource]:
     if not (tables := [table for table in settings.tables if table.kind != "override"]):
         return []
@@ -113,7 +143,7 @@ def _named_cases(
 ) -> list[Definition]:
     """The cases that the filters leave. Raises if a filter or `only` names one that is absent."""
     settings = linker.settings
-    chosen = apply_filters(tests, settings, remarks)
+    chosen = apply_filters(tests, settings, remarks, linker.users_of)
     asked = {key.id for key in only or ()}
     if gone := sorted(i for i in asked - linker.by_id.keys() if not is_excluded(i, settings)):
         source = settings.cases_from or "--rerun-failed"

@@ -4,7 +4,7 @@ import bisect
 import heapq
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from presmoke.model.case import Case, CaseKey, Stage, Timing
 from presmoke.model.links import families
@@ -44,20 +44,25 @@ def split_into_shards(
 
 
 def lopsided_warning(
-    cases: Sequence[Case], count: int, timings: Mapping[CaseKey, Timing]
+    cases: Sequence[Case],
+    count: int,
+    timings: Mapping[CaseKey, Timing],
+    unit: Literal["shard", "host"] = "shard",
 ) -> str | None:
-    """A warning if cases that must stay together make one shard much longer than it could be."""
+    """A warning if cases that must stay together give one of `count` far more than its share."""
+    is_shard, cases = unit == "shard", [case for case in cases if not case.is_setup]
     weights = _weights(cases, timings) if count > 1 else {}
     if not weights:
         return None
-    part = max(_part(family, weights) for family in families(cases, with_after=True))
+    part = max(_part(family, weights) for family in families(cases, with_after=is_shard))
     total = sum(weights.values())
     if part.weight <= LOPSIDED * max(total / count, *weights.values()):
         return None
+    ties, at = ("`needs`, `after` or `group`", "in") if is_shard else ("`needs` or `group`", "on")
     return (
-        f"the shards are lopsided: `needs`, `after` or `group` keep {part.keys[0].label} and "
-        f"{len(part.keys) - 1} more in one, with {part.weight / total:.0%} of the work. "
-        "If they only share a preparation, make that a [[setup]], which runs in each shard"
+        f"the {unit}s are lopsided: {ties} keep {part.keys[0].label} and "
+        f"{len(part.keys) - 1} more {at} one, with {part.weight / total:.0%} of the work. "
+        f"If they only share a preparation, make that a [[setup]], which runs {at} each {unit}"
     )
 
 

@@ -165,9 +165,9 @@ class Sequence(RuleBasedStateMachine):
         self.setup = None
         if self.rng.random() < 0.5:
             self.project.write("presmoke.toml", SETUP_TABLE)
-            self.edit_setup(self.maybe(0.25, list(SETUP_BEHAVIOURS)) or "passes")
+            self.edit_setup(self.maybe(0.15, list(SETUP_BEHAVIOURS)) or "passes")
         for case in CASES:
-            self.marks[case] = self.maybe(0.2, MARKS)
+            self.marks[case] = self.maybe(0.15, MARKS)
             fitting = {"flaky": "fails at first", "xfail": "fails"}.get(self.marks[case], usual)
             self.edit(case, self.maybe(0.25, list(BEHAVIOURS)) or fitting, "script")
         if self.has_git:

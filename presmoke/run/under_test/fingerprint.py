@@ -130,5 +130,10 @@ def _definition_digest(case: Case, root: str) -> str:
     """The same wherever the checkout lies. Time limits are compared apart, as they may grow."""
     commands = [(stage.value, c.argv, c.directory) for stage, c in case.commands.items()]
     checks = case.expect, case.forbid, case.max_kernel_us, bool(case.max_kernel_us and case.profile)
+    parts: tuple[object, ...]
     parts = commands, checks, case.cards, case.env, case.matrix, case.skip_reason
+    # Added only where set, so that the digests of earlier releases still hold.
+    parts += tuple(
+        (key, value) for key in ("flaky", "xfail", "setups") if (value := getattr(case, key))
+    )
     return digest_of(ascii(parts).replace(ascii(root)[1:-1], "").encode())
