@@ -8,7 +8,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from presmoke.accel.ascend.variables import device_variables
 from presmoke.blame.card_pool import CardPool
 from presmoke.cards.desk import POLL_INTERVAL_S, Lease, LeaseDesk
 from presmoke.cards.lock_dir import LockDir
@@ -32,6 +31,7 @@ class Leases:
         self._host = host
         self._settings = settings
         self._found = found
+        self._backend = found.pool.backend
         self._cards = {card.id: card for card in found.pool.cards if not card.excluded}
         lock_dir, cards = LockDir(settings.card_lock_dir), list(self._cards.values())
         self._notes = Notes(lock_dir)
@@ -51,7 +51,7 @@ class Leases:
         self._desk.close()
 
     def device_variables(self, lease: Lease) -> dict[str, str]:
-        return device_variables([self._cards[card] for card in lease.cards])
+        return self._backend.device_variables([self._cards[card] for card in lease.cards])
 
     def acquire(self, number: int, label: str) -> Lease:
         """Block until `number` cards are free that a first attempt could take."""
@@ -70,6 +70,15 @@ class Leases:
         """A lease on the path if it is free now, and else who holds it."""
         return self._try(partial(self._desk.request_paths, paths=[path], label=label))
 
+    def rest(self, lease: Lease) -> None:
+        """Block until the lease's cards are fit for their next user."""
+        if self._needs_rest(lease):
+            import asyncio
+
+            from presmoke.cards.monitor import Monitor
+
+            asyncio.run(Monitor(self._host, self._found, self.deliver).rest(lease))
+
     def note_quarantine(self, card: int, evidence: str) -> None:
         self._suspects.discard(card)
         self._write_note(partial(self._notes.quarantine, self._cards[card], evidence))
@@ -78,6 +87,9 @@ class Leases:
         for card in self._suspects.intersection(cards):
             self._suspects.remove(card)
             self._write_note(partial(self._notes.acquit, self._cards[card]))
+
+    def _needs_rest(self, lease: Lease) -> bool:
+        return lease.was_busy or (lease.was_killed and self._backend.frees_memory_late)
 
     def _write_note(self, write: Callable[[], None]) -> None:
         try:

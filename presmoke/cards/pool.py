@@ -1,6 +1,5 @@
 """Choose the cards of a run."""
 
-import grp
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,15 +9,18 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from presmoke.accel.ascend import cann
-from presmoke.accel.ascend.chips import arch_of_chip, joins_only_blocks
-from presmoke.accel.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES, granted_physical_ids
+from presmoke.accel.ascend.survey import look_up as look_up
+from presmoke.accel.backends import HARDWARE, backend_of, resolve_choice
+from presmoke.accel.base import Backend, Survey
+from presmoke.accel.virtual import virtual_card as virtual_card
 from presmoke.cards.notes import Notes
-from presmoke.cards.survey import NpuSmi, Survey, unseen_card
+from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card, HostInfo, Slots, name_cards
 from presmoke.settings.table import Settings
 from presmoke.settings.values import CardChoice
 from presmoke.util.errors import PresmokeError
+
+_VISIBLE = HARDWARE.variables.visible_cards
 
 
 class Pool(Struct, frozen=True):
@@ -33,13 +35,13 @@ class Pool(Struct, frozen=True):
         return tuple(card for card in self.cards if not card.spare and not card.excluded)
 
     @property
-    def has_real_cards(self) -> bool:
-        return any(not card.virtual for card in self.cards)
+    def backend(self) -> Backend:
+        return backend_of(self.cards)
 
     def require_a_card(self) -> None:
         if not self.usable:
             reasons = [f"card {c.id}: {c.excluded}" for c in self.cards + self.others if c.excluded]
-            cause = "; ".join(reasons) or f"{VISIBLE_DEVICES} names none"
+            cause = "; ".join(reasons) or f"{_VISIBLE} names none"
             raise PresmokeError(f"no usable card: {cause}")
 
 
@@ -47,7 +49,6 @@ class Inventory(NamedTuple):
     """A machine's cards, and what is needed to use them."""
 
     environ: Mapping[str, str]
-    npu_smi: NpuSmi
     survey: Survey
     pool: Pool
     probe: tuple[str, ...] | None = None
@@ -56,25 +57,34 @@ class Inventory(NamedTuple):
     """The run needs the real cards, and there is no CANN to drive them."""
 
     def host_info(self, name: str, settings: Settings, slots: Slots) -> HostInfo:
-        home = cann.home_of(self.environ)
-        return HostInfo(
+        info = HostInfo(
             name=name,
             pid=os.getpid(),
             cards=self.pool.cards,
             slots=slots,
             retry_cards=settings.retry_cards,
-            npu_smi_error=self.survey.explained_error if self.pool.has_real_cards else None,
             lacks_runtime=self.lacks_runtime,
-            cann_home=str(home) if home else None,
-            cann_version=cann.toolkit_version(home) if home else None,
             has_probe=self.probe is not None,
             has_own_probe=self.probe is not None and settings.probe != "auto",
-            only_blocks=any(joins_only_blocks(card.name) for card in self.pool.cards),
         )
+        return self.pool.backend.describe_host(info, self.survey, self.environ)
 
 
-def virtual_card(card_id: int, namespace: str = "") -> Card:
-    return Card(id=card_id, virtual=True, lock_names=(f"virtual{namespace}-{card_id}",))
+def take_survey(keepers: Keepers, settings: Settings, environ: Mapping[str, str]) -> Survey:
+    def run(argv: Sequence[str], variables: Mapping[str, str], timeout: float) -> str | None:
+        output, outcome = keepers.capture(argv, variables, timeout)
+        if outcome.ending == "timed_out":
+            return None
+        return output.decode(errors="replace") or outcome.problem or ""
+
+    return HARDWARE.survey(run, environ, settings.npu_smi_timeout, settings.card_dev_glob)
+
+
+def cards_with_id(card_id: int, found: Survey, settings: Settings) -> list[Card]:
+    """What a user may mean by the id. Without hardware, that is a card of either kind."""
+    backends = [resolve_choice(*(settings.cards or CardChoice()))[0]]
+    backends += [] if found.cards else [backend_of(())]
+    return [each.cards([card_id], found, "ID", "")[0] for each in dict.fromkeys(backends)]
 
 
 def choose_pool(
@@ -91,24 +101,23 @@ def choose_pool(
                 f"{name_cards(unused)} unused; NPU_CARDS=auto takes them all"
             )
     if choice is None or choice == CardChoice():
-        virtual, ids, left_out = _choose_automatically(settings, found, environ, warnings)
+        backend, ids, left_out = _choose_automatically(settings, found, environ, warnings)
     else:
-        virtual, ids = bool(choice.virtual), list(choice.ids or range(choice.virtual))
+        backend, ids = resolve_choice(*choice)
         left_out = {card.id: f"not in {source}" for card in found.cards if card.id not in ids}
 
     spares = [card_id for card_id in settings.retry_cards or () if card_id not in ids]
-    if virtual:
-        cards = [virtual_card(card_id, namespace) for card_id in ids + spares]
-    else:
-        cards = look_up(ids, found, source)
-        cards += look_up(spares, found, settings.source("retry_cards"))
+    cards = backend.cards(ids, found, source, namespace)
+    cards += backend.cards(spares, found, settings.source("retry_cards"), namespace)
     cards = [_assess(replace(card, spare=card.id in spares), settings, notes) for card in cards]
     cards = _without_other_archs(cards, settings)
-    _check_device_files([card for card in cards if not card.excluded and not card.virtual], found)
+    backend.require_access([card for card in cards if not card.excluded], found)
 
     known = {card.id: card for card in found.cards}
     others = [
-        replace(known.get(card_id) or virtual_card(card_id), excluded=reason)
+        replace(
+            known.get(card_id) or backend.cards([card_id], found, source, "")[0], excluded=reason
+        )
         for card_id, reason in left_out.items()
         if card_id not in spares
     ]
@@ -117,11 +126,11 @@ def choose_pool(
 
 def _choose_automatically(
     settings: Settings, found: Survey, environ: Mapping[str, str], warnings: list[str]
-) -> tuple[bool, list[int], dict[int, str]]:
-    """Whether the cards are virtual, their ids, and why others are left out."""
+) -> tuple[Backend, list[int], dict[int, str]]:
+    """The back end of the cards, their ids, and why others are left out."""
     visible = _inherited_cards(environ, warnings)
     fallback = settings.fallback_cards
-    virtual = False
+    backend = HARDWARE
     if found.cards:
         ids = [card.id for card in found.cards]
     elif fallback and not found.has_driver:
@@ -131,7 +140,7 @@ def _choose_automatically(
                 f"{settings.source('fallback_cards')} does not apply, since this job may have "
                 f"lost its devices. Give it its cards, or ask for these with --cards {fallback}"
             )
-        virtual, ids = bool(fallback.virtual), list(fallback.ids or range(fallback.virtual))
+        backend, ids = resolve_choice(*fallback)
     elif fallback and settings.primary_card is None:
         raise PresmokeError(
             f"npu-smi is installed but finds no card: {found.explained_error}. The fallback cards "
@@ -151,10 +160,9 @@ def _choose_automatically(
     left_out = dict.fromkeys(found.outside_glob, f"not in {settings.source('card_dev_glob')}")
     for card_id in ids if visible is not None else ():
         if card_id not in (visible or ()):
-            left_out[card_id] = f"not in the inherited {VISIBLE_DEVICES}"
-    for card_id in _not_granted(found.cards, environ):
-        left_out[card_id] = f"its physical id is not in the container's {CONTAINER_DEVICES}"
-    return virtual, [card_id for card_id in ids if card_id not in left_out], left_out
+            left_out[card_id] = f"not in the inherited {_VISIBLE}"
+    left_out.update(HARDWARE.withheld(found.cards, environ))
+    return backend, [card_id for card_id in ids if card_id not in left_out], left_out
 
 
 def _is_ci(environ: Mapping[str, str]) -> bool:
@@ -169,22 +177,10 @@ def _is_presmokes_checkout(root: Path) -> bool:
         return False
 
 
-def _not_granted(cards: Sequence[Card], environ: Mapping[str, str]) -> list[int]:
-    """The cards that a privileged container sees, although they were granted to others."""
-    value = environ.get(CONTAINER_DEVICES, "")
-    # A run around this one has overwritten the grant, and gives its choice in VISIBLE_DEVICES.
-    is_nested = "PRESMOKE_LEASED_CARDS" in environ and VISIBLE_DEVICES in environ
-    granted = None if is_nested or not cards else granted_physical_ids(value)
-    if granted is None or len(cards) <= len(granted):  # It sees only its own, under any ids.
-        return []
-    physical = {c.id: c.id if c.physical_id is None else c.physical_id for c in cards}
-    return [card_id for card_id in physical if physical[card_id] not in granted]
-
-
 def _without_other_archs(cards: list[Card], settings: Settings) -> list[Card]:
     """Exclude the cards whose chips cannot run the kernels of this run's arch."""
     usable = [card for card in cards if not card.excluded]
-    others = [card for card in usable if arch_of_chip(card.name) not in (None, settings.arch)]
+    others = [card for card in usable if HARDWARE.arch_of(card.name) not in (None, settings.arch)]
     if not others or "npu" not in settings.modes or settings.stages == "build":
         return cards
     if len(others) < len(usable):
@@ -195,7 +191,7 @@ def _without_other_archs(cards: list[Card], settings: Settings) -> list[Card]:
             for card in cards
         ]
     if "arch" in settings.sources:
-        chip, arch = others[0].name, arch_of_chip(others[0].name)
+        chip, arch = others[0].name, HARDWARE.arch_of(others[0].name)
         raise PresmokeError(
             f"{settings.source('arch')} asks for {settings.arch}, but card {others[0].id} is a "
             f"{chip}, which runs {arch}. Pass --arch {arch}, or only build with --stages build"
@@ -205,26 +201,14 @@ def _without_other_archs(cards: list[Card], settings: Settings) -> list[Card]:
 
 def _inherited_cards(environ: Mapping[str, str], warnings: list[str]) -> list[int] | None:
     """The inherited visible cards, read as the runtime does: up to the first stray character."""
-    if VISIBLE_DEVICES not in environ:
+    if _VISIBLE not in environ:
         return None
-    value = environ[VISIBLE_DEVICES].strip()
+    value = environ[_VISIBLE].strip()
     match = re.match(r"[0-9]{1,5}(,[0-9]{1,5})*", value)
     valid = match[0] if match else ""
     if valid != value:
-        warnings.append(f'of {VISIBLE_DEVICES}="{value}", the runtime reads only "{valid}"')
+        warnings.append(f'of {_VISIBLE}="{value}", the runtime reads only "{valid}"')
     return sorted({int(word) for word in valid.split(",") if word})
-
-
-def look_up(ids: Sequence[int], found: Survey, source: str) -> list[Card]:
-    known = {card.id: card for card in found.cards}
-    unknown = [card_id for card_id in ids if card_id not in known]
-    if unknown and found.from_npu_smi:
-        existing = ", ".join(f"{c.id} (NPU {c.npu_id} chip {c.chip_id})" for c in found.cards)
-        raise PresmokeError(
-            f"{source}: this host has no {name_cards(unknown)}. Cards are named by logic id, "
-            f"not by the NPU ID in npu-smi. The logic ids here are {existing}"
-        )
-    return [known.get(card_id) or unseen_card(card_id) for card_id in ids]
 
 
 def _assess(card: Card, settings: Settings, notes: Notes) -> Card:
@@ -233,27 +217,6 @@ def _assess(card: Card, settings: Settings, notes: Notes) -> Card:
     if card.health and card.health.lower() in map(str.lower, settings.exclude_health):
         excluded = f"health is {card.health}"
     return replace(card, excluded=excluded, suspect=note.is_suspect)
-
-
-def _check_device_files(cards: Sequence[Card], found: Survey) -> None:
-    for card in cards:
-        file = found.device_files.get(card.id)
-        if file and (group := missing_group(file)):
-            raise PresmokeError(
-                f"{file}: this user may not open it. It belongs to the group {group}: "
-                "add the user to that group and log in again"
-            )
-
-
-def missing_group(device_file: Path) -> str | None:
-    """The group of a device file that this user may not open, or None if the user may."""
-    if not device_file.exists() or os.access(device_file, os.R_OK | os.W_OK):
-        return None
-    gid = device_file.stat().st_gid
-    try:
-        return grp.getgrgid(gid).gr_name
-    except KeyError:
-        return str(gid)
 
 
 def _remarks(cards: Sequence[Card]) -> list[str]:

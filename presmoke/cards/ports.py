@@ -4,7 +4,7 @@ import random
 import socket
 from typing import NamedTuple
 
-from presmoke.accel.ascend.variables import HCCL_BASE_PORT, HCCL_PORTS_PER_JOB
+from presmoke.accel.backends import HARDWARE
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.locks import SharedLock
 
@@ -14,6 +14,8 @@ FIRST_HCCL_PORT = 61000
 MASTER_PORT_STEP = 10
 """Some programs count on from MASTER_PORT."""
 PORT_SETS = 140
+HCCL_PORTS_PER_JOB = HARDWARE.ports_per_job
+_BASE_PORT = HARDWARE.variables.base_port
 
 
 class Ports(NamedTuple):
@@ -25,7 +27,7 @@ class Ports(NamedTuple):
     def variables(self) -> dict[str, str]:
         """torchrun ignores MASTER_PORT, and reads PET_MASTER_PORT."""
         master = dict.fromkeys(("MASTER_PORT", "PET_MASTER_PORT"), str(self.master))
-        return {**master, HCCL_BASE_PORT: str(self.hccl_base)} if self.hccl_base else master
+        return {**master, _BASE_PORT: str(self.hccl_base)} if self.hccl_base else master
 
     def are_free(self) -> bool:
         hccl = range(self.hccl_base, self.hccl_base + HCCL_PORTS_PER_JOB) if self.hccl_base else ()

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.accel.ascend.codes import deciding_group
-from presmoke.accel.ascend.probe import COPY_ONLY
+from presmoke.accel.codes import deciding_group
 from presmoke.cards.desk import Lease
 from presmoke.cards.pool import Inventory
 from presmoke.keeper.jobs import Jobs
@@ -53,7 +52,8 @@ class Probe:
             status = Status.PASS
         else:
             status = Status.FAIL
-        is_partial = status is Status.PASS and COPY_ONLY in outcome.last_line
+        mark = self._found.pool.backend.partial_probe
+        is_partial = status is Status.PASS and mark in outcome.last_line
         if is_partial and not self._has_warned:
             self._has_warned = True
             self._warn(Warned(message=f"the probe on {order.host}: {outcome.last_line}"))

@@ -16,9 +16,6 @@ from presmoke.settings.table import Settings
 from presmoke.util.background import Background
 from presmoke.util.errors import PresmokeError
 
-BUSY_REST_S = 10.0
-VIRTUAL_BUSY_REST_S = 0.5
-
 
 class CardService(Leases):
     """In an event loop: `begin`, requests and releases, then `drain`. Always `close` it.
@@ -28,7 +25,7 @@ class CardService(Leases):
 
     def __init__(self, host: str, settings: Settings, found: Inventory, jobs: Jobs) -> None:
         super().__init__(host, settings, found)
-        self.monitor = Monitor(host, found.survey, found.npu_smi, lambda reply: self.deliver(reply))
+        self.monitor = Monitor(host, found, lambda reply: self.deliver(reply))
         self._probe = Probe(settings, found, jobs, lambda reply: self.deliver(reply))
         self._background = Background(lambda error: self.deliver(RunStopped(reason=str(error))))
         self._resting: list[asyncio.Task[None]] = []
@@ -60,8 +57,8 @@ class CardService(Leases):
     def release(self, lease: int) -> None:
         """End a lease once its cards are fit for the next stage, or withdraw the request for it."""
         held = self._desk.leases.get(lease)
-        if held and (held.was_busy or (held.was_killed and self._found.pool.has_real_cards)):
-            self._resting.append(self._background.spawn(self.rest_and_release(held)))
+        if held and self._needs_rest(held):
+            self._resting.append(self._background.spawn(self._rest_and_release(held)))
         else:
             self._desk.release(lease)
             self._poll()
@@ -76,13 +73,8 @@ class CardService(Leases):
         lease = self[order.lease]
         return await self._probe.run(order, lease, self.device_variables(lease), run_dir)
 
-    async def rest_and_release(self, lease: Lease) -> None:
-        """Wait out what `Lease.note_ending` has noted, then end the lease."""
-        is_real = self._found.pool.has_real_cards
-        if lease.was_busy:
-            await asyncio.sleep(BUSY_REST_S if is_real else VIRTUAL_BUSY_REST_S)
-        if lease.was_killed and is_real:
-            await self.monitor.memory.wait_until_freed(lease.cards)
+    async def _rest_and_release(self, lease: Lease) -> None:
+        await self.monitor.rest(lease)
         self._desk.release(lease.id)
         self._poll()
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from presmoke.accel.ascend.codes import RUNTIME_CODES, find_codes
+from presmoke.accel.codes import find_codes
 from presmoke.causes.attempt_output import open_output, tests_of
 from presmoke.causes.error import Error, Errors, Rank, Scope, without_noise
 from presmoke.causes.inner_tests import InnerTest
@@ -16,6 +16,7 @@ from presmoke.model.events import StageFinished
 from presmoke.model.layout import BUILD_DIR, RUNNING_DIR
 from presmoke.model.outcome import Ending, Reason, Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord
+from presmoke.record.upgrade import code_meanings
 from presmoke.util.text import one_line, shorten
 
 MAX_HEADLINE_CHARS = 300
@@ -117,11 +118,8 @@ def _runtime_error(record: RunRecord, attempt: Attempt, errors: Errors) -> Diagn
     code = attempt.kind.detail_of(attempt.reason) or ""
     printed = (e for e in errors.found if code in find_codes(e.text) and not e.line.is_info)
     error = next(printed, None)
-    meaning = (
-        f"{attempt.reason}: {RUNTIME_CODES[code].meaning}"
-        if code in RUNTIME_CODES
-        else attempt.reason
-    )
+    known = code_meanings(attempt).get(code)
+    meaning = f"{attempt.reason}: {known[1]}" if known else attempt.reason
     return Diagnosis(
         _tidy(f"{meaning}, in: {error.text}" if error else meaning),
         Scope.RUN if shared_fault(attempt.reason) else Scope.SAMPLE,

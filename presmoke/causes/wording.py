@@ -3,7 +3,7 @@
 import os
 import re
 
-from presmoke.accel.ascend.codes import find_codes
+from presmoke.accel.codes import find_codes
 from presmoke.causes.error import Rank, Scope
 
 _WRAPPER = re.compile(

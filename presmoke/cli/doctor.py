@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from presmoke.doctor.bundle import make_bundle
-from presmoke.doctor.check import Severity, format_checks
 from presmoke.doctor.examine import examine
 from presmoke.keeper.client import Keepers
+from presmoke.model.check import Severity, format_checks
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.util.errors import PresmokeError

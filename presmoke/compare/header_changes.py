@@ -4,7 +4,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.accel.ascend.headers import HEADER_DIRS, HeaderChange
+from presmoke.accel.ascend.headers import HEADER_DIRS
+from presmoke.accel.ascend.headers import HeaderChange as HeaderChange
+from presmoke.accel.ascend.headers import not_installed as not_installed
 from presmoke.util import git
 from presmoke.util.errors import PresmokeError
 

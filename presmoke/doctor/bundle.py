@@ -5,25 +5,21 @@ import re
 from collections.abc import Mapping
 
 from presmoke import __version__
-from presmoke.doctor.check import format_checks
+from presmoke.accel.backends import HARDWARE
 from presmoke.doctor.examine import Examination
 from presmoke.keeper.secrets import mask_text, secrets_in
+from presmoke.model.check import format_checks
 
 # Shorter values, such as `1` or `65536`, would match all over npu-smi's tables.
 SHORTEST_HIDDEN_VALUE = 6
 
 
 def make_bundle(examined: Examination, callers: Mapping[str, str]) -> str:
-    found, npu_smi = examined.survey, examined.npu_smi
-    queries = [("-m",), ("-l",), ("-t", "topo")] if npu_smi.program else []
-    ailing = {c.npu_id for c in found.cards if c.health not in (None, "OK")}
-    queries += [("-t", "health", "-i", str(npu_id)) for npu_id in sorted(ailing, key=str)]
     sections = {
         "versions": f"presmoke {__version__}\nPython {platform.python_version()}\n"
         f"Linux {platform.release()} on {platform.machine()}",
         "checks": "\n".join(format_checks(examined.checks)),
-        "npu-smi info": found.text,
-        **{f"npu-smi info {' '.join(flags)}": npu_smi.info(*flags) for flags in queries},
+        **HARDWARE.tool_outputs(examined.survey),
         **{f"probe of card {card}": text for card, text in sorted(examined.probe_outputs.items())},
     }
     sections = {title: _hide(text, callers, examined.environ) for title, text in sections.items()}

@@ -3,19 +3,18 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from presmoke.accel.ascend.probe import probe_command
+from presmoke.accel.backends import HARDWARE
+from presmoke.accel.base import Survey
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
-from presmoke.cards.pool import Inventory, Pool, choose_pool
-from presmoke.cards.survey import NpuSmi, Survey, survey
-from presmoke.doctor import installation, sharing
-from presmoke.doctor.check import Check, Severity
+from presmoke.cards.pool import Pool, choose_pool, take_survey
+from presmoke.doctor import sharing
 from presmoke.doctor.probes import check_cards
-from presmoke.host.environment import capture_environment, find_bash
+from presmoke.host.discover_host import take_inventory
+from presmoke.host.environment import capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import name_cards
+from presmoke.model.check import Check, Severity
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
 
@@ -25,7 +24,6 @@ class Examination(NamedTuple):
 
     checks: list[Check]
     environ: Mapping[str, str]
-    npu_smi: NpuSmi
     survey: Survey
     probe_outputs: Mapping[int, str]
 
@@ -33,19 +31,14 @@ class Examination(NamedTuple):
 def examine(keepers: Keepers, settings: Settings, callers: Mapping[str, str]) -> Examination:
     """A check that fails does not keep the others from being made."""
     environ, shell = _check_shell(keepers, settings, callers)
-    npu_smi = NpuSmi(keepers, environ, settings.npu_smi_timeout)
-    found = survey(npu_smi, settings.card_dev_glob)
+    found = take_survey(keepers, settings, environ)
     lock_dir = LockDir(settings.card_lock_dir)
     pool, cards = _check_pool(settings, found, callers, lock_dir)
-    installed = [
-        installation.check_driver(found),
-        installation.check_npu_smi(npu_smi, found),
-        installation.check_device_files(found, settings.card_dev_glob),
-        installation.check_cann(environ),
-        sharing.check_container(found, lock_dir.path, callers),
-    ]
-    if pool.cards and not pool.has_real_cards:
-        installed = [_for_virtual_cards(check) for check in installed]
+    backend = pool.backend if pool.cards else HARDWARE
+    installed = backend.checks(found, environ, settings.card_dev_glob)
+    container = sharing.check_container(lock_dir.path, callers)
+    if all(check.name != container.name for check in installed):
+        installed.append(container)
     in_use = [card for card in pool.cards if not card.excluded]
     locks = sharing.check_lock_dir(lock_dir, in_use)
     checks = [shell, *installed, cards, locks]
@@ -57,13 +50,10 @@ def examine(keepers: Keepers, settings: Settings, callers: Mapping[str, str]) ->
         checks.append(sharing.check_ports(lock_dir, environ))
         probed = [_not_made("probe", "the cards")]
         if in_use:
-            bash = find_bash(environ)
-            probe = probe_command(settings.probe, settings.probe_timeout, in_use, environ, bash)
-            probed, outputs = check_cards(
-                keepers, settings, Inventory(environ, npu_smi, found, pool, probe)
-            )
+            inventory = take_inventory(settings, environ, found, pool)
+            probed, outputs = check_cards(keepers, settings, inventory)
         checks += probed
-    return Examination(checks, environ, npu_smi, found, outputs)
+    return Examination(checks, environ, found, outputs)
 
 
 def _check_shell(
@@ -86,16 +76,11 @@ def _check_pool(
         pool.require_a_card()
     except PresmokeError as error:
         return Pool(), Check("cards", Severity.FAIL, str(error), fix)
-    kind = "" if pool.has_real_cards else "virtual "
+    kind = "virtual " if pool.usable[0].virtual else ""
     detail = f"a run would use {kind}{name_cards(card.id for card in pool.usable)}"
     if remarks := [warning for warning in pool.warnings if warning != found.warning]:
         return pool, Check("cards", Severity.WARN, "; ".join([detail, *remarks]), fix)
     return pool, Check("cards", Severity.OK, detail)
-
-
-def _for_virtual_cards(check: Check) -> Check:
-    """Virtual cards need no hardware, so its absence must not fail the doctor."""
-    return replace(check, status=Severity.WARN) if check.status is Severity.FAIL else check
 
 
 def _not_made(name: str, obstacle: str) -> Check:

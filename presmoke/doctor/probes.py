@@ -6,15 +6,14 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from presmoke.accel.ascend.codes import RUNTIME_CODES
+from presmoke.accel.codes import meanings_of
 from presmoke.cards.pool import Inventory
 from presmoke.cards.probe import ProbeResult
 from presmoke.cards.service import CardService
-from presmoke.doctor.check import Check, Severity
-from presmoke.doctor.installation import FREE_THE_CARDS
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.secrets import mask_text, secrets_in
+from presmoke.model.check import FREE_THE_CARDS, Check, Severity
 from presmoke.model.messages import RunProbe
 from presmoke.model.outcome import Ending, Status
 from presmoke.settings.table import Settings
@@ -30,10 +29,9 @@ def check_cards(
 ) -> tuple[list[Check], dict[int, str]]:
     """The checks, and what the probe printed on each card. That output may hold secrets."""
     if found.probe is None:
-        if settings.probe == "auto" and found.pool.has_real_cards:
-            return [
-                Check("probe", Severity.WARN, "not run without CANN", "See the check of CANN")
-            ], {}
+        if settings.probe == "auto" and (runtime := found.pool.backend.runtime):
+            fix = f"See the check of {runtime}"
+            return [Check("probe", Severity.WARN, f"not run without {runtime}", fix)], {}
         return [Check("probe", Severity.OK, "these settings ask for none")], {}
     host, outputs = socket.gethostname(), dict[int, str]()
 
@@ -70,7 +68,7 @@ def _explain(name: str, result: ProbeResult, last_line: str, timeout: float) -> 
     how = outcome.problem or f"exit code {outcome.rc}"
     if outcome.ending == Ending.TIMED_OUT:
         how = f"no answer within {timeout:g} s"
-    meanings = [f"{code}: {RUNTIME_CODES[code].meaning}" for code in outcome.codes]
+    meanings = [f"{code}: {text}" for code, (_, text) in meanings_of(outcome.codes).items()]
     detail = "; ".join(filter(None, [how, last_line, *meanings]))
     if outcome.ending == Ending.INTERRUPTED:
         return Check(name, Severity.FAIL, detail, "That says nothing about the card: try again")

@@ -4,15 +4,12 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from presmoke.accel.ascend.npu_smi import is_owned_elsewhere
-from presmoke.accel.ascend.variables import HCCL_HOST_PORT_RANGE
+from presmoke.accel.backends import HARDWARE
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.locks import SharedLock
 from presmoke.cards.ports import ALL_PORTS, take_ports
-from presmoke.cards.survey import Survey
-from presmoke.doctor.check import Check, Severity
-from presmoke.doctor.installation import FREE_THE_CARDS
 from presmoke.model.card import Card, listing
+from presmoke.model.check import Check, Severity
 from presmoke.util.errors import PresmokeError
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
@@ -36,10 +33,8 @@ def check_lock_dir(lock_dir: LockDir, cards: Iterable[Card]) -> Check:
     return Check(name, Severity.OK, str(lock_dir.path))
 
 
-def check_container(found: Survey, lock_dir: Path, environ: Mapping[str, str]) -> Check:
+def check_container(lock_dir: Path, environ: Mapping[str, str]) -> Check:
     name = "container sharing"
-    if found.error and is_owned_elsewhere(found.error):
-        return Check(name, Severity.FAIL, "another container owns a card", FREE_THE_CARDS)
     if not any([*map(os.path.exists, _CONTAINER_FILES), *map(environ.get, _CONTAINER_VARIABLES)]):
         return Check(name, Severity.OK, "no sign of a container")
     real = Path(os.path.realpath(lock_dir))
@@ -58,7 +53,8 @@ def check_ports(lock_dir: LockDir, environ: Mapping[str, str]) -> Check:
         return Check("ports", Severity.FAIL, detail, "Stop what holds them; `ss -ltnp` names it")
     lock, ports = taken
     lock.give_back()
-    if fixed := [name for name in (*ports.variables, HCCL_HOST_PORT_RANGE) if environ.get(name)]:
+    names = *ports.variables, HARDWARE.variables.port_range
+    if fixed := [name for name in names if environ.get(name)]:
         detail = f"the environment sets {listing(fixed)}, so cases that run at once may collide"
         return Check("ports", Severity.WARN, detail, "Unset that, and each case gets its own")
     return Check("ports", Severity.OK, "there are free ones for torch and HCCL")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from presmoke.accel.ascend.variables import DUMP_FILES, WORK_PATH
+from presmoke.accel.backends import HARDWARE
 from presmoke.cards.memory import CardMemory
 from presmoke.host import torch_locks
 from presmoke.host.cgroup import Cgroup
@@ -111,11 +111,10 @@ class Diagnosis:
     async def _keep_dumps(
         self, attempt: Workspace, event: StageFinished, before: Before
     ) -> StageFinished:
-        variables = self._env.variables(attempt)
-        work_path = Path(variables.get(WORK_PATH) or f"{variables.get('HOME', '')}/ascend")
+        work_path, pattern = HARDWARE.crash_files(self._env.variables(attempt))
         pids = {str(process.pid) for process in event.hung}
         names = await asyncio.to_thread(
-            _copy_dumps, work_path, before.time, pids, attempt.runtime_log_dir
+            _copy_dumps, work_path, pattern, before.time, pids, attempt.runtime_log_dir
         )
         if names:
             return _hint(
@@ -142,7 +141,9 @@ def _hint(event: StageFinished, sentence: str) -> StageFinished:
     return replace(event, hints=(*event.hints, sentence))
 
 
-def _copy_dumps(work_path: Path, since: float, pids: Collection[str], target: Path) -> list[str]:
+def _copy_dumps(
+    work_path: Path, pattern: str, since: float, pids: Collection[str], target: Path
+) -> list[str]:
     """All programs of a user dump to one place, in directories that are named after their pids."""
 
     def may_be_ours(path: Path) -> bool:
@@ -150,7 +151,7 @@ def _copy_dumps(work_path: Path, since: float, pids: Collection[str], target: Pa
         is_new = path.stat().st_mtime > since - _FILE_CLOCK_LAG_S
         return is_new and not (pids and named and named.isdisjoint(pids))
 
-    dumps = sorted(filter(may_be_ours, work_path.glob(DUMP_FILES)))[:MAX_DUMPS]
+    dumps = sorted(filter(may_be_ours, work_path.glob(pattern)))[:MAX_DUMPS]
     for dump in dumps:
         shutil.copyfile(dump, target / dump.name)
     return [dump.name for dump in dumps]

@@ -7,22 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from presmoke.accel.ascend import cann
-from presmoke.accel.ascend.probe import probe_command
+from presmoke.accel.base import Survey
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
-from presmoke.cards.pool import Inventory, Pool, choose_pool
-from presmoke.cards.survey import NpuSmi, Survey, survey
+from presmoke.cards.pool import Inventory, Pool, choose_pool, take_survey
 from presmoke.host.environment import Login, find_bash, read_login
 from presmoke.keeper.client import Keepers
 from presmoke.model.case import Case
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
-
-_NO_CANN = (
-    f"{cann.NOT_FOUND}, so the cases that need it will fail or skip themselves. "
-    f"{cann.HOW_TO_FIND}, and check the host with `presmoke doctor`"
-)
 
 
 class _Look(NamedTuple):
@@ -30,7 +23,6 @@ class _Look(NamedTuple):
 
     given: tuple[Keepers, Settings, dict[str, str]]
     login: Login
-    npu_smi: NpuSmi
     survey: Survey
 
 
@@ -40,9 +32,7 @@ _last_look: list[_Look] = []
 
 def _look(keepers: Keepers, settings: Settings, environ: dict[str, str]) -> _Look:
     login = read_login(keepers, environ, settings.ascend_home_dir)
-    npu_smi = NpuSmi(keepers, login.environ, settings.npu_smi_timeout)
-    found = survey(npu_smi, settings.card_dev_glob)
-    return _Look((keepers, settings, environ), login, npu_smi, found)
+    return _Look((keepers, settings, environ), login, take_survey(keepers, settings, login.environ))
 
 
 def discover_host(
@@ -58,7 +48,7 @@ def discover_host(
     look = _last_look.pop() if is_known else _look(*given)
     # `prepare` may install what the next look should find.
     _last_look[:] = [] if is_known or needs_a_card or settings.prepare else [look]
-    captured, npu_smi, found = look.login.environ_for(needs_a_card), look.npu_smi, look.survey
+    captured, found = look.login.environ_for(needs_a_card), look.survey
     try:
         pool = choose_pool(
             settings, found, environ, Notes(LockDir(settings.card_lock_dir)), namespace
@@ -68,14 +58,23 @@ def discover_host(
             raise
         pool = Pool()
     if not needs_a_card:
-        return Inventory(captured, npu_smi, found, pool)
+        return Inventory(captured, found, pool)
     pool.require_a_card()
-    lacks_runtime = pool.has_real_cards and not cann.is_present(captured)
-    if lacks_runtime:
-        pool = replace(pool, warnings=(*pool.warnings, _NO_CANN))
-    bash = find_bash(environ)
-    probe = probe_command(settings.probe, settings.probe_timeout, pool.cards, captured, bash)
-    return Inventory(captured, npu_smi, found, pool, probe, lacks_runtime)
+    return take_inventory(settings, captured, found, pool)
+
+
+def take_inventory(
+    settings: Settings, environ: Mapping[str, str], found: Survey, pool: Pool
+) -> Inventory:
+    """Add to a pool what is needed to use its cards: the probe, and a warning of no runtime."""
+    probe: tuple[str, ...] | None = None
+    if settings.probe == "auto":
+        probe = pool.backend.probe_command(environ, settings.probe_timeout)
+    elif settings.probe != "none":
+        probe = find_bash(environ), "-c", settings.probe
+    if warning := pool.backend.missing_runtime(environ):
+        pool = replace(pool, warnings=(*pool.warnings, warning))
+    return Inventory(environ, found, pool, probe, lacks_runtime=bool(warning))
 
 
 def missing_programs(cases: Sequence[Case], environ: Mapping[str, str]) -> tuple[str, ...]:

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from presmoke.accel.ascend import cann
-from presmoke.accel.ascend.variables import VISIBLE_DEVICES
+from presmoke.accel.backends import HARDWARE
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.secrets import mask, secrets_in
 from presmoke.util.errors import PresmokeError
 
 TIME_LIMIT_S = 60
 _MARK = b"\0presmoke environment\0"
+_VISIBLE = HARDWARE.variables.visible_cards
 _CANARY_CARD = "4711"
 _SHELL_NOISE = ("_", "PWD", "OLDPWD")
 
@@ -63,7 +63,7 @@ class Login(NamedTuple):
     def environ_for(self, uses_cards: bool) -> dict[str, str]:
         if uses_cards and self.changes_cards:
             raise PresmokeError(
-                f"a login profile (~/.bash_profile, /etc/profile.d) changes {VISIBLE_DEVICES}. "
+                f"a login profile (~/.bash_profile, /etc/profile.d) changes {_VISIBLE}. "
                 "Cases that start `bash -l` would all use that card and not the one they leased. "
                 "Remove the line, and choose cards with --cards"
             )
@@ -72,14 +72,11 @@ class Login(NamedTuple):
 
 def read_login(keepers: Keepers, environ: Mapping[str, str], ascend_home: Path) -> Login:
     """Read the environment from one login shell and set_env.sh, so that no stage needs either."""
-    scripts = [
-        str(cann.configured_script(ascend_home) or ""),
-        str(cann.discovered_script(environ) or ""),
-    ]
+    scripts = [str(script or "") for script in HARDWARE.setup_scripts(ascend_home, environ)]
     env_program = shutil.which("env", path=os.defpath) or "env"
     path = environ.get("PATH", os.defpath)
     argv = [find_bash(environ), "-lc", _CAPTURE, "bash", path, *scripts, env_program]
-    given = {**environ, "ASCEND_HOME_DIR": str(ascend_home), VISIBLE_DEVICES: _CANARY_CARD}
+    given = {**environ, "ASCEND_HOME_DIR": str(ascend_home), _VISIBLE: _CANARY_CARD}
     output, outcome = keepers.capture(argv, given, TIME_LIMIT_S, masks_secrets=False)
 
     chatter, mark, dump = output.rpartition(_MARK)
@@ -94,7 +91,7 @@ def read_login(keepers: Keepers, environ: Mapping[str, str], ascend_home: Path) 
         )
     cards_after_login, *variables = dump.split(b"\0")
     captured = _parse(variables)
-    for name in (*_SHELL_NOISE, VISIBLE_DEVICES):
+    for name in (*_SHELL_NOISE, _VISIBLE):
         captured.pop(name, None)
     captured["SHLVL"] = "1"  # Under ssh, a bash that takes itself for the first reads ~/.bashrc.
     captured["PATH"] = ":".join(dict.fromkeys(filter(None, captured.get("PATH", path).split(":"))))

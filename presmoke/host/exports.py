@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from presmoke.accel.ascend.variables import CONTAINER_DEVICES, VISIBLE_DEVICES
+from presmoke.accel.backends import HARDWARE
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import read_text
 
@@ -23,7 +23,7 @@ def read_exports(path: Path, setup: str) -> dict[str, str]:
             continue
         if (match := _LINE.fullmatch(line)) is None:
             raise PresmokeError(f"{origin}: line {number}: expected NAME=value")
-        if match["name"] in (VISIBLE_DEVICES, CONTAINER_DEVICES):
+        if match["name"] in (HARDWARE.variables.visible_cards, HARDWARE.variables.granted_cards):
             cause = f"presmoke sets {match['name']} to the leased cards"
             raise PresmokeError(f"{origin}: line {number}: {cause}")
         variables[match["name"]] = match["value"].strip()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from presmoke.accel.ascend.codes import RUNTIME_CODES
+from presmoke.accel.codes import meanings_of
 from presmoke.cards.pool import Pool
 from presmoke.cards.service import CardService
 from presmoke.host.builds import SavedBuilds
@@ -270,7 +270,7 @@ class Host:
         is_handled = event.rc == 0 and not (event.runtime_error or case.provokes_error)
         if codes and is_handled and not event.is_control:
             self._warned_of.update((case.key, code) for code in codes)
-            errors = ", ".join(f"{code} ({RUNTIME_CODES[code].meaning})" for code in codes)
+            errors = ", ".join(f"{code} ({text})" for code, (_, text) in meanings_of(codes).items())
             problems.append(f"{stage} exited with 0, but the runtime reported {errors}")
         if (
             event.stage is Stage.CLEANUP

@@ -1,3 +1,5 @@
 """An old import path."""
 
-from presmoke.cards.service import VIRTUAL_BUSY_REST_S as VIRTUAL_BUSY_REST_S
+from presmoke.accel.virtual import Virtual
+
+VIRTUAL_BUSY_REST_S = Virtual.busy_rest_s

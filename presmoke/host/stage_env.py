@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH, device_variables
+from presmoke.accel.backends import HARDWARE, backend_of
 from presmoke.host import torch_locks
 from presmoke.host.exports import read_exports
 from presmoke.host.job_cap import JOB_CAP_FUNCTIONS, with_cmake_wrapper
@@ -17,6 +17,7 @@ from presmoke.model.layout import STATE_DIR
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
 
+_LOG_PATH = HARDWARE.variables.log_path
 _STATE_OWNER = ".presmoke-run"
 
 
@@ -37,6 +38,7 @@ class StageEnv:
         self._exports: dict[str, dict[str, str]] = {}
         """What each set-up wrote to PRESMOKE_ENV, by its id."""
         self.environ = environ
+        self._backend = backend_of(host.cards)
         self._cards = {card.id: card for card in host.cards}
         usable = sorted((card for card in host.cards if not card.excluded), key=lambda c: c.spare)
         self._usable_cards = [card.id for card in usable] or [settings.primary_card or 0]
@@ -53,7 +55,7 @@ class StageEnv:
             "PRESMOKE_STATE_DIR": str(_state_dir(settings.state_dir, run_dir, run_id)),
             "PRESMOKE_MAKE_JOBS": make_jobs,
             "PRESMOKE_HOST": host.name,
-            "PRESMOKE_VIRTUAL_CARDS": str(int(all(card.virtual for card in host.cards))),
+            **self._backend.stage_variables,
             "PRESMOKE_PID": str(os.getpid()),
         }
 
@@ -96,7 +98,7 @@ class StageEnv:
             **{name: value for each in exports for name, value in each.items()},
             **self._card_variables(cards or self._usable_cards[:1]),
             **case.matrix,
-            RUNTIME_LOG_PATH: self.environ.get(RUNTIME_LOG_PATH) or str(attempt.runtime_log_dir),
+            _LOG_PATH: self.environ.get(_LOG_PATH) or str(attempt.runtime_log_dir),
             "TMPDIR": self.environ.get("TMPDIR") or str(self.temp_dirs.of_case(case.key)),
             "PRESMOKE_MODE": case.mode,
             "PRESMOKE_CASE": case.id,
@@ -119,11 +121,12 @@ class StageEnv:
         variables.update(hook_variables(variables, self.stacks_file(attempt)))
         if cache := self._torch_caches.get(torch_locks.cache_dir(variables)):
             variables[torch_locks.CACHE_VARIABLE] = str(cache)
-        variables["PRESMOKE_ASCEND_LOG_ROOT"] = variables[RUNTIME_LOG_PATH]
+        variables["PRESMOKE_ASCEND_LOG_ROOT"] = variables[_LOG_PATH]
         return variables
 
     def _card_variables(self, ids: Sequence[int]) -> dict[str, str]:
-        return device_variables([self._cards.get(each) or Card(id=each) for each in ids])
+        cards = [self._cards.get(each) or Card(id=each) for each in ids]
+        return self._backend.device_variables(cards)
 
 
 def _expand_braces(value: str, variables: Mapping[str, str]) -> str:

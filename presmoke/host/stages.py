@@ -13,9 +13,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from presmoke.accel.ascend.codes import deciding_group, find_codes
-from presmoke.accel.ascend.reported_error import reported_error
-from presmoke.accel.ascend.variables import DUMP_PROGRAM
+from presmoke.accel.backends import HARDWARE
+from presmoke.accel.codes import deciding_group, find_codes, reported_error
 from presmoke.cards.desk import Lease
 from presmoke.causes import inner_tests
 from presmoke.host.builds import SavedBuilds
@@ -180,7 +179,7 @@ class Stages:
             expect=case.expect if is_checked else (),
             forbid=case.forbid if is_checked else (),
             stacks_file=self._env.stacks_file(attempt),
-            dump_program=DUMP_PROGRAM,
+            dump_program=HARDWARE.dump_program,
             outlasts_a_stop=case.is_setup and order.stage is Stage.CLEANUP,
         )
 

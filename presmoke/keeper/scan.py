@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from presmoke.accel.ascend.codes import find_mentions
+from presmoke.accel.codes import find_mentions
 from presmoke.keeper import patterns
 
 BLOCK_BYTES = 2**20

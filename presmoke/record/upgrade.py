@@ -4,11 +4,11 @@ import re
 
 from msgspec.structs import replace
 
-from presmoke.accel.ascend.codes import has_device_fault
+from presmoke.accel.codes import deciding_group, meanings_of
 from presmoke.model.case import Stage
 from presmoke.model.events import RunStarted, RunStopped
 from presmoke.model.fingerprint import Fingerprint
-from presmoke.model.outcome import Ending, Reason, Sign, Status
+from presmoke.model.outcome import CodeGroup, Ending, Reason, Sign, Status
 from presmoke.record.run import Attempt
 
 _REASONS = {
@@ -76,12 +76,18 @@ def kind_of(attempt: Attempt) -> Reason:
     return reason_from_text(attempt.status, attempt.reason)
 
 
+def code_meanings(attempt: Attempt) -> dict[str, tuple[str, str]]:
+    """The group and the meaning of each of the attempt's error codes."""
+    return meanings_of(attempt.codes)
+
+
 def sign_of(attempt: Attempt) -> Sign:
     last = attempt.steps[-1]
     if not attempt.cards or attempt.kind is Reason.BROKEN:
         return Sign.NONE
     if attempt.status is not Status.FAIL:
         return Sign.VERIFIED if attempt.status is Status.PASS else Sign.SKIPPED
-    if (attempt.kind is Reason.TIMEOUT and last.cards) or has_device_fault(attempt.codes):
+    has_hung = attempt.kind is Reason.TIMEOUT and last.cards
+    if has_hung or deciding_group(attempt.codes) is CodeGroup.DEVICE:
         return Sign.FAULT
     return Sign.WRONG if last.stage is Stage.VERIFY else Sign.FAILED

@@ -3,8 +3,9 @@ import random
 
 import pytest
 
-from presmoke.accel.ascend.codes import RUNTIME_CODES, deciding_group, find_codes, has_device_fault
+from presmoke.accel.ascend.codes import RUNTIME_CODES
 from presmoke.accel.ascend.variables import device_variables
+from presmoke.accel.codes import deciding_group, find_codes
 from presmoke.model.card import Card
 from presmoke.model.outcome import CodeGroup
 from tests.support.samples import SAMPLES, needs_samples
@@ -69,9 +70,9 @@ def test_the_earliest_group_decides():
     assert {known.group for known in RUNTIME_CODES.values()} == {g.value for g in CodeGroup}
     assert deciding_group(["507899", "507033", "EL0005"]) is CodeGroup.BUSY
     assert deciding_group(["999999"]) is None
-    assert has_device_fault(["507899", "507033"])
-    assert not has_device_fault(["507899", "507056"])
-    assert not has_device_fault(["507033", "EL0015"])
+    assert deciding_group(["507899", "507033"]) is CodeGroup.DEVICE
+    assert deciding_group(["507899", "507056"]) is not CodeGroup.DEVICE
+    assert deciding_group(["507033", "EL0015"]) is CodeGroup.BUSY
 
 
 def test_the_container_variable_holds_physical_ids_where_all_are_known():

@@ -75,10 +75,12 @@ def test_real_cards_without_cann_get_a_warning_and_with_it_a_probe(project, disc
     run = project.run(cards=None)
     assert "found no CANN" in run.stderr and "found no CANN" in run.report.warnings[0]
     assert discover().probe is None
+    assert discover(cards="virtual:1", probe="./check 1").probe[1:] == ("-c", "./check 1")
     assert not discover(cards="virtual:2").pool.warnings
     install_cann(project.host / "home/Ascend/cann")
     found = discover()
     assert found.probe and not found.pool.warnings
+    assert discover(probe="none").probe is None and discover(cards="virtual:1").probe is None
 
 
 def test_the_drivers_version_is_read_where_the_installer_moved_it(project):
@@ -129,7 +131,7 @@ def test_memory_that_stays_in_use_is_another_programs(project, discover, monkeyp
     monkeypatch.setattr(memory, "LONGEST_COOLING_S", 0.3)
     install_npu_smi(project, [0, 1, 2])
     found = discover()
-    watcher = monitor.Monitor("host", found.survey, found.npu_smi, lambda reply: None)
+    watcher = monitor.Monitor("host", found, lambda reply: None)
     # Card 0 is being freed, call by call. Card 1 stays full, and so does card 2, which is not ours.
     for call, used in enumerate([60000, 30000, 10000, 3000]):
         table = info_table([0, 1, 2], memory={0: used, 1: 50000, 2: 50000})

@@ -4,12 +4,11 @@ import subprocess
 
 import pytest
 
-from presmoke.accel.ascend.codes import deciding_group, find_codes
-from presmoke.accel.ascend.probe import COPY_ONLY, probe_command
-from presmoke.cards.pool import virtual_card
-from presmoke.model.card import Card
+from presmoke.accel.backends import HARDWARE
+from presmoke.accel.codes import deciding_group, find_codes
 from tests.support.acl import acting, install_cann
 
+COPY_ONLY = HARDWARE.partial_probe
 ADDED = "added 65536 pairs of numbers correctly"
 
 
@@ -19,7 +18,7 @@ def probe(home, behaviour="sound"):
         "ASCEND_RT_VISIBLE_DEVICES": "3",
         **acting({3: behaviour}),
     }
-    command = probe_command("auto", 0.2, [Card(id=3)], environ, "bash")
+    command = HARDWARE.probe_command(environ, 0.2)
     return subprocess.run(command, env=environ, capture_output=True, text=True, timeout=60)
 
 
@@ -60,13 +59,3 @@ def test_a_runtime_that_does_not_load_is_no_pass(tmp_path):
     (install_cann(tmp_path) / "lib64/libascendcl.so").write_text("damaged")
     done = probe(tmp_path)
     assert (done.returncode, done.stderr) == (1, "") and "libacl_rt.so" in done.stdout
-
-
-def test_the_built_in_probe_needs_real_cards_and_cann_and_a_users_own_needs_neither(tmp_path):
-    with_cann = {"LD_LIBRARY_PATH": f"/nowhere:{install_cann(tmp_path)}/lib64"}
-    real, virtual = [Card(id=0)], [virtual_card(0)]
-    assert probe_command("auto", 60, real, with_cann, "bash")
-    assert probe_command("none", 60, real, with_cann, "bash") is None
-    assert probe_command("auto", 60, virtual, with_cann, "bash") is None
-    assert probe_command("auto", 60, real, {}, "bash") is None
-    assert probe_command("./check 1", 60, virtual, {}, "bash") == ("bash", "-c", "./check 1")

@@ -3,10 +3,10 @@
 import json
 import signal
 
+from presmoke.accel.ascend.checks import check_device_files
+from presmoke.accel.base import Survey
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.ports import Ports
-from presmoke.cards.survey import Survey
-from presmoke.doctor.installation import check_device_files
 from presmoke.doctor.sharing import check_ports
 from tests.support.acl import acting, install_cann
 from tests.support.npu_smi import OWNED, install_device_files, install_npu_smi
@@ -102,7 +102,7 @@ def test_a_device_file_that_may_not_be_opened_names_its_group(project, monkeypat
     files = [project.write(f"dev/{name}", "") for name in ("davinci0", "davinci_manager")]
     # Root may open any file, so its mode cannot show this.
     monkeypatch.setattr("os.access", lambda file, mode: file != files[1])
-    check = check_device_files(Survey(device_files={0: files[0]}), "dev/davinci[0-9]*")
+    check = check_device_files(Survey(tool=None, device_files={0: files[0]}), "dev/davinci[0-9]*")
     assert check.status == "fail" and check.detail.endswith("davinci_manager")
     assert f"usermod -aG {files[1].group()} " in check.fix
 

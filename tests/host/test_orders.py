@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from presmoke.accel.virtual import Virtual
 from presmoke.cards import ports
 from presmoke.cards.lock_dir import LockDir
-from presmoke.host.rests import VIRTUAL_BUSY_REST_S
 from presmoke.model.case import Stage
 from presmoke.model.events import AttemptKept
 from presmoke.model.messages import (
@@ -93,7 +93,7 @@ def test_a_card_that_was_busy_rests(project):
         released = time.monotonic()
         host.send(Release, 1)
         await host.lease(2, 0)
-        assert time.monotonic() - released >= VIRTUAL_BUSY_REST_S
+        assert time.monotonic() - released >= Virtual.busy_rest_s
 
     drive(project, story)
 

@@ -18,18 +18,13 @@ NOT_FOUND = "found no CANN in ASCEND_HOME_DIR, /usr/local/Ascend or ~/Ascend"
 HOW_TO_FIND = "Install CANN, or set ASCEND_HOME_DIR to the directory that holds its set_env.sh"
 
 
-def configured_script(home: Path) -> Path | None:
-    """The set_env.sh to source even where the caller's environment has a CANN already."""
-    is_default = home == SYSTEM_ROOT / _TOOLKIT_HOME
-    own = [home / "set_env.sh"] if is_default else _scripts_of(home)
-    return _first_file([*own, SYSTEM_ROOT / "cann/set_env.sh"])
-
-
-def discovered_script(environ: Mapping[str, str]) -> Path | None:
-    """The set_env.sh of an installation in a usual place: root's, else the user's."""
+def setup_scripts(home: Path, environ: Mapping[str, str]) -> tuple[Path | None, Path | None]:
+    """The set_env.sh of `home`, and that of an installation in root's or the user's usual place."""
+    own = [home / "set_env.sh"] if home == SYSTEM_ROOT / _TOOLKIT_HOME else _scripts_of(home)
     roots = [SYSTEM_ROOT, Path(environ.get("HOME") or os.path.expanduser("~"), "Ascend")]
     homes = [root / name for root in roots for name in ("cann", _TOOLKIT_HOME)]
-    return _first_file(script for home in homes for script in _scripts_of(home))
+    usual = (script for each in homes for script in _scripts_of(each))
+    return _first_file([*own, SYSTEM_ROOT / "cann/set_env.sh"]), _first_file(usual)
 
 
 def _scripts_of(home: Path) -> list[Path]:
@@ -48,10 +43,6 @@ def runtime_library(environ: Mapping[str, str]) -> Path | None:
     """The ACL library that a process with this environment would load."""
     directories = [Path(name) for name in environ.get("LD_LIBRARY_PATH", "").split(":") if name]
     return _first_file(directory / name for name in RUNTIME_LIBRARIES for directory in directories)
-
-
-def is_present(environ: Mapping[str, str]) -> bool:
-    return bool(home_of(environ) or runtime_library(environ))
 
 
 def toolkit_version(home: Path) -> str | None:

@@ -15,9 +15,9 @@ _CHIPS = {
 ARCHS = tuple(_CHIPS)
 
 
-def arch_of_chip(name: str | None) -> str | None:
+def arch_of_chip(chip: str | None) -> str | None:
     """The architecture for a name from npu-smi, where it is known."""
-    return next((arch for arch, names in _CHIPS.items() if _is_one_of(names, name)), None)
+    return next((arch for arch, names in _CHIPS.items() if _is_one_of(names, chip)), None)
 
 
 def joins_only_blocks(name: str | None) -> bool:

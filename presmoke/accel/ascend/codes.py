@@ -1,6 +1,6 @@
 """Error codes of the Ascend runtime. The meanings are Huawei's; the grouping is ours.
 
-Keepers load this module, so it imports only the standard library at the top.
+Keepers load this module, so it imports only the standard library.
 """
 
 import re
@@ -83,13 +83,8 @@ _KEY = re.compile(
 _MAX_KEY_CHARS = 32
 
 
-def find_codes(text: str) -> list[str]:
-    """The codes of `RUNTIME_CODES` that `text` reports, each once, in order of appearance."""
-    return list(find_mentions(text))
-
-
 def find_mentions(text: str) -> dict[str, tuple[int, int]]:
-    """The codes of `find_codes`, each with the span of the text that first reports it."""
+    """The known codes that `text` reports, in order, each with the span of its first mention."""
     first: dict[str, tuple[int, int]] = {}
     for span, code in _mentions(text):
         if code in RUNTIME_CODES:
@@ -111,14 +106,13 @@ def _mentions(text: str) -> Iterator[tuple[tuple[int, int], str]]:
         yield match.span(1), _BY_TASK_CODE.get(match[1].lower(), "")
 
 
+# Old import paths.
+def find_codes(text: str) -> list[str]:
+    return list(find_mentions(text))
+
+
 def deciding_group(codes: Iterable[str]) -> "CodeGroup | None":
-    """The group that decides a failure with these codes, or None if no code is known."""
     from presmoke.model.outcome import CodeGroup
 
     groups = {RUNTIME_CODES[code].group for code in codes if code in RUNTIME_CODES}
     return next((group for group in CodeGroup if group.value in groups), None)
-
-
-def has_device_fault(codes: Iterable[str]) -> bool:
-    """Whether the codes point to the card, so that another card may well do better."""
-    return deciding_group(codes) == "device"

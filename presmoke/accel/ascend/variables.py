@@ -1,7 +1,7 @@
 """The environment variables that CANN and HCCL read."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 from presmoke.model.card import Card
 from presmoke.util.errors import PresmokeError
@@ -11,19 +11,7 @@ VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 CONTAINER_DEVICES = "ASCEND_VISIBLE_DEVICES"
 """Takes physical ids. The container runtime reads it."""
 
-HCCL_BASE_PORT = "HCCL_IF_BASE_PORT"
-HCCL_PORTS_PER_JOB = 32
-"""HCCL takes this many ports, from the base port on."""
-HCCL_HOST_PORT_RANGE = "HCCL_HOST_SOCKET_PORT_RANGE"
-"""Overrides the base port."""
-
 RUNTIME_LOG_PATH = "ASCEND_PROCESS_LOG_PATH"
-WORK_PATH = "ASCEND_WORK_PATH"
-"""Holds the dumps, and the logs unless `RUNTIME_LOG_PATH` is set. The default is ~/ascend."""
-DUMP_PROGRAM = "asc_dumper"
-"""The child that writes CANN's dump on SIGTERM, SIGINT or a crash, while its parent waits."""
-DUMP_FILES = "atrace/**/stackcore_tracer_*.txt"
-"""A glob, below `WORK_PATH`."""
 
 
 def device_variables(cards: Collection[Card]) -> dict[str, str]:
@@ -38,7 +26,20 @@ def device_variables(cards: Collection[Card]) -> dict[str, str]:
     }
 
 
-def granted_physical_ids(value: str) -> set[int] | None:
+def not_granted(cards: Sequence[Card], environ: Mapping[str, str]) -> dict[int, str]:
+    """The cards that a privileged container sees, although they were granted to others."""
+    value = environ.get(CONTAINER_DEVICES, "")
+    # A run around this one has overwritten the grant, and gives its choice in VISIBLE_DEVICES.
+    is_nested = "PRESMOKE_LEASED_CARDS" in environ and VISIBLE_DEVICES in environ
+    granted = None if is_nested or not cards else _granted_physical_ids(value)
+    if granted is None or len(cards) <= len(granted):  # It sees only its own, under any ids.
+        return {}
+    physical = {c.id: c.id if c.physical_id is None else c.physical_id for c in cards}
+    reason = f"its physical id is not in the container's {CONTAINER_DEVICES}"
+    return {card_id: reason for card_id in physical if physical[card_id] not in granted}
+
+
+def _granted_physical_ids(value: str) -> set[int] | None:
     """Read `CONTAINER_DEVICES`: `4,5`, `0-3` or `Ascend910-4`. None if it sets no limit."""
     words = [word.strip() for word in value.lower().split(",") if word.strip()]
     if words in ([], ["all"]):

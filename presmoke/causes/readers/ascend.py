@@ -2,7 +2,7 @@
 
 import re
 
-from presmoke.accel.ascend.codes import deciding_group, find_codes
+from presmoke.accel.codes import deciding_group, find_codes
 from presmoke.causes.error import Error, Rank, Reader, Scope
 from presmoke.causes.log import Line, Log
 from presmoke.model.outcome import CodeGroup

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
-from presmoke.accel.ascend.chips import arch_of_chip
+from presmoke.accel.backends import HARDWARE, backend_of_stage
 from presmoke.cards.pool import Inventory
 from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.host.discover_host import discover_host
@@ -42,7 +42,7 @@ def discover_machine(config: pytest.Config, flags: Mapping[str, object]) -> Mach
     if leased:
         cards = tuple(card for card in found.pool.cards if card.id in card_ids(leased))
         found = found._replace(pool=replace(found.pool, cards=cards))
-    if arch := arch_of_chip(found.pool.usable[0].name) if found.pool.usable else None:
+    if arch := HARDWARE.arch_of(found.pool.usable[0].name) if found.pool.usable else None:
         settings.default_to(arch=arch)
     slots = choose_slots(settings, len(found.pool.usable), usable_cpus())
     info = found.host_info("local", settings, slots)
@@ -55,6 +55,5 @@ def _flags_in_a_case(config: pytest.Config, leased: str) -> dict[str, object]:
     """The gate holds these cards and has probed them, so workers share them by locks of our own."""
     locks = tempfile.TemporaryDirectory(prefix="presmoke-locks-")
     config.add_cleanup(locks.cleanup)
-    is_virtual = os.environ.get("PRESMOKE_VIRTUAL_CARDS") == "1"
-    cards = f"virtual:{max(card_ids(leased)) + 1}" if is_virtual else leased
+    cards = backend_of_stage(os.environ).cards_option(card_ids(leased))
     return {"cards": cards, "card_lock_dir": locks.name, "probe": "none"}

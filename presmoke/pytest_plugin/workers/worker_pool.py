@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from presmoke.accel.ascend.chips import arch_of_chip
-from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH
+from presmoke.accel.backends import HARDWARE
 from presmoke.blame.judge import Choices
 from presmoke.cards.desk import Lease
 from presmoke.cards.service import CardService
@@ -106,7 +105,7 @@ class WorkerPool:
         directory = self._directory / worker.name
         directory.mkdir()
         # Each worker has logs of its own, so that an error code in them belongs to one test.
-        if chosen := os.environ.get(RUNTIME_LOG_PATH):
+        if chosen := os.environ.get(HARDWARE.variables.log_path):
             logs = Path(chosen, f"{self._run_id}-{worker.name}").absolute()
         else:
             logs = directory / "runtime_logs"
@@ -120,7 +119,7 @@ class WorkerPool:
 
     def _environment(self, lease: Lease, runtime_logs: Path) -> dict[str, str]:
         machine, cards = self._machine, [self._cards[card] for card in lease.cards]
-        arch = arch_of_chip(cards[0].name) or machine.settings.arch
+        arch = HARDWARE.arch_of(cards[0].name) or machine.settings.arch
         described = NpuLease(lease.cards, arch, cards[0].name, cards[0].virtual)
         # A case's ports are enough for only one worker.
         shares_a_case = machine.is_in_a_case and len(self._manager.specs) > 1
@@ -131,7 +130,7 @@ class WorkerPool:
                 for name, value in lease.port_variables.items()
                 if shares_a_case or not os.environ.get(name)
             },
-            RUNTIME_LOG_PATH: str(runtime_logs),
+            HARDWARE.variables.log_path: str(runtime_logs),
             **self.leases.device_variables(lease),
             LEASE_VARIABLE: json.dumps(described),
         }

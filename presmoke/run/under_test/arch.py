@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
-from presmoke.accel.ascend.chips import arch_of_chip
+from presmoke.accel.backends import HARDWARE, resolve_choice
 from presmoke.host.discover_host import discover_host
 from presmoke.host.environment import callers_environment
 from presmoke.keeper.client import Keepers
@@ -25,7 +25,9 @@ def default_arch(
     cluster: "Cluster | None" = None,
 ) -> None:
     """Set `settings.arch`. A run passes what it will go on to use, so that nothing starts twice."""
-    if "arch" in settings.sources or (settings.cards and settings.cards.virtual):
+    if "arch" in settings.sources or (
+        settings.cards and not resolve_choice(*settings.cards)[0].archs
+    ):
         return
     with ExitStack() as exits:
         if cluster is None and (settings.hosts or settings.scheduler):
@@ -59,4 +61,4 @@ def _archs_here(
         with Keepers() as own:
             return _archs_here(settings, environ, own)
     cards = discover_host(keepers, settings, environ, needs_a_card=False).pool.usable
-    return {arch for card in cards if (arch := arch_of_chip(card.name))}
+    return {arch for card in cards if (arch := HARDWARE.arch_of(card.name))}

@@ -4,9 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from presmoke.accel.ascend.headers import HeaderChange, not_installed
-from presmoke.compare.header_changes import base_of_the_change, headers_changed_since
-from presmoke.compare.installs import marker_of
+from presmoke.compare.header_changes import (
+    HeaderChange,
+    base_of_the_change,
+    headers_changed_since,
+    not_installed,
+)
+from presmoke.compare.installs import installers_of, marker_of
 from presmoke.model.card import HostInfo
 from presmoke.model.fingerprint import Fingerprint
 from presmoke.settings.load import has_asc_devkit_layout
@@ -37,13 +41,14 @@ def check_installed(
             if problem:
                 raise PresmokeError(f"host {name}: {problem}. Install this checkout there")
     elif problem := _problem(settings, change, homes):
-        if settings.prepare is None:
+        if not installers_of(settings):
             raise PresmokeError(
                 f"{problem}. Pass --prepare with a command that installs a checkout"
             )
         prepare()
         if problem := _problem(settings, change, homes):
-            raise PresmokeError(f"{settings.source('prepare')} has run, but {problem}")
+            what = "each set-up" if settings.prepare is None else settings.source("prepare")
+            raise PresmokeError(f"{what} has run, but {problem}")
 
 
 def _problem(
@@ -51,7 +56,7 @@ def _problem(
 ) -> str | None:
     if (marker := marker_of(settings)).exists():
         return (
-            "another commit may still be installed, since an earlier --prepare was not undone "
+            "another commit may still be installed, since its --prepare or set-up was not undone "
             f"(if you have seen to that, delete {marker})"
         )
     # Hosts may keep their CANN at different paths, and each judges those that it has.

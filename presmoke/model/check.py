@@ -5,6 +5,11 @@ from enum import Enum
 
 from msgspec import Struct
 
+FREE_THE_CARDS = (
+    "Stop the container that owns the card, give this one other cards, or turn on the driver's "
+    "device-share mode"
+)
+
 
 class Severity(str, Enum):
     OK = "ok"

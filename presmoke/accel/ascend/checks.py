@@ -4,15 +4,19 @@ from collections.abc import Mapping
 
 from presmoke.accel.ascend import cann
 from presmoke.accel.ascend.npu_smi import is_owned_elsewhere, parse_version
-from presmoke.cards.pool import missing_group
-from presmoke.cards.survey import NpuSmi, Survey
-from presmoke.doctor.check import Check, Severity
+from presmoke.accel.ascend.survey import missing_group
+from presmoke.accel.base import Survey
 from presmoke.model.card import listing, name_cards
+from presmoke.model.check import FREE_THE_CARDS, Check, Severity
 
-FREE_THE_CARDS = (
-    "Stop the container that owns the card, give this one other cards, or turn on the driver's "
-    "device-share mode"
-)
+
+def check_installation(found: Survey, environ: Mapping[str, str], device_glob: str) -> list[Check]:
+    checks = [check_driver(found), check_npu_smi(found), check_device_files(found, device_glob)]
+    checks.append(check_cann(environ))
+    if found.error and is_owned_elsewhere(found.error):
+        detail = "another container owns a card"
+        checks.append(Check("container sharing", Severity.FAIL, detail, FREE_THE_CARDS))
+    return checks
 
 
 def check_driver(found: Survey) -> Check:
@@ -25,14 +29,14 @@ def check_driver(found: Survey) -> Check:
     return Check("driver", Severity.FAIL, "no sign of an Ascend driver", fix)
 
 
-def check_npu_smi(npu_smi: NpuSmi, found: Survey) -> Check:
-    if npu_smi.program is None:
+def check_npu_smi(found: Survey) -> Check:
+    if found.tool.program is None:
         detail = "not on PATH, so the cards' health and memory are unknown"
         fix = "It comes with the driver. In a container, mount /usr/local/bin/npu-smi from the host"
         return Check("npu-smi", Severity.WARN, detail, fix)
     if found.explained_error is None:
         return Check("npu-smi", Severity.OK, f"shows {name_cards(card.id for card in found.cards)}")
-    if npu_smi.hung:
+    if found.tool.hung:
         fix = (
             "It hangs when the driver does: see dmesg. If it is only slow, raise --npu-smi-timeout"
         )
@@ -52,7 +56,7 @@ def check_device_files(found: Survey, device_glob: str) -> Check:
         fix = "Check --card-dev-glob. A container needs --device for each card and for " + listing(
             f"/dev/{name}" for name in cann.SHARED_DEVICE_FILES
         )
-        if found.from_npu_smi:
+        if found.is_from_tool:
             detail = f"{device_glob} does not match the cards that npu-smi shows"
             return Check("device files", Severity.WARN, detail, fix)
         return Check("device files", Severity.FAIL, f"nothing matches {device_glob}", fix)
