@@ -39,7 +39,10 @@ class CardTrials:
         candidates = [each for each in (*self.controls, *disputed) if each.case.may_be_control]
         candidates += self._cases.undecided_passes()
         weak = [each for each in candidates if self.samples.is_weak(each.case, card)]
-        if len(card.failed_weak_controls) >= self.samples.weak_controls_to_convict(card):
+        has_had_enough = len(card.failed_weak_controls) >= self.samples.weak_controls_to_convict(
+            card
+        )
+        if weak and (has_had_enough or self.awaited_control(card)):
             candidates = [each for each in candidates if each not in weak]
         # A control that is already being built is not exchanged for a better one.
         chosen = self._chosen.pop(card, None)
@@ -78,6 +81,11 @@ class CardTrials:
         samples = card.open_samples | {case.sample for case in card.failed_weak_controls}
         untried = () if self.is_stalled else self.samples.untried_besides(samples)
         return next((c for c in untried if not self._runner.is_blocked(c, card.host)), None)
+
+    def awaited_control(self, card: CardHealth) -> CaseInfo | None:
+        """An untried control for which the card should wait, as a clear card is there to run it."""
+        is_worth_it = self._cases.passes and any(c.is_clear for c in self._pools[card.host].usable)
+        return self.untried_control(card) if is_worth_it else None
 
     def _has_others(self, card: CardHealth) -> bool:
         """Whether the run has a control for the card that is not weak, now or later.

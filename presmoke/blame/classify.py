@@ -143,7 +143,8 @@ def _completed(case: Case, latest: StageFinished, stages: Stages) -> Result:
     skips = [done.skip_reason for stage, done in stages.items() if stage is not Stage.CLEAN]
     if case.is_runner and skips and None not in skips:
         return _skip(skips[0] or "skipped by its runner", Sign.NONE)
-    tests = latest.tests or next((done.tests for done in stages.values() if done.tests), None)
+    found = [done.tests for done in stages.values() if done.tests]
+    tests = next((each for each in found if each.problem), found[-1] if found else None)
     if not tests and any(_promises_junit(case, stage) for stage in stages):
         return _failure(Reason.INNER_TESTS, Sign.FAILED, "it wrote no file to PRESMOKE_JUNIT")
     if tests and (tests.problem or not tests.passed + tests.skipped):

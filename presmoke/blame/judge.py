@@ -204,7 +204,7 @@ class Judge:
         review = Review()
         self._apply_probes()
         for pool in self._pools.values():
-            for card in (card for card in pool.cards.values() if card.failed_weak_controls):
+            for card in (card for card in pool.usable if card.failed_weak_controls):
                 self._convict_if_proven(card)
         further: dict[CaseInfo, Again] = {}
         for case, answer in self._cases.review(self._running, has_controls=any(self._controls)):
@@ -241,10 +241,11 @@ class Judge:
             would_do = [each.can_clear(card) for each in self._controls] or [True]
             if control or (any(would_do) and self._may_yield_a_control(set())):
                 self._held.add(card)
-            if card.failed_weak_controls and (untried := self._trials.untried_control(card)):
+            if not control and any(would_do) and (awaited := self._trials.awaited_control(card)):
+                review.hurry.append(awaited)
+                self._held.add(card)
+            elif card.failed_weak_controls and (untried := self._trials.untried_control(card)):
                 review.hurry.append(untried)
-                if any(other.is_clear for other in pool.usable):
-                    self._held.add(card)
 
     def _convict_if_proven(self, card: CardHealth) -> None:
         if evidence := self._trials.conviction(card):

@@ -231,6 +231,8 @@ class StageFinished(CaseEvent, frozen=True, kw_only=True, tag="stage_finished", 
     hints: tuple[str, ...] = ()
     """What else the host found that may explain a failure, each in a sentence."""
     codes: tuple[str, ...] = ()
+    meanings: dict[str, tuple[str, str]] = {}
+    """For each of `codes`, its group and what it means."""
     code_group: CodeGroup | None = None
     """The group that decides among `codes`."""
     runtime_error: str | None = None

@@ -88,6 +88,12 @@ class Evidence:
             result.blame = blame(list(judged.values()), Result(result.status, result.kind))
         if result.blame == "case" and all(map(self._may_lack_runtime, wrong)):
             result.blame = None
+        if result.blame == "card" and result.status is Status.FAIL:
+            failed_on = {card.card.id for a in wrong for card in judged[a].cards}
+            fails = "fails" if len(failed_on) == 1 else "fail"
+            result.evidence += (
+                f"; {name_cards(failed_on)} {fails} this case, and other cards pass it"
+            )
         for card in (quarantined or cards) if result.blame == "card" else ():
             victims = self._record.cards[card.host, card.card.id].victims
             victims += [] if result in victims[-1:] else [result]

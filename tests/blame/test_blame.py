@@ -83,7 +83,7 @@ def test_other_error_codes_and_bare_numbers_give_no_retry(project):
     run = project.run(cards="virtual:3").assert_all_agree(1)
     assert "507015" in run["kernel"].attempts[0].runtime_errors[0]
     assert run["pid"].attempts[0].runtime_errors == []
-    assert [len(result.attempts) for result in run.report.results] == [1, 1, 1]
+    assert {a.purpose for r in run.report.results for a in r.attempts} == {"first", "second_card"}
 
 
 def test_a_memory_error_shows_what_the_card_held(project):

@@ -91,7 +91,7 @@ def test_an_undecided_failure_lets_others_have_its_lock(project):
     assert happened.index(("stage_started", "b_waits")) < happened.index(
         ("case_finished", "a_fails")
     )
-    assert (run["a_fails"].blame, len(run["a_fails"].attempts)) == ("case", 1)
+    assert (run["a_fails"].blame, len(run["a_fails"].attempts)) == ("case", 2)
 
 
 def test_a_case_that_spoils_every_card_it_hangs_on_is_stopped_after_two(project):
@@ -113,11 +113,11 @@ def test_a_busy_card_is_tried_again_even_when_it_is_the_only_one(project):
 
 
 def test_a_case_that_finds_its_card_filled_by_another_program_runs_elsewhere(project):
-    install_npu_smi(project, [0, 1], memory={0: 61000})
+    install_npu_smi(project, [0, 1], memory={0: 41000})
     project.case("large", run=on_card(0, "echo 'malloc failed, ret = 207001'; exit 1"))
     run = project.run(cards=None, probe="none").assert_all_agree(0)
     assert (cards_tried(run["large"]), run["large"].blame) == ([[0], [1]], "card")
-    assert "61000" in run.read("report.html")
+    assert "41000" in run.read("report.html")
 
 
 def test_inner_tests_decide_whatever_the_exit_code(project):

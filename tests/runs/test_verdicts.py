@@ -127,7 +127,7 @@ def test_exit_code_124_is_no_timeout(project):
     project.case("a", run="exit 124")
     project.case("sound")
     result = project.run().assert_all_agree(1)["a"]
-    assert (result.reason, result.rc, len(result.attempts)) == ("nonzero rc", 124, 1)
+    assert (result.reason, result.rc, len(result.attempts)) == ("nonzero rc", 124, 2)
 
 
 def test_a_runner_skips_only_by_saying_so_in_every_stage(project):

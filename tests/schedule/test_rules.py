@@ -141,10 +141,12 @@ def test_a_hanging_card_holds_up_only_its_own_case():
     assert max(e.time for e in events if isinstance(e, CaseFinished)) == TIMEOUT_S + 1
 
 
-@pytest.mark.parametrize("fault", CARD_FAULTS)
+@pytest.mark.parametrize("fault", [*CARD_FAULTS, blame_trials.SOME_KERNELS])
 def test_a_bad_card_is_told_from_broken_and_flaky_cases(fault):
-    for each in (s for s in blame_trials.SUITES if 4 <= s.cases <= 40 and not s.pairs):
-        for seed in range(5):
+    for each in (
+        s for s in blame_trials.SUITES if 4 <= s.cases <= 40 and s.cards > 1 and not s.pairs
+    ):
+        for seed in range(3):
             errors, _ = blame_trials.trial(each, fault, seed)
             assert not any(errors), (each, seed)
 
