@@ -322,7 +322,7 @@ class CaseRules:
         failed = [result for result in results if result.status is Status.FAIL]
         passed = [result for result in results if result.status is Status.PASS]
         worst = (failed or passed[-1:] or results)[0]
-        if len(attempts) >= self._repeat or attempts[-1].began < 0:
+        if len(attempts) >= self._repeat or attempts[-1].began < 0 or not case.is_repeated:
             return worst
         uses = Counter(card for attempt in attempts for card in attempt.cards)
         for host in self._hosts_for(case):

@@ -21,6 +21,8 @@ class CaseInfo(Struct, eq=False):
     """Whether it may run again once it has its outcome. Not if other cases rely on its files."""
     uses_card: bool = True
     """False for a test that is given a card and may never touch it."""
+    is_repeated: bool = True
+    """Whether --repeat applies to it. A set-up runs once."""
 
 
 class Result(NamedTuple):

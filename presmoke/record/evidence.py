@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from presmoke.accel.ascend.codes import RUNTIME_CODES
 from presmoke.blame import health
 from presmoke.blame.attribution import blame
 from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.card import Card, name_cards
 from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord
+from presmoke.record.upgrade import code_meanings
 
 _ANY_CASE = CaseInfo(None, "")
 
@@ -142,10 +142,9 @@ def _verb(attempt: Attempt) -> str:
 def explain_codes(attempt: Attempt, record: RunRecord) -> list[str]:
     """What the runtime's error codes in a failed attempt mean."""
     lines = []
-    for code in attempt.codes if attempt.went_wrong else ():
-        if known := RUNTIME_CODES.get(code):
-            line = f"runtime error {code}: {known.meaning} ({known.group})"
-            lines.append(line + (_memory(attempt, record) if known.group == "memory" else ""))
+    for code, (group, meaning) in code_meanings(attempt).items() if attempt.went_wrong else ():
+        line = f"runtime error {code}: {meaning} ({group})"
+        lines.append(line + (_memory(attempt, record) if group == "memory" else ""))
     return lines
 
 

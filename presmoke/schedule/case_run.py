@@ -152,6 +152,7 @@ def make_runs(
         for host in [host.name for host in hosts] if case.is_setup else [None]:
             is_reliable = case.flaky is None and case.xfail is None
             info = CaseInfo(case.key, case.label, case.sample, case.cards, is_reliable)
+            info.is_repeated = not case.is_setup
             run = CaseRun(case, info, len(runs), urgency.get(case.key, 0))
             run.only_host, run.siblings = host, siblings
             run.is_alone |= case.key in alone

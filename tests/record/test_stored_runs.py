@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from presmoke.accel.virtual import virtual_card
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
-from presmoke.cards.pool import virtual_card
 from presmoke.model.events import JOURNAL_FORMAT
 from presmoke.record.journal import encode_json, read_journal
 from presmoke.util.errors import PresmokeError

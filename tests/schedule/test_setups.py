@@ -88,6 +88,12 @@ def test_a_resume_sets_up_again_and_several_modes_share_one_setup(project):
     assert steps(project) == ["up", "down"] * 2
 
 
+def test_repeat_does_not_repeat_a_setup(project):
+    with_setup(project)
+    assert len(project.run(repeat=2).assert_all_agree(0)["ops/1"].attempts) == 2
+    assert steps(project) == ["up", "down"]
+
+
 def test_a_setup_is_never_the_pass_that_makes_a_run_green(project):
     with_setup(project, run="exit 77")
     project.run().assert_all_agree(1)
