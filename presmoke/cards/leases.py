@@ -160,14 +160,10 @@ class Leases:
 
 def holder_of(card: Card, lock_dir: LockDir) -> Holder | None:
     """Who holds the card now. None if it is free, or if its lock cannot be opened."""
-    lock = SharedLock(lock_dir, card.lock_names, ends_orphans=False)
     try:
-        if not lock.take(in_turn=False):
-            return lock.holder
+        return SharedLock(lock_dir, card.lock_names, ends_orphans=False).look_for_holder()
     except PresmokeError:
         return None
-    lock.give_back()
-    return None
 
 
 def poll_delay() -> float:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from presmoke.cards.lock_dir import LockDir, read_note, write_note
-from presmoke.keeper.orphans import Orphans
+from presmoke.keeper.orphans import Orphans, survivors
 from presmoke.util.text import iso_time, one_line
 
 # A waiter that was suspended must not keep a free card from everyone.
@@ -78,6 +78,14 @@ class SharedLock:
                 return False
             self._claims += claims
         return not self._ends_orphans or self.orphans.clear(self._locks)
+
+    def look_for_holder(self) -> Holder | None:
+        """Who holds it now. It ends no orphans, provided the lock was made not to."""
+        if not self.take(in_turn=False):
+            return self.holder
+        self.orphans.remaining = survivors(self._locks)
+        self.give_back()
+        return self.holder if self.orphans.remaining else None
 
     def give_back(self) -> None:
         self.users -= 1

@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from presmoke.cloud.sources import names_in, small_file
+from presmoke.util.cgroup import Cgroup
 
-_MIB = 2**20
 _ASCEND = "19e5"
 
 # By PCI vendor id: the make, and the stem of its numbered nodes in /dev.
@@ -27,23 +27,11 @@ def memory_mb(root: Path) -> int | None:
 
 
 def cpu_limit(root: Path) -> float | None:
-    """The CPUs that a container's cgroup (version 2 or 1) allows it."""
-    cgroup = root / "sys/fs/cgroup"
-    if both := small_file(cgroup / "cpu.max"):
-        quota, _, period = map(_number, both.partition(" "))
-    else:
-        quota = _number(small_file(cgroup / "cpu/cpu.cfs_quota_us"))
-        period = _number(small_file(cgroup / "cpu/cpu.cfs_period_us"))
-    return round(quota / period, 3) if quota and period else None
+    return Cgroup(root).cpu_limit()
 
 
 def memory_limit_mb(root: Path) -> int | None:
-    cgroup = root / "sys/fs/cgroup"
-    limit = _number(
-        small_file(cgroup / "memory.max") or small_file(cgroup / "memory/memory.limit_in_bytes")
-    )
-    # Version 1 spells "no limit" as a number near 2**63.
-    return limit // _MIB if limit and limit < 2**60 else None
+    return Cgroup(root).memory_limit_mb()
 
 
 def accelerators(root: Path) -> tuple[str, ...]:

@@ -1,19 +1,21 @@
 """How much this machine should do at a time."""
 
+import math
 import os
 from pathlib import Path
 
-from presmoke.host.cgroup import MEMBERSHIP, ROOT, Cgroup
 from presmoke.model.card import Slots
 from presmoke.settings.table import Settings
+from presmoke.util.cgroup import Cgroup
 
 CPUS_PER_BUILD = 4
 MAX_AUTO_BUILDS = 64
 
 
-def usable_cpus(root: Path = ROOT, membership: Path = MEMBERSHIP) -> int:
+def usable_cpus(root: Path = Path("/")) -> int:
     """The CPUs that affinity and cgroup quotas leave to this process."""
-    return max(1, min([len(os.sched_getaffinity(0)), *Cgroup(root, membership).cpu_quotas()]))
+    cpus = len(os.sched_getaffinity(0))
+    return min(cpus, math.ceil(Cgroup(root).cpu_limit() or cpus))
 
 
 def choose_slots(settings: Settings, cards: int, cpus: int) -> Slots:

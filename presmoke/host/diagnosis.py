@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from presmoke.accel.backends import HARDWARE
 from presmoke.cards.memory import CardMemory
 from presmoke.host import torch_locks
-from presmoke.host.cgroup import Cgroup
 from presmoke.host.stage_env import StageEnv
 from presmoke.host.workspace import Workspace
 from presmoke.keeper.protocol import Outcome
@@ -24,6 +23,7 @@ from presmoke.model.case import Stage
 from presmoke.model.events import StageFinished, Warned
 from presmoke.model.messages import Reply, RunStage
 from presmoke.model.outcome import CodeGroup, Ending
+from presmoke.util.cgroup import Cgroup
 
 MAX_DUMPS = 32
 # The others stop a process or are ignored, so 128 plus their number is an ordinary exit code.

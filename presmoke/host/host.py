@@ -15,7 +15,6 @@ from presmoke.cards.pool import Pool
 from presmoke.cards.service import CardService
 from presmoke.host.builds import SavedBuilds
 from presmoke.host.case_outputs import CaseOutputs
-from presmoke.host.cgroup import Cgroup
 from presmoke.host.collect_outputs import OutputCollector
 from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.host.diagnosis import Diagnosis
@@ -50,6 +49,7 @@ from presmoke.model.messages import (
 from presmoke.model.outcome import CodeGroup, Ending, Purpose, Status
 from presmoke.settings.table import Settings
 from presmoke.util.background import Background
+from presmoke.util.cgroup import Cgroup
 from presmoke.util.errors import PresmokeError
 
 MAX_RESTARTS = 3

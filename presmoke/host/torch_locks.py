@@ -3,10 +3,8 @@
 torch locks a build by creating a file, and whoever finds that file waits until it is gone.
 """
 
-import glob
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 CACHE_VARIABLE = "TORCH_EXTENSIONS_DIR"
@@ -20,7 +18,9 @@ def cache_dir(variables: Mapping[str, str]) -> str:
 def stale_locks(cache: Path) -> list[str]:
     """A build keeps its lock open. The default cache has a level for the version of Python."""
     locks = {os.path.realpath(lock) for name in ("*/lock", "*/*/lock") for lock in cache.glob(name)}
-    for descriptor in glob.iglob("/proc/[0-9]*/fd/*") if locks else ():
-        with suppress(OSError):
-            locks.discard(os.readlink(descriptor))
+    if locks:
+        import psutil
+
+        for process in psutil.process_iter(["open_files"]):
+            locks.difference_update(file.path for file in process.info["open_files"] or ())
     return sorted(locks)

@@ -1,6 +1,6 @@
 """Read files as people save them, and write files that are never seen half done."""
 
-import codecs
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from presmoke.util.errors import PresmokeError
 
 
 def read_text(path: Path, *, limit: int) -> str:
-    """The text of a file of at most `limit` bytes, without a BOM and with plain line ends."""
+    """The text of a file of at most `limit` bytes, in UTF-8 or UTF-16, with plain line ends."""
     try:
         if path.exists() and not path.is_file():
             raise PresmokeError(f"{path}: not a regular file")
@@ -22,9 +22,8 @@ def read_text(path: Path, *, limit: int) -> str:
         raise PresmokeError(f"{path}: {error.strerror}") from None
     if len(data) > limit:
         raise PresmokeError(f"{path}: larger than the limit of {limit // 2**20} MiB")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise PresmokeError(f"{path}: line {line} is not UTF-8; save the file as UTF-8") from None

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from presmoke.cloud.detect import describe_environment
 from presmoke.host.cpus import usable_cpus
 from tests.support.npu_smi import install_device_files, install_npu_smi
 from tests.support.project import wait_until
@@ -209,7 +210,9 @@ def test_modes_without_a_card_need_none(project):
 )
 def test_a_cgroup_quota_limits_the_cpus(project, monkeypatch, membership, files):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(192))
-    assert usable_cpus(project.root, project.write("membership", membership)) == 192
+    project.write("proc/self/cgroup", membership)
+    assert usable_cpus(project.root) == 192
     for name, text in files.items():
-        project.write(name, text)
-    assert usable_cpus(project.root, project.root / "membership") == 1
+        project.write(f"sys/fs/cgroup/{name}", text)
+    assert usable_cpus(project.root) == 1
+    assert describe_environment({}, ask_metadata=False, root=project.root).cpu_limit in (0.5, 0.9)

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from presmoke.host import host
-from presmoke.host.cgroup import Cgroup
 from presmoke.model.case import Stage
+from presmoke.util.cgroup import Cgroup
 from tests.support.driver import drive
 from tests.support.npu_smi import info_table, install_npu_smi
 
@@ -101,8 +101,9 @@ def test_signals_runtime_codes_and_a_full_card_are_named(project):
     [("0::/job", "job/memory.events"), ("4:memory:/x", "memory/memory.oom_control")],
 )
 def test_a_kill_is_for_memory_only_where_the_cgroup_counted_one(project, monkeypatch, member, file):
-    counters = project.write(f"cgroup/{file}", "oom_kill 3\n")
-    cgroup = Cgroup(project.root / "cgroup", project.write("membership", member))
+    counters = project.write(f"sys/fs/cgroup/{file}", "oom_kill 3\n")
+    project.write("proc/self/cgroup", member)
+    cgroup = Cgroup(project.root)
     monkeypatch.setattr(host, "Cgroup", lambda: cgroup)
     project.case("a", run="kill -KILL $$", verify=f"echo oom_kill 4 > {counters}; kill -KILL $$")
 
