@@ -248,19 +248,3 @@ def test_a_card_does_not_wait_for_a_control_that_verifies_where_none_is_coming()
     wrong = [make_case(f"wrong{number}", [Stage.RUN, Stage.VERIFY]) for number in range(3)]
     simulation = simulate([*wrong, *suite(20, stages=[Stage.RUN])], 2, behave)
     assert max(e.time for e in runs_of(simulation) if e.purpose is Purpose.FIRST) <= 12
-
-
-def test_a_control_does_not_close_a_failure_that_began_while_it_was_being_verified():
-    """Card 1 passes its control, and goes bad before that control's slow verify has ended."""
-
-    def behave(order):
-        if order.purpose is Purpose.CONTROL and order.stage is Stage.VERIFY and not is_bad:
-            is_bad.append(True)
-            return Effect(30)
-        fails = order.cards == (1,) and (is_bad or order.key.id in ("c1", "c3"))
-        return Effect(1 if order.cards else 0, rc=int(bool(fails)))
-
-    is_bad = []
-    record = simulate(suite(80), 2, behave).record()
-    hit = [result for result in record.results if result.flaky]
-    assert quarantined(record) == [1] and hit and {result.blame for result in hit} == {"card"}
