@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from presmoke.model.case import CaseKey, Stage, Timing
 from presmoke.model.events import RunStarted
-from presmoke.model.outcome import Ending
+from presmoke.model.outcome import Ending, Reason, Status
 from presmoke.model.profile import EarlierTimings, KernelTimings
 from presmoke.profiling.slowdowns import representatives
 from presmoke.record.kernel_timings import timings_of
@@ -25,6 +25,8 @@ KERNELS_KEPT = 12
 """Of each case in each run: those with the largest totals."""
 RUNS_ALONE = 30
 """For so many runs a case that needed its card alone gets that. Then it shares again."""
+RUNS_CONSULTED = 10
+"""A case's last result is looked for in so many runs."""
 BUSY_TIMEOUT_S = 5
 NEWEST_WEIGHT = 0.5
 
@@ -51,6 +53,8 @@ CREATE TABLE kernels (
 """
 _FORMAT_3 = """
 ALTER TABLE results ADD COLUMN cause TEXT;
+ALTER TABLE results ADD COLUMN elapsed_s REAL;
+ALTER TABLE results ADD COLUMN failed_on TEXT;
 CREATE TABLE needed_alone (
     arch TEXT NOT NULL, virtual INTEGER NOT NULL, example TEXT NOT NULL, mode TEXT NOT NULL,
     run INTEGER NOT NULL, PRIMARY KEY (arch, virtual, example, mode)) WITHOUT ROWID
@@ -94,6 +98,26 @@ class History:
             query = "SELECT example, mode FROM needed_alone WHERE arch = ? AND virtual = ?"
             return {CaseKey(*row) for row in database.execute(query, (arch, virtual))}
 
+    def last_results(self, arch: str, virtual: bool) -> tuple[str | None, set[CaseKey]]:
+        """The commit of the last run of this kind, and the cases whose last result is a failure."""
+        recent = "SELECT id FROM runs WHERE arch = ? AND virtual = ? ORDER BY id DESC LIMIT ?"
+        # Beside max(), SQLite takes the other columns from the row that has the maximum.
+        failed = f"""
+            SELECT example, mode FROM (
+                SELECT example, mode, status, max(run) FROM results WHERE run IN ({recent})
+                GROUP BY example, mode)
+            WHERE status = 'FAIL'
+        """
+        with self.reading() as database:
+            query = f"SELECT git_commit FROM runs WHERE id IN ({recent})"
+            (commit,) = database.execute(query, (arch, virtual, 1)).fetchone() or (None,)
+            rows = database.execute(failed, (arch, virtual, RUNS_CONSULTED))
+            return commit, {CaseKey(*row) for row in rows}
+
+    def case_ids(self) -> list[str]:
+        with self.reading() as database:
+            return [row[0] for row in database.execute("SELECT DISTINCT example FROM results")]
+
     def kernels(
         self, keys: Iterable[CaseKey], start: RunStarted, virtual: bool, runs: int
     ) -> dict[CaseKey, tuple[EarlierTimings, ...]]:
@@ -119,21 +143,21 @@ class History:
         with self._writing() as database:
             database.executemany(f"{_INSERT_TIMING} DO NOTHING", rows)
 
-    def add(self, record: RunRecord) -> None:
+    def add(self, record: RunRecord, causes: Mapping[CaseResult, str] = {}) -> None:
         """A resumed run replaces its earlier entry. A damaged file makes way for a new one."""
         try:
             self.timings(record.start.plan.arch, record.is_virtual)  # The next run must read it.
-            self._add(record)
+            self._add(record, causes)
         except _Damaged as damage:
             aside = f"{self.path}.damaged-{time.strftime('%Y%m%d_%H%M%S')}-{os.getpid()}"
             with self._errors():
                 for suffix in ("-journal", ""):
                     with suppress(FileNotFoundError):
                         os.rename(f"{self.path}{suffix}", aside + suffix)
-            self._add(record)
+            self._add(record, causes)
             raise PresmokeError(f"{damage}; it is now {aside}, and a new one has begun") from None
 
-    def _add(self, record: RunRecord) -> None:
+    def _add(self, record: RunRecord, causes: Mapping[CaseResult, str]) -> None:
         start, virtual = record.start, record.is_virtual
         results = {r: durations_of(r) for r in record.results if r.is_final and r.attempts}
         with self._writing() as database:
@@ -143,11 +167,8 @@ class History:
                 "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?)", (*about, record.verdict.value)
             ).lastrowid
             database.executemany(
-                "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-                [
-                    (run, r.case.id, r.case.mode, r.status.value, r.flaky, r.blame, *d)
-                    for r, d in results.items()
-                ],
+                "INSERT INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [(run, *_result_row(r, d, causes.get(r))) for r, d in results.items()],
             )
             database.executemany("INSERT INTO cards VALUES (?, ?, ?, ?, ?, ?)", _cards(run, record))
             database.executemany("INSERT INTO kernels VALUES (?, ?, ?, ?)", _kernels(run, record))
@@ -228,6 +249,21 @@ def durations_of(result: CaseResult) -> Durations:
                 passed[step.stage] = step.duration_s
     build = passed[Stage.BUILD] + passed.get(Stage.CLEAN, 0) if Stage.BUILD in passed else None
     return build, passed.get(Stage.RUN), passed.get(Stage.VERIFY)
+
+
+def _result_row(result: CaseResult, durations: Durations, cause: str | None) -> tuple[object, ...]:
+    """A failure that was let through is a failure here."""
+    status = Status.FAIL if result.kind is Reason.KNOWN_FAILURE else result.status
+    elapsed = sum(step.duration_s for attempt in result.attempts for step in attempt.steps)
+    failed = (a for a in result.attempts if a.went_wrong and a.status is Status.FAIL)
+    # One to a card, or the tries that look into a failure would count as further failures.
+    cards = sorted({(attempt.host, card) for attempt in failed for card in attempt.cards})
+    return (
+        *(result.case.id, result.case.mode, status.value, result.flaky, result.blame, *durations),
+        cause or result.reason or None,
+        round(elapsed, 3),
+        msgspec.json.encode(cards).decode() if cards else None,
+    )
 
 
 def _delete_runs(database: sqlite3.Connection, condition: str, value: object) -> None:

@@ -1,47 +1,35 @@
-"""What the history says: the flakiest and the slowest cases, and the cards blamed most."""
+"""What the history says about cases and cards over many runs."""
 
-from typing import TypeVar
+import math
+import sqlite3
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-from msgspec import Struct, convert
+import msgspec
+from msgspec import Struct
 
 from presmoke.record.history import History
 
 FORMAT = 1
+LASTING_RUNS = 3
+"""A case that fails in so many runs in a row is broken, so its failures count against no card."""
+MIN_CARD_FAILURES = 3
+MIN_STANDARD_DEVIATIONS = 2.5
 
-_Row = TypeVar("_Row", bound=Struct)
+_Place = tuple[str, int]
+"""A host and one of its cards."""
+_decode_places = msgspec.json.Decoder(tuple[_Place, ...]).decode
+_decode_ids = msgspec.json.Decoder(list[int]).decode
 
-_RECENT = """
-WITH recent AS (
-    SELECT * FROM runs WHERE :arch IS NULL OR arch = :arch ORDER BY id DESC LIMIT :runs)
-"""
-_RESULTS = "results JOIN recent ON recent.id = results.run"
-# A flip is a change between PASS and FAIL that no other commit explains.
-_FLAKIEST = f"""
-, outcomes AS (
-    SELECT example, mode, arch, virtual, status, flaky, blame,
-        coalesce(status != lag(status) OVER earlier
-            AND git_commit IS lag(git_commit) OVER earlier, 0) AS flipped
-    FROM {_RESULTS} WHERE status != 'SKIP'
-    WINDOW earlier AS (PARTITION BY example, mode, arch, virtual ORDER BY run))
-SELECT example, mode, arch, virtual, count(*), sum(flaky), sum(flaky AND blame IS 'card'),
-    sum(flipped), sum(status = 'FAIL')
-FROM outcomes GROUP BY example, mode, arch, virtual HAVING sum(flaky) + sum(flipped) > 0
-ORDER BY sum(flaky AND blame IS NOT 'card') + sum(flipped) DESC, sum(flaky) DESC, example
-LIMIT :limit
-"""
-_SLOWEST = f"""
-SELECT example, mode, arch, virtual, count(*),
-    round(coalesce(avg(build_s), 0) + coalesce(avg(run_s), 0) + coalesce(avg(verify_s), 0), 3) AS s,
-    round(avg(build_s), 3), round(avg(run_s), 3), round(avg(verify_s), 3)
-FROM {_RESULTS} WHERE status = 'PASS' GROUP BY example, mode, arch, virtual
-ORDER BY s DESC, example LIMIT :limit
-"""
-_CARDS = """
-SELECT host, card, virtual, count(*), sum(blamed), sum(quarantined), sum(attempts)
-FROM cards JOIN recent ON recent.id = cards.run GROUP BY host, card, virtual
-HAVING sum(blamed) + sum(quarantined) > 0
-ORDER BY sum(blamed) DESC, sum(quarantined) DESC, host, card LIMIT :limit
-"""
+
+class Window(NamedTuple):
+    """The runs to look at: at most the latest `runs`, of those that began at `since` or later."""
+
+    arch: str | None
+    runs: int
+    since: float
 
 
 class CaseTrend(Struct, frozen=True):
@@ -54,11 +42,26 @@ class CaseTrend(Struct, frozen=True):
 
 class FlakyCase(CaseTrend, frozen=True):
     flaky: int
-    """In so many runs it passed only on a later try."""
+    """The runs in which it passed only on a later try."""
     blamed_on_a_card: int
-    """Of those."""
+    """The flaky runs in which a card was at fault."""
     flips: int
+    """The changes between pass and failure on one commit."""
     failures: int
+    relapses: int
+    """How often it failed anew after it had failed and then passed."""
+
+
+class BrokenCase(CaseTrend, frozen=True):
+    """A case with one stretch of failures that stands out, which may be over."""
+
+    failures: int
+    """The runs in that stretch."""
+    since_commit: str | None
+    since: float
+    last_passed_commit: str | None
+    cause: str | None
+    """Of the last failure."""
 
 
 class SlowCase(CaseTrend, frozen=True):
@@ -78,33 +81,212 @@ class BlamedCard(Struct, frozen=True):
     blamed: int
     quarantined: int
     attempts: int
+    failed: int
+    """The attempts that went wrong on it, but for those of broken cases."""
+    peers_failure_rate: float | None
+    fails_more_than_peers: bool
 
 
-class Trends(Struct, frozen=True, kw_only=True):
+class Trends(Struct, kw_only=True):
     format: int = FORMAT
     runs: int
     failed_runs: int
-    flakiest: list[FlakyCase]
-    slowest: list[SlowCase]
-    cards: list[BlamedCard]
+    failing: list[BrokenCase] = []
+    flakiest: list[FlakyCase] = []
+    recovered: list[BrokenCase] = []
+    slowest: list[SlowCase] = []
+    cards: list[BlamedCard] = []
 
 
-def trends_in(history: History, arch: str | None, runs: int, limit: int) -> Trends:
-    """Over the latest `runs`, with at most `limit` rows of each kind."""
-    values = {"arch": arch, "runs": runs, "limit": limit}
+class CaseRun(Struct, frozen=True):
+    """One case's outcome in one run."""
+
+    example: str
+    mode: str
+    arch: str
+    virtual: bool
+    run_id: str
+    started: float
+    commit: str | None
+    status: str
+    flaky: bool
+    blame: str | None
+    duration_s: float | None
+    cause: str | None
+    failed_on: tuple[_Place, ...]
+
+
+class _Run(NamedTuple):
+    id: int
+    started: float
+    arch: str
+    virtual: int
+    commit: str | None
+    verdict: str
+
+
+class _Mishap(NamedTuple):
+    """A failure, or a pass on a later try."""
+
+    run: int
+    is_failure: bool
+    blame: str | None
+    cause: str | None
+    failed_on: str | None
+
+
+def trends_in(history: History, window: Window, limit: int) -> Trends:
+    """At most `limit` rows of each kind. Archs are counted apart, and so are virtual cards."""
     with history.reading() as database:
+        runs = _runs_in(database, window)
+        failed_runs = sum(run.verdict == "FAIL" for run in runs.values())
+        trends = Trends(runs=len(runs), failed_runs=failed_runs)
+        for arch, virtual in sorted({(run.arch, run.virtual) for run in runs.values()}):
+            alike = {
+                i: run for i, run in runs.items() if (run.arch, run.virtual) == (arch, virtual)
+            }
+            tally = _Tally(trends, alike, arch, bool(virtual))
+            tally.add_cases(database)
+            trends.cards += tally.cards(database)
+    trends.failing.sort(key=lambda case: (-case.failures, case.example))
+    trends.flakiest.sort(key=lambda case: (-_flakiness(case), -case.flaky, case.example))
+    trends.recovered.sort(key=lambda case: (-case.failures, -case.since, case.example))
+    trends.slowest.sort(key=lambda case: (-case.duration_s, case.example))
+    trends.cards.sort(key=lambda c: (-c.blamed, -c.quarantined, -c.failed, c.host, c.id))
+    for rows in (trends.failing, trends.flakiest, trends.recovered, trends.slowest, trends.cards):
+        del rows[limit:]
+    return trends
 
-        def rows(query: str, kind: type[_Row]) -> list[_Row]:
-            found = database.execute(_RECENT + query, values)
-            named = [dict(zip(kind.__struct_fields__, row, strict=True)) for row in found]
-            return [convert(row, kind, strict=False) for row in named]
 
-        counts = "SELECT count(*), coalesce(sum(verdict = 'FAIL'), 0) FROM recent"
-        total, failed = database.execute(_RECENT + counts, values).fetchone()
-        return Trends(
-            runs=total,
-            failed_runs=failed,
-            flakiest=rows(_FLAKIEST, FlakyCase),
-            slowest=rows(_SLOWEST, SlowCase),
-            cards=rows(_CARDS, BlamedCard),
-        )
+def runs_of_case(history: History, window: Window, name: str) -> list[CaseRun]:
+    """The oldest first. `name` is an id, or else the end of one, with or without matrix values."""
+    with history.reading() as database:
+        query = f"""
+            SELECT example, mode, arch, virtual, run_id, started, git_commit, status, flaky, blame,
+                elapsed_s, build_s, run_s, verify_s, cause, failed_on
+            FROM results JOIN runs ON id = run
+            WHERE instr(example, ?) AND {_among(_runs_in(database, window))}
+            ORDER BY example, mode, run"""
+        rows = []
+        for *about, elapsed, build, run, verify, cause, places in database.execute(query, [name]):
+            seconds = elapsed or sum(filter(None, (build, run, verify))) or None
+            values = *about, seconds, cause, _decode_places(places or "[]")
+            fields = dict(zip(CaseRun.__struct_fields__, values, strict=True))
+            rows.append(msgspec.convert(fields, CaseRun, strict=False))
+    names = [(row, (row.example, row.example.partition("[")[0])) for row in rows]
+    tails = f"/{name}", f"::{name}"
+    return [row for row, own in names if name in own] or [
+        row for row, own in names if any(each.endswith(tails) for each in own)
+    ]
+
+
+def _runs_in(database: sqlite3.Connection, window: Window) -> dict[int, _Run]:
+    query = """
+        SELECT id, started, arch, virtual, git_commit, verdict FROM runs
+        WHERE (:arch IS NULL OR arch = :arch) AND started >= :since ORDER BY id DESC LIMIT :runs"""
+    return {row[0]: _Run(*row) for row in database.execute(query, window._asdict())}
+
+
+def _among(runs: Mapping[int, _Run]) -> str:
+    """The plus keeps SQLite from the index, which is slower than a scan for most of a table."""
+    return f"+run IN ({','.join(map(str, runs))})"
+
+
+def _flakiness(case: FlakyCase) -> int:
+    return case.flaky - case.blamed_on_a_card + max(case.flips, case.relapses)
+
+
+class _Tally:
+    """Adds to `trends` what the runs of one arch and one kind of cards show."""
+
+    def __init__(self, trends: Trends, runs: Mapping[int, _Run], arch: str, virtual: bool) -> None:
+        self._trends, self._runs, self._arch, self._virtual = trends, runs, arch, virtual
+        self._failed_on = Counter[str | None]()
+
+    def add_cases(self, database: sqlite3.Connection) -> None:
+        passes: dict[tuple[str, str], str] = {}
+        query = f"""
+            SELECT example, mode, group_concat(run), count(*), round(avg(build_s), 3),
+                round(avg(run_s), 3), round(avg(verify_s), 3)
+            FROM results WHERE status = 'PASS' AND {_among(self._runs)} GROUP BY example, mode"""
+        for example, mode, ids, count, build, run, verify in database.execute(query):
+            passes[example, mode] = ids
+            total = round(sum(filter(None, (build, run, verify))), 3)
+            slow = SlowCase(
+                example, mode, self._arch, self._virtual, count, total, build, run, verify
+            )
+            self._trends.slowest.append(slow)
+        mishaps: dict[tuple[str, str], list[_Mishap]] = defaultdict(list)
+        query = f"""
+            SELECT example, mode, run, status = 'FAIL', blame, cause, failed_on FROM results
+            WHERE (status = 'FAIL' OR flaky) AND {_among(self._runs)} ORDER BY +run"""
+        for row in database.execute(query):
+            mishaps[row[:2]].append(_Mishap._make(row[2:]))
+        for key, some in mishaps.items():
+            self._add_troubled(*key, sorted(_decode_ids(f"[{passes.get(key, '')}]")), some)
+
+    def cards(self, database: sqlite3.Connection) -> Iterator[BlamedCard]:
+        """The cards that were blamed, or that fail more than the others. Call `add_cases` first."""
+        failures = Counter[_Place]()
+        for places, count in self._failed_on.items():
+            for place in _decode_places(places or "[]"):
+                failures[place] += count
+        query = f"""
+            SELECT host, card, count(*), sum(blamed), sum(quarantined), sum(attempts)
+            FROM cards WHERE {_among(self._runs)} GROUP BY host, card"""
+        rows = database.execute(query).fetchall()
+        all_attempts, all_failed = sum(row[-1] for row in rows), failures.total()
+        for host, card, runs, blamed, quarantined, attempts in rows:
+            failed, of_peers = failures[host, card], all_attempts - attempts
+            rate = round((all_failed - failed) / of_peers, 4) if of_peers else None
+            is_worse = _stands_out(failed, attempts, all_failed, all_attempts)
+            if blamed or quarantined or is_worse:
+                figures = runs, blamed, quarantined, attempts, failed, rate, is_worse
+                yield BlamedCard(host, card, self._virtual, *figures)
+
+    def _add_troubled(
+        self, example: str, mode: str, passes: list[int], mishaps: list[_Mishap]
+    ) -> None:
+        # Each stretch of failures in a row, by the number of passes before it.
+        stretches: dict[int, list[_Mishap]] = defaultdict(list)
+        for mishap in mishaps:
+            if mishap.is_failure:
+                stretches[bisect(passes, mishap.run)].append(mishap)
+        later_tries = [mishap for mishap in mishaps if not mishap.is_failure]
+        brief = (m for each in stretches.values() if len(each) < LASTING_RUNS for m in each)
+        self._failed_on.update(mishap.failed_on for mishap in (*brief, *later_tries))
+
+        runs, flips = self._runs, 0
+        for before, stretch in stretches.items():
+            if before:
+                flips += runs[passes[before - 1]].commit == runs[stretch[0].run].commit
+            if before < len(passes):
+                flips += runs[passes[before]].commit == runs[stretch[-1].run].commit
+        failures = len(mishaps) - len(later_tries)
+        case = example, mode, self._arch, self._virtual, len(passes) + failures
+
+        # Failures that go on are a break only if they far outlast what the case did before.
+        earlier = [len(stretch) for before, stretch in stretches.items() if before < len(passes)]
+        is_failing = len(stretches.get(len(passes), ())) > 2 * max([min(flips, 1), *earlier])
+        relapses = max(0, len(stretches) - 1 - is_failing)
+        if is_flaky := later_tries or flips or relapses:
+            by_a_card = sum(mishap.blame == "card" for mishap in later_tries)
+            flaky = FlakyCase(*case, len(later_tries), by_a_card, flips, failures, relapses)
+            self._trends.flakiest.append(flaky)
+        if is_failing or not is_flaky:
+            before, stretch = max(stretches.items())
+            first, good = runs[stretch[0].run], runs[passes[before - 1]].commit if before else None
+            broken = BrokenCase(
+                *case, len(stretch), first.commit, first.started, good, stretch[-1].cause
+            )
+            (self._trends.failing if is_failing else self._trends.recovered).append(broken)
+
+
+def _stands_out(failed: int, attempts: int, all_failed: int, all_attempts: int) -> bool:
+    """Whether a card fails twice as often as the others, and by more than chance would explain."""
+    if failed < MIN_CARD_FAILURES or not 0 < attempts < all_attempts:
+        return False
+    share = attempts / all_attempts
+    deviations = (failed - all_failed * share) / math.sqrt(all_failed * share * (1 - share))
+    peers_rate = (all_failed - failed) / (all_attempts - attempts)
+    return deviations >= MIN_STANDARD_DEVIATIONS and failed / attempts >= 2 * peers_rate

@@ -1,57 +1,132 @@
 """What `history` prints for people."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 
 from presmoke.model.case import case_label
-from presmoke.record.history_trends import CaseTrend, Trends
+from presmoke.record.history_trends import BlamedCard, BrokenCase, CaseRun, CaseTrend, Trends
 from presmoke.report.console.output import Line, Span
-from presmoke.util.text import count, duration
+from presmoke.util.text import count, duration, one_line
+
+_TEXT_COLUMNS = ("case", "card", "cause", "commit", "since", "last pass", "started", "outcome")
+_UNLIMITED_WIDTH = 100_000
+"""An id that is wrapped or cut cannot be copied."""
 
 
 def describe_trends(trends: Trends) -> Iterator[Line]:
     yield [f"{count(trends.runs, 'run')}, of which {trends.failed_runs} failed"]
-    is_mixed = len({(case.arch, case.virtual) for case in (*trends.flakiest, *trends.slowest)}) > 1
+    is_mixed = _is_mixed([*trends.failing, *trends.flakiest, *trends.recovered, *trends.slowest])
 
-    def name(case: CaseTrend) -> str:
-        kind = f" ({case.arch}{', virtual' if case.virtual else ''})" if is_mixed else ""
-        return case_label(case.example, case.mode) + kind
+    def broken(title: str, cases: Sequence[BrokenCase]) -> Iterator[Line]:
+        return _table(
+            title,
+            ("runs", "failed", "since", "last pass", "case", "cause"),
+            [
+                (
+                    *(c.runs, c.failures, _short(c.since_commit) or _date(c.since)),
+                    *(_short(c.last_passed_commit), _name(c, is_mixed), c.cause),
+                )
+                for c in cases
+            ],
+        )
 
+    yield from broken("Failing since a commit", trends.failing)
     yield from _table(
         "Flakiest cases",
-        ("runs", "flaky", "card's fault", "flips", "failed", "case"),
+        ("runs", "failed", "flaky", "card's fault", "flips", "relapses", "case"),
         [
-            (c.runs, c.flaky, c.blamed_on_a_card, c.flips, c.failures, name(c))
+            (
+                *(c.runs, c.failures, c.flaky, c.blamed_on_a_card, c.flips, c.relapses),
+                _name(c, is_mixed),
+            )
             for c in trends.flakiest
         ],
     )
+    if trends.recovered:
+        yield from broken("Failed for a time, and passing again", trends.recovered)
     yield from _table(
         "Slowest cases",
         ("runs", "total", "build", "run", "verify", "case"),
         [
-            (c.runs, *map(_seconds, (c.duration_s, c.build_s, c.run_s, c.verify_s)), name(c))
+            (
+                c.runs,
+                *map(_seconds, (c.duration_s, c.build_s, c.run_s, c.verify_s)),
+                _name(c, is_mixed),
+            )
             for c in trends.slowest
         ],
     )
     yield from _table(
-        "Cards blamed most",
-        ("runs", "blamed", "quarantined", "attempts", "card"),
-        [
-            (c.runs, c.blamed, c.quarantined, c.attempts, f"{kind}card {c.id} of {c.host}")
-            for c in trends.cards
-            for kind in ["virtual " if c.virtual else ""]
-        ],
+        "Cards blamed most, or failing more than their peers",
+        ("runs", "blamed", "quarantined", "attempts", "failed", "peers", "card"),
+        [_card_row(card) for card in trends.cards],
     )
 
 
-def _seconds(seconds: float | None) -> str:
-    return "-" if seconds is None else duration(seconds)
+def describe_case(runs: Sequence[CaseRun]) -> Iterator[Line]:
+    by_name: dict[str, list[CaseRun]] = {}
+    is_mixed = _is_mixed(runs)
+    for run in runs:
+        by_name.setdefault(_name(run, is_mixed), []).append(run)
+    for name, own in by_name.items():
+        failed = sum(run.status == "FAIL" for run in own)
+        yield from _table(
+            f"{name}: {count(len(own), 'run')}, of which {failed} failed",
+            ("started", "commit", "outcome", "time", "cause"),
+            [
+                (_date(r.started), _short(r.commit), _outcome(r), _seconds(r.duration_s), r.cause)
+                for r in own
+            ],
+        )
+
+
+def _is_mixed(cases: Iterable[CaseTrend | CaseRun]) -> bool:
+    return len({(case.arch, case.virtual) for case in cases}) > 1
+
+
+def _name(case: CaseTrend | CaseRun, with_kind: bool) -> str:
+    kind = f" ({case.arch}{', virtual' if case.virtual else ''})" if with_kind else ""
+    return case_label(case.example, case.mode) + kind
+
+
+def _outcome(run: CaseRun) -> str:
+    remarks = ["flaky"] * run.flaky + ["card's fault"] * (run.blame == "card")
+    return ", ".join([run.status, *remarks])
+
+
+def _card_row(card: BlamedCard) -> Sequence[object]:
+    peers = None if card.peers_failure_rate is None else f"{card.peers_failure_rate:.1%}"
+    name = f"{'virtual ' if card.virtual else ''}card {card.id} of {card.host}"
+    name += " fails more than its peers" if card.fails_more_than_peers else ""
+    rate = f"{card.failed / max(1, card.attempts):.1%}"
+    return card.runs, card.blamed, card.quarantined, card.attempts, rate, peers, name
+
+
+def _short(commit: str | None) -> str | None:
+    return commit and commit[:12]
+
+
+def _date(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def _seconds(seconds: float | None) -> str | None:
+    return None if seconds is None else duration(seconds)
 
 
 def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[Line]:
-    """Names come last, where their width does not matter."""
     yield from ([], [Span(title, "bold"), "" if rows else ": none"])
-    cells = [list(map(str, row)) for row in (columns, *rows)] if rows else []
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for number, (*figures, name) in enumerate(cells):
-        line = "  ".join(["", *map(str.rjust, figures, widths), name])
-        yield [Span(line, "" if number else "dim")]
+    if rows:
+        heads = (Column(c, justify="left" if c in _TEXT_COLUMNS else "right") for c in columns)
+        table = Table(*heads, box=None)
+        for row in rows:
+            table.add_row(*(Text("-" if cell is None else one_line(str(cell))) for cell in row))
+        lines = Console(width=_UNLIMITED_WIDTH).render_lines(table, pad=False)
+        for number, line in enumerate(lines):
+            yield [
+                Span(" " + "".join(part.text for part in line).rstrip(), "" if number else "dim")
+            ]

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
+from presmoke.causes.diagnosis import diagnose
+from presmoke.causes.groups import headlines_of
 from presmoke.model.events import RunFinished, RunStopped
 from presmoke.record.directory import tidy
 from presmoke.record.fold import fold
 from presmoke.record.history import History
 from presmoke.record.recorder import Recorder
-from presmoke.record.run import RunRecord
+from presmoke.record.run import CaseResult, RunRecord
 from presmoke.report.console import Console
 from presmoke.report.templates import Templates
 from presmoke.report.write import copy_logs, withdraw_reports, write_reports
@@ -44,10 +46,16 @@ def write_up(recorder: Recorder, templates: Templates) -> RunRecord:
 
 def keep_history(record: RunRecord, settings: Settings, console: Console) -> None:
     try:
-        History(settings.history_path).add(record)
+        History(settings.history_path).add(record, _causes(record))
     except PresmokeError as error:
         if str(error) not in record.warnings:
             console.warn(str(error))
+
+
+def _causes(record: RunRecord) -> dict[CaseResult, str]:
+    """The headline of each failure, and of the first failed try of each flaky case."""
+    tries = {r: next(a for a in r.attempts if a.went_wrong) for r in record.flaky}
+    return {r: diagnose(record, a).headline for r, a in tries.items()} | headlines_of(record)
 
 
 def check_destinations(settings: Settings, environ: Mapping[str, str]) -> None:

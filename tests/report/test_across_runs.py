@@ -144,8 +144,10 @@ def test_history_ranks_flaky_cases_slow_cases_and_bad_cards(project, tmp_path, b
     (card,) = trends["cards"]
     assert (card["id"], card["quarantined"], card["blamed"]) == (1, 1, len(victims))
 
+    assert [case["example"] for case in trends["failing"]] == ["regressed"]
+
     text = project.command("history", limit=1).stdout
-    assert "41.5s" in text and "card 1 of" in text and "regressed" not in text
+    assert "41.5s" in text and "card 1 of" in text
     assert json.loads(project.command("history", "--json", runs=1).stdout)["runs"] == 1
     assert "has no runs for dav-3510" in project.command("history", arch="dav-3510").stdout
 
@@ -185,5 +187,6 @@ def test_a_history_of_any_format_opens_whole_and_can_be_added_to(version, projec
     assert (slowest["example"], slowest["runs"], slowest["run_s"]) == ("add", 2, 3.0)
     assert medians() == [*earlier, 9]
     with closing(sqlite3.connect(path)) as database:
-        assert rows < set(database.iterdump())
+        dump = "\n".join(database.iterdump())
+        assert [row for row in rows if row.removesuffix(");") not in dump] == []
         assert database.execute("PRAGMA user_version").fetchone() == (FORMAT,)
