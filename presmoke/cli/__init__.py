@@ -23,6 +23,7 @@ SUBCOMMANDS = {
     "compare": "say what changed between two runs",
     "bisect": "find the first commit at which a case fails",
     "history": "show the flakiest and slowest cases, and the cards blamed most",
+    "clean": "delete old runs and kept builds",
     "analyze": "analyse the profiles in a directory or a run",
     "init": "add the starter cases, or suites for this project's own tests",
     "cloud": "say where this machine is",

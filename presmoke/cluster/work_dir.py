@@ -8,9 +8,14 @@ from presmoke.model.layout import ARTIFACTS_DIR, BUILD_DIR, STATE_DIR
 from presmoke.util.files import remove_tree
 
 
+def work_dirs(project_root: Path, run_id: str) -> Path:
+    """The parent of a run's work directories on this machine."""
+    return project_root / ".presmoke" / "hosts" / quote(run_id, safe="")
+
+
 def work_dir(project_root: Path, run_id: str, host: str) -> Path:
     """The same when the run is resumed, since a case may need what an earlier one left."""
-    return project_root / ".presmoke" / "hosts" / quote(run_id, safe="") / quote(host, safe="@")
+    return work_dirs(project_root, run_id) / quote(host, safe="@")
 
 
 def clear_work_dir(directory: Path, may_resume: bool) -> None:

@@ -5,7 +5,8 @@ import re
 import shutil
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from presmoke.model.layout import (
 )
 from presmoke.record import own_files
 from presmoke.record.fold import load_run
+from presmoke.record.in_use import is_in_use
 from presmoke.record.journal import Journal
 from presmoke.record.run import RunRecord
 from presmoke.util.errors import PresmokeError
@@ -51,7 +53,7 @@ def start_journal(run_dir: Path) -> tuple[Journal, Path | None]:
         run_dir.mkdir(parents=True, exist_ok=True)
         journal, earlier = _open_earlier_run(run_dir) or (None, None)
         if earlier:
-            _remove(run_dir, own_files.of_run(earlier))
+            remove_paths(run_dir, own_files.of_run(earlier))
         elif os.path.lexists(run_dir / JOURNAL):
             _move(run_dir, JOURNAL, aside)
         journal = journal or Journal(run_dir)
@@ -71,20 +73,23 @@ def withdraw_verdict(run_dir: Path) -> None:
     with suppress(OSError, PresmokeError):
         if opened := _open_earlier_run(run_dir):
             with opened[0] as journal:
-                _remove(run_dir, own_files.reports_of(opened[1]))
+                remove_paths(run_dir, own_files.reports_of(opened[1]))
                 if opened[1].exit_code == 0:
                     journal.take_over()
                     journal.append(RunStopped(reason="a later run in this directory did not start"))
                     journal.append(RunFinished())
 
 
-def delete_run(run_dir: Path) -> None:
-    """Raises PresmokeError for a run that is going. What the user added to the directory stays."""
-    if opened := _open_earlier_run(run_dir):
-        with opened[0]:
-            _remove(run_dir, [*own_files.of_run(opened[1]), JOURNAL])
-        if os.listdir(run_dir) in ([], [".gitignore"]):
-            remove_tree(run_dir)
+@contextmanager
+def holding_run(run_dir: Path, only_looks: bool = False) -> Iterator[RunRecord]:
+    """A run's record, while no other process can resume it. Raises PresmokeError if it is going.
+
+    With `only_looks`, no lock is taken.
+    """
+    if is_in_use(run_dir / JOURNAL) and not load_run(run_dir).has_finished:
+        raise PresmokeError("it is still running")
+    with nullcontext() if only_looks else Journal(run_dir):
+        yield load_run(run_dir)
 
 
 def tidy(record: RunRecord) -> None:
@@ -117,20 +122,24 @@ def _open_earlier_run(run_dir: Path) -> tuple[Journal, RunRecord] | None:
         return None
 
 
-def _remove(run_dir: Path, names: Iterable[str]) -> None:
-    """Also the directories that this empties. Nothing is removed through a symbolic link."""
-    top = run_dir.resolve()
-    is_plain: dict[str, bool] = {}
-    for name in names:
-        parent = os.path.dirname(name)
-        if parent not in is_plain:
-            is_plain[parent] = Path(os.path.realpath(top / parent)) == top / parent
-        if is_plain[parent] and os.path.lexists(f"{top}/{name}"):
-            remove_tree(top / name)
-    parents = {Path(parent) for parent, plain in is_plain.items() if plain}
-    for directory in sorted(parents.union(*(p.parents for p in parents)) - {Path()}, reverse=True):
+def paths_in(top: Path, names: Iterable[str]) -> list[Path]:
+    """The names that exist below `top`, and that no symbolic link leads to."""
+    top = top.resolve()
+    is_plain = cache(lambda parent: Path(os.path.realpath(top / parent)) == top / parent)
+    found = (name for name in dict.fromkeys(names) if os.path.lexists(f"{top}/{name}"))
+    return [top / name for name in found if is_plain(os.path.dirname(name))]
+
+
+def remove_paths(top: Path, names: Iterable[str]) -> None:
+    """Remove `paths_in(top, names)`, and the directories below `top` that this empties."""
+    names = list(names)
+    for path in paths_in(top, names):
+        remove_tree(path)
+    parents = {Path(parent) for parent in set(map(os.path.dirname, names))}
+    parents = parents.union(*(parent.parents for parent in parents)) - {Path()}
+    for directory in sorted(paths_in(top, map(str, parents)), reverse=True):
         with suppress(OSError):
-            (top / directory).rmdir()
+            directory.rmdir()
 
 
 def _in_the_way(run_dir: Path) -> Iterator[str]:
