@@ -25,8 +25,8 @@ def execute(args: argparse.Namespace) -> int:
 
     from presmoke.profiling.console import describe
     from presmoke.profiling.jobs import analyse
-    from presmoke.profiling.notes import printable
     from presmoke.profiling.output import PAGE
+    from presmoke.util.text import one_line
 
     # A large job makes millions of objects and no cycles; the collector would only rescan them.
     gc.disable()
@@ -37,7 +37,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         sys.stdout.buffer.write(msgspec.json.encode(analysis) + b"\n")
     elif out:
-        print(*describe(analysis), printable(f"Page: {out / PAGE}"), sep="\n", flush=True)
+        print(*describe(analysis), one_line(f"Page: {out / PAGE}"), sep="\n", flush=True)
     for warning in analysis.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     return 0 if analysis.complete else 1
