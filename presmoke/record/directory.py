@@ -80,6 +80,20 @@ def withdraw_verdict(run_dir: Path) -> None:
                     journal.append(RunFinished())
 
 
+def delete_run(run_dir: Path) -> None:
+    """Raises PresmokeError for a run that is going. What the user added to the directory stays."""
+    if opened := _open_earlier_run(run_dir):
+        with opened[0]:
+            remove_paths(run_dir, [*own_files.of_run(opened[1]), JOURNAL])
+        remove_if_bare(run_dir)
+
+
+def remove_if_bare(run_dir: Path) -> None:
+    """Remove a run directory that holds no more than what hid it from git."""
+    if os.listdir(run_dir) in ([], [".gitignore"]):
+        remove_tree(run_dir)
+
+
 @contextmanager
 def holding_run(run_dir: Path, only_looks: bool = False) -> Iterator[RunRecord]:
     """A run's record, while no other process can resume it. Raises PresmokeError if it is going.

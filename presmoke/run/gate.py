@@ -191,7 +191,7 @@ class Gate(Struct):
             cards=max(1, sum(len(host.pool) * host.slots.npu_slots for host in hosts)),
         )
         virtual = any(card.virtual for host in hosts for card in host.cards)
-        return ordering.order_cases(self.settings, selected, capacity, virtual)
+        return ordering.order_cases(self.settings, selected, capacity, virtual, len(hosts))
 
     def _open_journal(
         self,

@@ -15,14 +15,14 @@ from presmoke.model.events import RunStarted
 from presmoke.model.layout import BUILD_DIR, JOURNAL
 from presmoke.model.outcome import Status
 from presmoke.record import own_files
-from presmoke.record.directory import holding_run, paths_in, remove_paths
+from presmoke.record.directory import holding_run, paths_in, remove_if_bare, remove_paths
 from presmoke.record.in_use import is_in_use
 from presmoke.record.journal import decode_event
 from presmoke.record.live import remembered_run
 from presmoke.record.run import RunRecord
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
-from presmoke.util.files import remove_tree, write_atomically
+from presmoke.util.files import write_atomically
 
 WARN_ABOVE_BYTES = 5 * 10**9
 _Sizes = dict[str, tuple[int, int]]
@@ -84,8 +84,8 @@ class Cleaner:
             self._delete_work_dirs(self._work_dirs_of(record))
             names = [*own_files.of_run(record), *other_files, JOURNAL]
             self._remove(f"run {run_dir}", run_dir, names)
-            if not self._is_dry_run and os.listdir(run_dir) in ([], [".gitignore"]):
-                remove_tree(run_dir)
+            if not self._is_dry_run:
+                remove_if_bare(run_dir)
 
     def _delete_builds(self, run_dir: Path) -> None:
         """A passed case's build stays: --keep-artifacts asked for it, or a resume needs it."""
