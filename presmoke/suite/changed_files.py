@@ -41,7 +41,7 @@ def read_changed_files(source: Path | str, root: Path, files: Sequence[str]) -> 
     if "\0" in text:
         raise PresmokeError(f"--changed-files {source}: expected one path to a line, without NUL")
     for line in filter(None, map(str.strip, text.split("\n"))):
-        named = Path(os.path.normpath(root / line))
+        named = Path(os.path.normpath(root / os.fsdecode(line.encode(errors="surrogateescape"))))
         path = Path(os.path.realpath(named.parent), named.name)
         yield path
         if os.path.isdir(path):

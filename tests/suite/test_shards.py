@@ -50,7 +50,8 @@ def test_shards_merge_into_one_run_with_every_log(sharded):
 
 def test_a_missing_or_repeated_shard_is_never_green(sharded):
     project, first, second = sharded
-    assert merge(project, first).assert_all_agree(1).report.problems == ["shard 2/2 is missing"]
+    (problem,) = merge(project, first).assert_all_agree(1).report.problems
+    assert problem.startswith("shard 2/2 is missing, with ")
     (problem,) = merge(project, first, second, first).assert_all_agree(1).report.problems
     assert problem.startswith("shard 1/2 is repeated")
     lost = project.command("merge", first.directory, "nowhere", out=project.host / "other")
@@ -73,7 +74,7 @@ def test_a_shard_of_another_plan_is_never_green(sharded, options, difference):
     foreign = project.run(**{"shard": "2/2", **options})
     problem, missing = merge(project, first, foreign).assert_all_agree(1).report.problems
     assert "is from another plan" in problem and difference in problem
-    assert missing == "shard 2/2 is missing"
+    assert missing.startswith("shard 2/2 is missing, with ")
 
 
 def test_shards_that_split_the_same_cases_differently_do_not_add_up(project):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,6 +28,8 @@ class ListSuite(SuiteTable, frozen=True, kw_only=True):
             if not line:
                 continue
             origin = f"{self.origin} ({self.name}): line {number} of its listing"
+            if re.match(r'\[\s*([{"]|]?$)', line):
+                raise PresmokeError(f"{origin}: expected one item to a line, not a JSON array")
             keys = _keys_of(line, origin) if line.startswith("{") else {"item": line}
             item = keys.pop("item")
             if item not in seen:
