@@ -9,10 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import presmoke
-from presmoke.accel.ascend import cann
-from presmoke.accel.ascend.headers import HeaderChange, not_installed
+from presmoke.accel.backends import HARDWARE
 from presmoke.compare.changed_code import ChangedCode
-from presmoke.compare.header_changes import headers_changed_since
+from presmoke.compare.header_changes import HeaderChange, headers_changed_since, not_installed
 from presmoke.compare.installs import installers_of
 from presmoke.compare.watch import watching_opens
 from presmoke.compare.worktrees import PREFIX
@@ -95,7 +94,7 @@ class Isolation:
         settings = self._settings
         others = (
             *(Path(presmoke.__file__).parent, settings.own_dir, settings.card_lock_dir),
-            *(settings.run_lock_path.parent, cann.home_of(environ)),
+            *(settings.run_lock_path.parent, HARDWARE.runtime_home(environ)),
         )
         skipped = {path.resolve() for path in others if path}
 
@@ -113,7 +112,7 @@ class Isolation:
     def _installed_copies(
         self, root: Path, worktree: Path, changed: Sequence[Path], environ: Mapping[str, str]
     ) -> Iterator[str]:
-        if has_asc_devkit_layout(self._root) and (home := cann.home_of(environ)):
+        if has_asc_devkit_layout(self._root) and (home := HARDWARE.runtime_home(environ)):
             change = headers_changed_since(self._root, self._commit)
             for header in not_installed(root, home, HeaderChange(change.touched - change.added)):
                 yield f"{home} does not have that commit's {header}"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from presmoke.accel.ascend.chips import ARCHS
+from presmoke.accel.backends import HARDWARE
 from presmoke.model.case import Case, CaseKey, Timing
 from presmoke.model.plan import Suggestion
 from presmoke.settings.load import CASES_DIR, RUNNERS_DIR
@@ -165,7 +165,7 @@ def _check_arch(definitions: Sequence[Definition], settings: Settings) -> None:
     if not named or settings.arch in named:
         return
     some_run_anywhere = not all(map(archs_of, definitions))
-    if settings.arch in ARCHS and (some_run_anywhere or settings.allow_empty):
+    if settings.arch in HARDWARE.archs and (some_run_anywhere or settings.allow_empty):
         return
     nearest = closest(settings.arch, named) or ", ".join(sorted(named))
     raise PresmokeError(f"no case names the arch {settings.arch}. Closest: {nearest}")
