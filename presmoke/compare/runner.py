@@ -111,8 +111,7 @@ class CommitRunner:
                 with isolation.watching(settings, environ) if isolation else nullcontext():
                     record = await self._run_gate(settings, environ)
                 if not record.is_partial:
-                    begun = {result.case.id for result in record.results if result.attempts}
-                    unused.update(installers_of(settings) - begun)
+                    unused.update(installers_of(settings) - _setups_that_ran(record))
                 return record
         except OSError as error:
             raise PresmokeError(str(error)) from None
@@ -144,7 +143,13 @@ class CommitRunner:
         if PREPARE in due:
             await self._prepare(settings.project_root, self._environ, log)
         if setups := sorted(due - {PREPARE}):
-            await self._run_setups(setups, log.with_name(SETUPS_DIR))
+            out = log.with_name(SETUPS_DIR)
+            ran = await self._run_setups(setups, out)
+            if skipped := sorted(owed.intersection(setups) - ran):
+                raise PresmokeError(
+                    f"the set-up {skipped[0]} was skipped; see {out}. Install this checkout, and "
+                    f"delete {marker_of(settings)}"
+                )
         note_ran_elsewhere(settings, set())
 
     @asynccontextmanager
@@ -180,8 +185,8 @@ class CommitRunner:
             raise PresmokeError(outcome.last_line)
         return load_run(settings.out)
 
-    async def _run_setups(self, names: Sequence[str], out: Path) -> None:
-        """Run these set-ups of the user's checkout, and their teardowns."""
+    async def _run_setups(self, names: Sequence[str], out: Path) -> set[str]:
+        """Run these set-ups and their teardowns in the user's checkout. Returns those that ran."""
         if (out / JOURNAL).exists():
             delete_run(out)
         out.mkdir(exist_ok=True)
@@ -190,6 +195,7 @@ class CommitRunner:
         failed = [r.case.id for r in record.results if r.status is Status.FAIL]
         if failed or record.is_partial:
             raise PresmokeError(f"the set-up {(failed or names)[0]} did not pass; see {out}")
+        return _setups_that_ran(record)
 
     async def _prepare(self, root: Path, environ: Mapping[str, str], log: Path) -> None:
         settings = self._settings
@@ -217,3 +223,9 @@ class CommitRunner:
                 self._jobs.abort(at_once=handled > 0)
                 handled = len(self.signals)
             await asyncio.sleep(SIGNAL_POLL_S)
+
+
+def _setups_that_ran(record: RunRecord) -> set[str]:
+    """Their names, without the values of a matrix."""
+    ran = (r.case for r in record.results if r.attempts and r.status is not Status.SKIP)
+    return {case.id.partition("[")[0] for case in ran if case.is_setup}

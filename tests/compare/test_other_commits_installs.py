@@ -132,3 +132,34 @@ def test_bisect_names_no_commit_if_this_checkouts_code_ran_at_the_others(project
     project.write("state", "bad\n")
     done = project.command("bisect", "add", good=good, cards="virtual:1")
     assert done.code == 1 and "state was read from this checkout" in done.stdout, done
+
+
+def test_no_run_is_green_while_a_setup_that_ran_elsewhere_skips_itself_here(branch):
+    skips = '[ ! -e "$NOTES/again" ] || { [ ! -e lib/new ] || exit 77; }; touch "$NOTES/again"\n'
+    table = SETUP.replace("mkdir", f"{skips}mkdir") + "matrix = { KIND = [1] }\n"
+    branch.git("checkout", "-q", "main")
+    branch.write("presmoke.toml", table)
+    branch.commit()
+    branch.git("checkout", "-q", "topic")
+    branch.git("merge", "-q", "main", "-m", "Merge")
+    assert (
+        "may still be installed" in branch.run(against="main", retries=0).assert_all_agree(1).stdout
+    )
+    refused = branch.run(filter="undeclared")
+    assert refused.code == 2 and "the set-up install was skipped" in refused.stderr
+
+
+def test_a_setup_that_installs_the_changed_header_lets_the_samples_run(project):
+    installed = project.host / "cann/asc/include/add.h"
+    installed.parent.mkdir(parents=True)
+    installed.write_text("old")
+    project.write("include/add.h", "old")
+    project.runner("add", under="scripts/presmoke/cases", run=f"grep -q new {installed}")
+    project.commit()
+    project.write("include/add.h", "new")
+    env = {"ASCEND_HOME_PATH": project.host / "cann"}
+    assert "lacks this checkout's change" in project.run(env=env).stderr
+    project.write(
+        "presmoke.toml", f'[[setup]]\nname = "install"\nrun = "cp include/add.h {installed}"'
+    )
+    project.run(env=env).assert_all_agree(0)

@@ -206,6 +206,7 @@ def test_a_line_of_json_gives_its_item_keys_and_a_duration_for_the_shards(projec
     ("line", "message"),
     [
         ('{"item": "b"', "truncated"),
+        ('[{"item": "b"}]', "not a JSON array"),
         ({"cards": 1}, 'needs the key "item"'),
         ({"item": "b", "timout": 1}, 'did you mean "timeout"'),
         ({"item": "b", "duration_s": -1}, "duration_s: expected"),
