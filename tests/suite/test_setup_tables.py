@@ -58,3 +58,10 @@ def test_a_prerequisite_that_holds_most_cases_in_one_shard_is_a_warning(project)
     project.cases(6, needs=["install"])
     (warning,) = selection(project, shard="1/2").warnings
     assert "100% of the work" in warning and "[[setup]]" in warning
+
+
+def test_a_prerequisite_that_holds_most_cases_on_one_host_is_a_warning(project):
+    project.case("install")
+    project.cases(6, needs=["install"])
+    (warning,) = project.run(hosts="local:2").assert_all_agree(0).report.warnings
+    assert "the hosts are lopsided" in warning and "[[setup]]" in warning
