@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from presmoke.model.case import Case, CaseKey, Timing
 from presmoke.record.history import History
-from presmoke.record.last_results import last_results
 from presmoke.schedule import order
 from presmoke.settings.table import Settings
 from presmoke.suite.schedule_file import export_schedule, order_by_file, schedule_path
@@ -102,7 +101,7 @@ def _likely_failures(
     failed: set[CaseKey] = set()
     changed: set[CaseKey] = set()
     with suppress(PresmokeError):  # The order is only a help, and other steps name the trouble.
-        commit, failed = last_results(History(settings.history_path), settings.arch, virtual)
+        commit, failed = History(settings.history_path).last_results(settings.arch, virtual)
         if ref := settings.against or settings.changed_since or commit:
             from presmoke.suite.changes import cases_with_own_changes
 
