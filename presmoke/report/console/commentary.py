@@ -14,7 +14,7 @@ from presmoke.model.events import (
     StageStarted,
     Waiting,
 )
-from presmoke.model.outcome import Reason, Status
+from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.record.fold import RecordBuilder
 from presmoke.record.run import Attempt, CaseResult
 from presmoke.report import summaries
@@ -28,6 +28,7 @@ VERBOSE_TAIL_LINES = 40
 NAMED_IN_A_HEARTBEAT = 3
 SETTLING_S = 0.1
 """A failed attempt waits this long for its case's verdict, so that one line can tell both."""
+_STARTS_OVER = (Reason.NEIGHBOURS, Reason.SHARED_FILES)
 
 
 class Commentary:
@@ -56,9 +57,13 @@ class Commentary:
                 if self._verbose:
                     running = self._progress.running[event.key]
                     yield [_word("START", "dim"), self._describe(running)]
-            case AttemptFinished() if event.status is Status.FAIL:
+            case AttemptFinished():
                 result = self._results[event.key]
-                self._unsettled[result] = result.attempts[-1]
+                attempt = next(a for a in reversed(result.attempts) if a.number == event.attempt)
+                if attempt.purpose is Purpose.SECOND_CARD or attempt.kind in _STARTS_OVER:
+                    yield from () if self._quiet else [self._aside(result, attempt)]
+                elif event.status is Status.FAIL:
+                    self._unsettled[result] = attempt
             case CaseFinished():
                 yield from self._verdict(self._results[event.key])
             case CardQuarantined():
@@ -118,6 +123,20 @@ class Commentary:
         if attempt:
             yield from self._log(result, attempt)
 
+    def _aside(self, result: CaseResult, attempt: Attempt) -> Line:
+        """The line for an attempt that decides nothing about its case."""
+        word, remark = "AGAIN", attempt.reason
+        if attempt.purpose is Purpose.SECOND_CARD:
+            where = summaries.place(self._record, attempt.host, attempt.cards)
+            outcome = "passes" if attempt.status is Status.PASS else "has no result"
+            outcome = "fails" if attempt.went_wrong else outcome
+            word, remark = (
+                "CHECK",
+                f"to test the card, tried again{where and f' on {where}'}: it {outcome}",
+            )
+        bracket = f"[{duration(attempt.steps[-1].duration_s):>8}] "
+        return [_word(word, "cyan"), Span(bracket, "dim"), f"{result.case.label}: {remark}"]
+
     def _failed_try(self, result: CaseResult) -> Iterator[Line]:
         attempt = self._unsettled.pop(result, None)
         if attempt and attempt.went_wrong:
@@ -164,4 +183,9 @@ def _word(word: str, style: str) -> Span:
 
 def _about(result: CaseResult, remark: str) -> Line:
     is_bad = result.status is Status.FAIL
-    return [Span(result.case.label, "bold" if is_bad else ""), f": {remark}" if remark else ""]
+    kind = " (set-up)" if result.case.is_setup else ""
+    return [
+        Span(result.case.label, "bold" if is_bad else ""),
+        kind,
+        f": {remark}" if remark else "",
+    ]
