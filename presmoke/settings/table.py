@@ -34,19 +34,19 @@ class Project:
     project_root = Option(v.path, Path(), "The checkout to test.",
         env="PROJECT_ROOT PRESMOKE_PROJECT_ROOT", metavar="DIR")
     config = Option[Path | None](v.path, None,
-        "A second file like presmoke.toml. Its settings win, and its tables come after.",
+        "Read this file on top of presmoke.toml.",
         env="PRESMOKE_CONFIG", metavar="FILE")
     arch = Option(v.arch, "dav-2201", "The chip architecture.",
         env="ARCH PRESMOKE_ARCH", metavar="ARCH")
     modes = Option[tuple[str, ...]](v.modes, ("npu",),
-        "Some of npu, cpu and sim. Only npu needs a card.", env="MODES MODE", metavar="LIST")
+        "Any of npu, cpu and sim.", env="MODES MODE", metavar="LIST")
     ascend_home_dir = Option(v.path, Path("/usr/local/Ascend/ascend-toolkit/latest"),
         "Where CANN's set_env.sh is.", env="ASCEND_HOME_DIR", metavar="DIR")
     werror = Option(v.switch, False, "Pass PRESMOKE_WERROR=1 to the cases.", env="PRESMOKE_WERROR")
     clean_vendors = Option(v.switch, False,
-        "Empty opp/vendors first. Without it, a full asc-devkit run removes only its own packages.",
+        "Empty opp/vendors first. The preset removes only the samples' packages.",
         negation="--no-clean-vendors")
-    runner_mode = Option(v.runner_mode, "case-runner", "Kept for the shell script's callers.",
+    runner_mode = Option(v.runner_mode, "case-runner", "Kept for the shell script.",
         env="RUNNER_MODE", metavar="MODE")
 
 
@@ -56,34 +56,34 @@ class Selection:
     filter = Option[tuple[str, ...]](v.texts, (), "Take the cases whose id contains this.",
         metavar="TEXT", repeatable=True)
     exact_filter = Option[tuple[str, ...]](v.texts, (),
-        "Take the case with this id, or else those whose id ends in /ID.",
+        "Take the case whose id is ID, or else ends in /ID.",
         metavar="ID", repeatable=True)
-    exclude = Option[tuple[str, ...]](v.texts, (), "Leave out the cases whose id contains this.",
+    exclude = Option[tuple[str, ...]](v.texts, (), "Drop the cases whose id contains this.",
         metavar="TEXT", repeatable=True)
-    tag = Option[tuple[str, ...]](v.words, (), "Keep only the cases with one of these tags.",
+    tag = Option[tuple[str, ...]](v.words, (), "Keep the cases with any of these tags.",
         metavar="LIST", repeatable=True)
     exclude_tag = Option[tuple[str, ...]](v.words, (),
-        "Leave out the cases with one of these tags.", metavar="LIST", repeatable=True)
+        "Drop the cases with any of these tags.", metavar="LIST", repeatable=True)
     changed_since = Option[str | None](v.text, None,
-        "Keep only the cases that the changes since this git revision touch.", metavar="REF")
+        "Keep the cases that changes since REF touch.", metavar="REF")
     changed_files = Option[Path | str | None](v.path_or_stdin, None,
-        "The same for the paths in this file, one to a line; - is stdin.", metavar="FILE")
+        "Keep the cases that these paths touch; - is stdin.", metavar="FILE")
     ignore_changes = Option[tuple[str, ...]](v.texts, (),
-        "Changed files that belong to no case and need no run.", metavar="GLOB", repeatable=True)
+        "Changes to these files outside cases select nothing.", metavar="GLOB", repeatable=True)
     rerun_failed = Option[str | None](v.text, None,
-        "Keep only what failed or did not run in RUN, by default the last run.",
+        "Keep what failed or never ran in RUN, or the last run.",
         metavar="RUN", bare=LAST_RUN)
     cases_from = Option[Path | None](v.path, None,
-        "Keep only the cases in this file, as `list` or `list --json` prints them.",
+        "Keep the cases in this output of `list`.",
         metavar="FILE")
     shard = Option[Shard | None](v.shard, None, "Run the Kth of N parts.", metavar="K/N")
     shard_timings = Option[Path | None](v.path, None,
-        "Split --shard by these timings; takes what --schedule-report takes.", metavar="RUN")
+        "Split shards by this run's timings.", metavar="RUN")
     with_deps = Option(v.switch, True,
-        "Add what the selected cases need. On by default, and off in the asc-devkit preset.",
+        "Add what the cases need; on, except in the preset.",
         negation="--no-deps")
     allow_empty = Option(v.switch, False, "Pass when nothing is selected.")
-    stages = Option(v.one_of("all", "build"), "all", "all, or build to stop after the builds.",
+    stages = Option(v.one_of("all", "build"), "all", "With build, only build.",
         metavar="WHICH")
 
 
@@ -91,28 +91,28 @@ class Cards:
     """Cards"""
 
     cards = Option[CardChoice | None](v.cards, None,
-        "auto (the default), logic ids and ranges such as 0-3,6, or virtual:N.",
+        "auto (the default), logic ids like 0-3,6, or virtual:N.",
         env="NPU_CARDS", metavar="CARDS")
     primary_card = Option[int | None](v.at_least(0), None,
-        "Without --cards, the only card. Also the last resort when auto finds none.",
+        "Use this card without --cards, or if auto finds none.",
         env="PRIMARY_CARD", metavar="ID")
     fallback_cards = Option[CardChoice | None](v.cards, None,
-        "The cards for a host that has neither npu-smi nor device files. Refused with CI set.",
+        "The cards of a host without a driver; refused in CI.",
         metavar="CARDS")
     retry_cards = Option[tuple[int, ...] | None](v.card_ids, None,
-        "The cards for retries, which may lie outside the pool. By default the pool's others.",
+        "Retry only on these cards, even outside the pool.",
         env="RETRY_CARDS", metavar="LIST")
     exclude_health = Option[tuple[str, ...]](v.words, ("Critical", "UNKNOWN"),
-        "Leave out the cards to which npu-smi gives this health.", metavar="LIST")
+        "Leave out cards with this health.", metavar="LIST")
     card_lock_dir = Option(v.path, Path("/tmp/presmoke-cards"),
-        "The card locks that all users and checkouts of the host share.",
+        "The host's shared card locks.",
         env="PRESMOKE_CARD_LOCK_DIR", metavar="DIR")
     card_dev_glob = Option(v.text, "/dev/davinci[0-9]*", "The cards' device files.",
         env="NPU_CARD_DEV_GLOB", metavar="GLOB")
     npu_smi_timeout = Option(v.seconds, 10.0, "How long npu-smi may take.",
         env="PRESMOKE_NPU_SMI_TIMEOUT", metavar="S")
     probe = Option(v.text, "auto",
-        "What checks each card: auto (the built-in probe), none, or a shell command.",
+        "The cards' check: auto, none, or a shell command.",
         env="PRESMOKE_PROBE", metavar="WHAT")
     probe_timeout = Option(v.seconds, 60.0, "How long the probe may take.", metavar="S")
 
@@ -120,26 +120,26 @@ class Cards:
 class Limits:
     """Time limits and retries"""
 
-    timeout = Option(v.seconds, 120.0, "For a run stage in npu mode.", env="TIMEOUT", metavar="S")
-    cpu_run_timeout = Option(v.seconds, 300.0, "For a run stage in cpu or sim mode.",
+    timeout = Option(v.seconds, 120.0, "The limit for npu run stages.", env="TIMEOUT", metavar="S")
+    cpu_run_timeout = Option(v.seconds, 300.0, "The limit for cpu and sim run stages.",
         env="CPU_RUN_TIMEOUT", metavar="S")
-    build_timeout = Option(v.seconds, 3600.0, "For a build or a clean.",
+    build_timeout = Option(v.seconds, 3600.0, "The limit for builds and cleans.",
         env="BUILD_TIMEOUT", metavar="S")
-    verify_timeout = Option(v.seconds, 600.0, "For a verify stage.",
+    verify_timeout = Option(v.seconds, 600.0, "The limit for verify stages.",
         env="VERIFY_TIMEOUT", metavar="S")
-    deadline = Option[float | None](v.seconds, None, "End the whole run, red, after this long.",
+    deadline = Option[float | None](v.seconds, None, "Fail the run after this long.",
         metavar="S")
     card_wait_timeout = Option(v.seconds, 3600.0,
-        "End the run, red, when other runs keep it from every card for this long.", metavar="S")
+        "Fail after waiting this long for any card.", metavar="S")
     retries = Option[int | None](v.at_least(0), None,
-        "Extra attempts after a timeout or a device fault: 2, or one per retry card. "
-        "0 also turns controls and quarantine off.", env="PRESMOKE_RETRIES", metavar="N")
+        "Retries after a timeout or device fault: 2, or one per retry card. "
+        "0 also disables quarantine.", env="PRESMOKE_RETRIES", metavar="N")
     max_failures = Option[int | None](v.at_least(1), None,
-        "End the run once this many cases have failed.", metavar="N")
-    fail_on_flaky = Option(v.switch, False, "Fail the run when a case passed only on a later try.")
+        "Stop after N failures.", metavar="N")
+    fail_on_flaky = Option(v.switch, False, "Fail if a case passed only on retry.")
     repeat = Option(v.at_least(1), 1,
-        "Build once and run each case N times across the cards, with no retries.", metavar="N")
-    resume = Option[Path | None](v.path, None, "Run what RUN has no outcome for, and add it there.",
+        "Run each case N times, without retries.", metavar="N")
+    resume = Option[Path | None](v.path, None, "Finish an interrupted run.",
         metavar="RUN")
 
 
@@ -147,47 +147,47 @@ class Comparing:
     """Comparing with another run or commit"""
 
     baseline = Option[str | None](v.text, None,
-        "Compare with this run directory, report.json or upload's URL.", metavar="RUN")
+        "Compare with this run, report.json or URL.", metavar="RUN")
     against = Option[str | None](v.text, None,
-        "Run the failed cases again where the branch left this git revision.", metavar="REF")
+        "Rerun failures where the branch left REF.", metavar="REF")
     prepare = Option[str | None](v.text, None,
-        "Run this in the checkout of another commit before its cases.", metavar="CMD")
+        "The command that installs another commit.", metavar="CMD")
     allow_known_failures = Option(v.switch, False,
-        "Skip the failures that the baseline or that revision has too.")
+        "Skip failures that the baseline or REF has too.")
     fail_on_slower = Option(v.switch, False,
-        "Fail a case whose kernels are slower than in the baseline.")
+        "Fail cases with slower kernels than the baseline.")
 
 
 class Parallelism:
     """Parallelism and order"""
 
-    jobs = Option(v.count_or_auto, None, "Builds at a time per card, or auto (the default).",
+    jobs = Option(v.count_or_auto, None, "Parallel builds per card, or auto.",
         env="JOBS", metavar="N")
     make_jobs = Option(v.count_or_auto, None,
-        "Jobs within one build, or auto: the CPUs divided by the builds.",
+        "Jobs per build; auto shares the CPUs.",
         env="MAKE_JOBS", metavar="N")
-    npu_slots = Option(v.at_least(1), 1, "Run stages at a time per card.",
+    npu_slots = Option(v.at_least(1), 1, "Parallel run stages per card.",
         env="NPU_SLOTS", metavar="N")
     cpu_run_slots = Option(v.count_or_auto, None,
-        "Run stages at a time without a card, or auto: the CPUs.", env="CPU_RUN_SLOTS", metavar="N")
+        "Parallel run stages without cards; auto is one per CPU.", env="CPU_RUN_SLOTS", metavar="N")
     schedule = Option(v.schedule, "auto",
-        "auto (history, else the schedule file, else by id), fixed (the file) or default (by id).",
+        "auto (history, else file, else id), fixed (file) or default (id).",
         env="SCHEDULE", metavar="NAME")
     schedule_file = Option[Path | None](v.path, None,
-        "Case ids in build order; by default scripts/presmoke/schedules/ARCH_MODE.txt.",
+        "The build order; by default scripts/presmoke/schedules/ARCH_MODE.txt.",
         env="SCHEDULE_FILE", metavar="FILE")
     strict_schedule = Option(v.switch, False,
-        "In a full run, refuse a schedule file with a missing, stale or repeated id.",
+        "In full runs, refuse missing, stale or repeated schedule ids.",
         env="STRICT_SCHEDULE")
     schedule_report = Option[Path | None](v.path, None,
-        "Seed the history from a run directory, a report.json or an ALL_CASE_TIMINGS.tsv.",
+        "Seed timings from a run, report.json or ALL_CASE_TIMINGS.tsv.",
         env="SCHEDULE_REPORT", metavar="PATH")
     schedule_frontload_count = Option[int | None](v.at_least(0), None,
-        "Put this many of the longest builds first.", metavar="N")
+        "Put the N longest builds first.", metavar="N")
     export_schedule = Option[Path | None](v.path, None, "Write the order as a schedule file.",
         metavar="FILE")
     history = Option[Path | None](v.path, None,
-        "The database of earlier runs; by default .presmoke/history.db in the project.",
+        "The history; by default .presmoke/history.db.",
         env="PRESMOKE_HISTORY", metavar="FILE")
 
 
@@ -195,37 +195,37 @@ class Output:
     """Output"""
 
     out = Option[Path | None](v.path, None,
-        "The run directory; by default a new one in the project's presmoke_reports.",
+        "The run directory; by default new, in presmoke_reports.",
         env="OUT_ROOT", metavar="DIR", aliases="--results")
     keep_runs = Option[int | None](v.at_least(1), None,
-        "Delete all but the latest N runs in presmoke_reports.", metavar="N")
+        "Keep only N runs in presmoke_reports.", metavar="N")
     dry_run = Option(v.switch, False, "Write the reports and run nothing.")
     suggestions_only = Option(v.switch, False, "Write only the suggestions.")
-    keep_artifacts = Option(v.switch, False, "Keep the builds of the cases that passed.")
+    keep_artifacts = Option(v.switch, False, "Keep passed cases' builds.")
     report_format = Option(v.one_of("all", "console", "json", "markdown"), "all",
-        "What each card's directory gets: all, json, markdown or console (neither).",
+        "Each card's reports: all, json, markdown or console (none).",
         env="REPORT_FORMAT", metavar="NAME")
     template_dir = Option[Path | None](v.path, None, "Templates that replace the bundled ones.",
         metavar="DIR")
     log_dir = Option[Path | None](v.path, None, "Also copy each case's logs here.", metavar="DIR")
-    log_limit_mb = Option(v.at_least(1), 64, "Of a stage's output beyond this, keep only the end.",
+    log_limit_mb = Option(v.at_least(1), 64, "Cut a stage's log beyond this size.",
         env="PRESMOKE_LOG_LIMIT_MB", metavar="N")
     lock_dir = Option[Path | None](v.path, None,
-        "The run lock; by default .presmoke_locks/run_presmoke.lock in the project.",
+        "The run lock; by default .presmoke_locks/run_presmoke.lock.",
         env="LOCK_DIR", metavar="DIR")
     state_dir = Option[Path | None](v.path, None,
-        "A fresh directory that all cases share; by default .state in the run directory.",
+        "The cases' shared directory; by default the run's .state.",
         env="PRESMOKE_SHARED_STATE_DIR", metavar="DIR")
-    profile = Option(v.switch, False, "Run each run stage that holds a card under msprof.",
+    profile = Option(v.switch, False, "Profile npu run stages with msprof.",
         env="PRESMOKE_PROFILE")
     verbose = Option(v.switch, False, "Also print each stage as it starts.", aliases="-v")
     quiet = Option(v.switch, False, "Print only failures and the summary.", aliases="-q")
     stream = Option(v.switch, False, "Also print the stages' output as it comes.",
         env="PRESMOKE_STREAM")
-    slow_after = Option(v.seconds, 60.0, "Name a stage that has been running for this long.",
+    slow_after = Option(v.seconds, 60.0, "Name stages that run this long.",
         env="PRESMOKE_SLOW_AFTER", metavar="S")
     heartbeat = Option(v.seconds, 30.0,
-        "Off a terminal, print the progress after this much silence.",
+        "In logs, print progress after this much silence.",
         env="PRESMOKE_HEARTBEAT", metavar="S")
 
 
@@ -233,17 +233,17 @@ class Cloud:
     """Cloud"""
 
     cloud_metadata = Option(v.switch, False,
-        "Ask the provider's metadata service about the instance.", env="PRESMOKE_CLOUD_METADATA")
-    upload = Option[str | None](v.text, None, "Store the run directory under this URL.",
+        "Ask the provider's metadata service.", env="PRESMOKE_CLOUD_METADATA")
+    upload = Option[str | None](v.text, None, "Store the run under this URL.",
         env="PRESMOKE_UPLOAD", metavar="URL")
     price_per_hour = Option[float | dict[str, float] | None](v.price, None,
-        "What one host costs; in presmoke.toml also a table by instance type.", metavar="AMOUNT")
-    currency = Option[str | None](v.text, None, "The currency of that price.", metavar="NAME")
+        "One host's price, or a TOML table by instance type.", metavar="AMOUNT")
+    currency = Option[str | None](v.text, None, "The price's currency.", metavar="NAME")
     sample_interval = Option[float | None](v.seconds, None,
-        "Record the cards' use, memory and power, and the host's load, this often.",
+        "Record card and host load this often.",
         env="PRESMOKE_SAMPLE_INTERVAL", metavar="S")
     otlp_endpoint = Option[str | None](v.text, None,
-        "Send the run to this OpenTelemetry receiver over HTTP.",
+        "Send the run to this OTLP/HTTP receiver.",
         env="PRESMOKE_OTLP_ENDPOINT", metavar="URL")
 
 
@@ -251,15 +251,15 @@ class Hosts:
     """Several hosts"""
 
     hosts = Option[tuple[str, ...] | None](v.words, None,
-        "Run on these hosts over ssh, or with local:N on N processes that act as hosts.",
+        "Run on these ssh hosts; local:N simulates N.",
         env="PRESMOKE_HOSTS", metavar="LIST")
     ssh_config = Option[Path | None](v.path, None, "The OpenSSH client config for --hosts.",
         env="PRESMOKE_SSH_CONFIG", metavar="FILE")
-    scheduler = Option[str | None](v.text, None, "Run on the workers of this Dask cluster.",
+    scheduler = Option[str | None](v.text, None, "Run on this Dask cluster.",
         env="PRESMOKE_SCHEDULER", metavar="ADDRESS")
-    tls_ca = Option[Path | None](v.path, None, "The certificate authority of that cluster.",
+    tls_ca = Option[Path | None](v.path, None, "The cluster's certificate authority.",
         env="PRESMOKE_TLS_CA", metavar="FILE")
-    tls_cert = Option[Path | None](v.path, None, "Our certificate for it.",
+    tls_cert = Option[Path | None](v.path, None, "Our certificate for the cluster.",
         env="PRESMOKE_TLS_CERT", metavar="FILE")
     tls_key = Option[Path | None](v.path, None, "That certificate's key.",
         env="PRESMOKE_TLS_KEY", metavar="FILE")
