@@ -6,30 +6,33 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from presmoke import __version__
 from presmoke.util.errors import PresmokeError, did_you_mean
 
 SUBCOMMANDS = {
+    "init": "add the starter cases, or suites for this project's own tests",
+    "doctor": "check that this host is ready for a run, and say what to fix",
     "list": "print the selection and run nothing",
-    "exec": "lease cards and run a command, or a shell, on them",
     "status": "show what a run is doing",
     "logs": "print or follow a case's output",
-    "doctor": "check that this host is ready for a run, and say what to fix",
-    "cards": "show the cards that a run would see; disable or enable one",
-    "report": "write a run's reports again from its journal",
-    "merge": "give one verdict for the runs of --shard",
+    "exec": "lease cards, and run a command or a shell on them",
+    "cards": "show the cards and who holds them; disable or enable one",
+    "history": "show the failing, flaky and slow cases, and the bad cards",
     "compare": "say what changed between two runs",
     "bisect": "find the first commit at which a case fails",
-    "history": "show the flakiest and slowest cases, and the cards blamed most",
-    "clean": "delete old runs and kept builds",
+    "report": "write a run's reports again from its journal",
+    "merge": "give one verdict for the runs of --shard",
     "analyze": "analyse the profiles in a directory or a run",
-    "init": "add the starter cases, or suites for this project's own tests",
-    "cloud": "say where this machine is",
+    "clean": "delete old runs and the builds that failed cases kept",
     "upload": "store a run in an object store",
+    "cloud": "say where this machine is",
+    "completion": "print a script for completion in a shell",
 }
 _MODULES = {"list": "selection"}
+_USAGE = "presmoke [COMMAND] [options]"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,6 +41,31 @@ class _Parser(argparse.ArgumentParser):
             word = message.split()[2].partition("=")[0]
             message += did_you_mean(word, [*self._option_string_actions, *SUBCOMMANDS])
         raise PresmokeError(f"{message}. See `{self.prog} --help`")
+
+
+class _TopParser(_Parser):
+    def format_help(self) -> str:
+        """One screen, with the commands first."""
+        import textwrap
+
+        from presmoke.settings.flags import COMMON
+
+        return "\n".join(
+            [
+                f"usage: {_USAGE}",
+                "commands (without one, presmoke runs the selected cases):",
+                *(f"  {name:11} {does}" for name, does in SUBCOMMANDS.items()),
+                "usual options:",
+                *textwrap.wrap(
+                    " ".join("--" + name.replace("_", "-") for name in COMMON),
+                    width=80,
+                    initial_indent="  ",
+                    subsequent_indent="  ",
+                    break_on_hyphens=False,
+                ),
+                "--help-all explains every option, and `presmoke COMMAND --help` a command.\n",
+            ]
+        )
 
 
 def main(argv: Sequence[str] | None = None, home: str | None = None) -> int:
@@ -63,19 +91,18 @@ def main(argv: Sequence[str] | None = None, home: str | None = None) -> int:
     return exit_code
 
 
+def module_of(command: str | None) -> ModuleType:
+    """The module of a subcommand, or with None, that of the gate."""
+    return importlib.import_module(f"presmoke.cli.{_MODULES.get(command or '', command or 'run')}")
+
+
 def _execute(name: str | None, arguments: list[str], home: str | None) -> int:
-    command = importlib.import_module(f"presmoke.cli.{_MODULES.get(name or '', name or 'run')}")
-    parser = _Parser(
-        prog=f"presmoke {name}" if name else "presmoke",
-        description=command.__doc__,
-        allow_abbrev=False,
-    )
+    command = module_of(name)
     if name is None:
-        parser.usage = "presmoke [SUBCOMMAND] [options]"
-        parser.formatter_class = argparse.RawDescriptionHelpFormatter
-        lines = (f"  {subcommand:9} {does}" for subcommand, does in SUBCOMMANDS.items())
-        parser.description = "\n".join([str(command.__doc__), "", "subcommands:", *lines])
+        parser: _Parser = _TopParser("presmoke", _USAGE, allow_abbrev=False)
         parser.add_argument("--version", action="version", version=f"presmoke {__version__}")
+    else:
+        parser = _Parser(f"presmoke {name}", description=command.__doc__, allow_abbrev=False)
     command.configure(parser)
     args = argparse.Namespace(home=home)
     try:

@@ -7,11 +7,15 @@ from typing import Any
 from presmoke.settings.option import Option
 from presmoke.settings.table import OPTIONS, SECTIONS, options_of
 
-COMMON = {
+COMMON = (
     *("arch", "filter", "changed_since", "rerun_failed", "shard", "cards"),
-    *("timeout", "repeat", "resume", "against", "out", "verbose"),
-}
+    *("timeout", "repeat", "resume", "against", "out", "stream", "verbose"),
+)
 """The options that `--help` shows where there are too many for one screen."""
+
+
+class WholeParser(argparse.ArgumentParser):
+    """A parser in which `add_flags` hides no flag."""
 
 
 def add_flags(parser: argparse.ArgumentParser, names: Iterable[str] = OPTIONS) -> None:
@@ -24,7 +28,7 @@ def add_flags(parser: argparse.ArgumentParser, names: Iterable[str] = OPTIONS) -
             whole.print_help()
             parser.exit()
 
-    if len(wanted) <= 2 * len(COMMON):
+    if len(wanted) <= 2 * len(COMMON) or isinstance(parser, WholeParser):
         _add_sections(parser, wanted, shown=wanted)
     else:
         parser.add_argument("--help-all", action=HelpAll, nargs=0, help="show every flag and exit")

@@ -1,6 +1,7 @@
 """Settings as the real program takes them, and as the docs show them."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -22,10 +23,22 @@ def test_the_page_on_cases_has_every_key():
 
 
 def test_help_shows_the_usual_flags_and_help_all_every_one(project):
-    usual = re.findall(r"^  (--[a-z-]+)", project.command("--help").stdout, re.MULTILINE)
-    assert {"--cards", "--help-all"} <= set(usual) and len(usual) <= 14
+    screen = project.command("--help").stdout
+    lines = screen.splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 80
+    assert screen.index("  status ") < screen.index("--cards") < screen.index("--help-all")
     words = set(re.findall(r"--[a-z-]+", project.command("--help-all").stdout))
     assert {option.flag for option in OPTIONS.values()} | {"--no-deps", "--results"} <= words
+
+
+def test_bash_completes_commands_and_flags(project):
+    script = project.command("completion", "bash").stdout
+    (function,) = re.findall(r"^complete .*-F (\S+)", script, re.MULTILINE)
+    for words in ("presmoke sta", "presmoke --card-wait", "presmoke logs --fol"):
+        script += f"\nCOMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; {function}"
+        script += '; echo "${COMPREPLY[@]}"'
+    done = subprocess.run(["bash"], input=script, capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines() == ["status", "--card-wait-timeout", "--follow"]
 
 
 @pytest.mark.parametrize(
