@@ -36,7 +36,7 @@ class Project:
     config = Option[Path | None](v.path, None,
         "Read this file on top of presmoke.toml.",
         env="PRESMOKE_CONFIG", metavar="FILE")
-    arch = Option(v.arch, "dav-2201", "The chip architecture.",
+    arch = Option(v.arch, "dav-2201", "The architecture. Unless set, the chips give it.",
         env="ARCH PRESMOKE_ARCH", metavar="ARCH")
     modes = Option[tuple[str, ...]](v.modes, ("npu",),
         "Any of npu, cpu and sim.", env="MODES MODE", metavar="LIST")
