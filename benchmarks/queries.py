@@ -87,7 +87,7 @@ def main() -> int:
     live_cases, runs, cases = (200, 10, 50) if quick else (20_000, 200, 5_000)
     with tempfile.TemporaryDirectory() as scratch:
         project = Project(Path(scratch, "project"), Path(scratch, "host"))
-        project.case("one", clean="true", build="true", verify="true")
+        project.runner("one", clean="true", build="true", run="true", verify="true")
         template = project.run().assert_all_agree(0).directory
         print(f"{'':40}{'wall s':>8}{'CPU s':>8}{'MB':>8}")
 
