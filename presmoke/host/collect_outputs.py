@@ -11,9 +11,8 @@ from string import Template
 
 import msgspec
 
-from presmoke.host.file_trees import remove_directory, remove_if_empty
 from presmoke.host.stage_env import StageEnv
-from presmoke.host.workspace import Workspace
+from presmoke.host.workspace import Workspace, remove_directory, remove_if_empty
 from presmoke.keeper.client import python_command
 from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Job

@@ -1,6 +1,7 @@
 """Add to a stage's event what the host can find out about why it failed."""
 
 import asyncio
+import os
 import re
 import shutil
 import signal
@@ -14,8 +15,7 @@ from msgspec.structs import replace
 
 from presmoke.accel.backends import HARDWARE
 from presmoke.cards.memory import CardMemory
-from presmoke.host import torch_locks
-from presmoke.host.stage_env import StageEnv
+from presmoke.host.stage_env import StageEnv, torch_cache
 from presmoke.host.workspace import Workspace
 from presmoke.keeper.protocol import Outcome
 from presmoke.keeper.shared_memory import describe_kept
@@ -37,7 +37,7 @@ _FILE_CLOCK_LAG_S = 0.05
 
 
 class Before(NamedTuple):
-    """The host, as a stage found it."""
+    """The time and the cgroup's count of kills when a stage began."""
 
     time: float
     oom_kills: int
@@ -67,7 +67,7 @@ class Diagnosis:
         event: StageFinished,
         before: Before,
     ) -> StageFinished:
-        """Call it while the stage's cards are still leased."""
+        """Add the signal, memory and crash files to the event, while its cards are still leased."""
         if outcome.kept_segments:
             message = describe_kept(outcome.kept_segments)
             self._deliver(Warned(message=f"{attempt.case.label}: {message}"))
@@ -125,8 +125,8 @@ class Diagnosis:
     async def _avoid_stale_locks(
         self, attempt: Workspace, directory: Path, event: StageFinished
     ) -> StageFinished:
-        cache = torch_locks.cache_dir(self._env.variables(attempt))
-        if not (locks := await asyncio.to_thread(torch_locks.stale_locks, directory / cache)):
+        cache = torch_cache(self._env.variables(attempt))
+        if not (locks := await asyncio.to_thread(_stale_torch_locks, directory / cache)):
             return event
         self._env.avoid_torch_cache(cache)
         message = (
@@ -155,3 +155,15 @@ def _copy_dumps(
     for dump in dumps:
         shutil.copyfile(dump, target / dump.name)
     return [dump.name for dump in dumps]
+
+
+def _stale_torch_locks(cache: Path) -> list[str]:
+    """The lock files that no build has open. torch waits until such a file is gone."""
+    # The default cache has a level for the version of Python.
+    locks = {os.path.realpath(lock) for name in ("*/lock", "*/*/lock") for lock in cache.glob(name)}
+    if locks:
+        import psutil
+
+        for process in psutil.process_iter(["open_files"]):
+            locks.difference_update(file.path for file in process.info["open_files"] or ())
+    return sorted(locks)

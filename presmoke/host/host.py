@@ -1,4 +1,4 @@
-"""All that belongs to one machine during a run."""
+"""Carry out the scheduler's orders on one machine."""
 
 import asyncio
 import resource
@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from presmoke.accel.codes import meanings_of
 from presmoke.cards.pool import Pool
 from presmoke.cards.service import CardService
 from presmoke.host.builds import SavedBuilds
@@ -19,12 +18,10 @@ from presmoke.host.collect_outputs import OutputCollector
 from presmoke.host.cpus import choose_slots, usable_cpus
 from presmoke.host.diagnosis import Diagnosis
 from presmoke.host.discover_host import check_msprof, discover_host, missing_programs
-from presmoke.host.file_trees import remove_directory, remove_if_empty
 from presmoke.host.stage_env import StageEnv
 from presmoke.host.stages import Stages, stage_finished
-from presmoke.host.temp_dirs import TempDirs
 from presmoke.host.vendors import GroupLocks, resolve_group_lock
-from presmoke.host.workspace import Workspace
+from presmoke.host.workspace import TempDirs, Workspace, remove_directory, remove_if_empty
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Outcome
@@ -53,7 +50,7 @@ from presmoke.util.cgroup import Cgroup
 from presmoke.util.errors import PresmokeError
 
 MAX_RESTARTS = 3
-"""After a killed keeper or a collision. A case that meets more may be their cause, and fails."""
+"""How often a killed keeper or a collision restarts a case. With more, it may be their cause."""
 
 
 class RunContext(NamedTuple):
@@ -85,14 +82,14 @@ class Host:
         self._jobs = Jobs(keepers)
         self._exits = ExitStack()
         self._has_begun = False
-        self._background = Background(self._give_up)
+        self._background = Background(self._stop_run)
         self._sampling: asyncio.Task[None] | None = None
         self._under_way: dict[CaseKey, Workspace] = {}
         """The attempts that have begun, and are not yet to be filed."""
         self._moves: dict[CaseKey, asyncio.Future[None]] = {}
         """Each is done once the files of the case's last attempt are in their final place."""
         self._filed: dict[CaseKey, AttemptFiles] = {}
-        """That place. Controls do not count."""
+        """Where the files of each case's last attempt are. Controls are left out."""
         self._warned_of: set[tuple[CaseKey, str]] = set()
         """The runtime codes that cases have printed without failing."""
         self._restarts: Counter[CaseKey] = Counter()
@@ -198,7 +195,7 @@ class Host:
     def close(self) -> None:
         self._exits.close()
 
-    def _give_up(self, error: BaseException) -> None:
+    def _stop_run(self, error: BaseException) -> None:
         self._deliver(RunStopped(reason=f"{self._name} cannot go on: {error}"))
 
     def _deliver_for_cards(self, reply: Reply) -> None:
@@ -242,7 +239,7 @@ class Host:
             self._deliver(RunStopped(reason=f"the run cannot be recorded: {outcome.log_error}"))
         self._warn(attempt.case, event)
         if order.cards and not self._jobs.aborted:
-            self._tend_cards(order.leases[0], event, outcome.was_killed)
+            self._note_card_use(order.leases[0], event, outcome.was_killed)
         self._deliver(event)
 
     def _limit_restarts(self, event: StageFinished) -> StageFinished:
@@ -254,14 +251,14 @@ class Host:
         return replace(event, ending=Ending.INTERRUPTED) if event.ending is Ending.BROKEN else event
 
     def _set_artifacts_aside(self, attempt: Workspace) -> None:
-        """Move those of the attempt before this one to that attempt's directory."""
+        """Move the artifacts of the previous attempt to that attempt's directory."""
         if not attempt.is_control and not remove_if_empty(attempt.artifact_dir):
             # After a resume its directory is not known here. The end of the run files these.
             unfiled = AttemptFiles.while_running(attempt.case.file_name, attempt.number - 1)
             self._filed.get(attempt.case.key, unfiled).take_artifacts(self._run_dir)
 
     def _warn(self, case: Case, event: StageFinished) -> None:
-        """Of what went wrong in a stage without failing it."""
+        """Warn of what went wrong in a stage without failing it."""
         stage, problems = f"its {event.stage.value} stage", []
         if event.leftovers:
             left = ", ".join(event.leftovers)
@@ -270,7 +267,7 @@ class Host:
         is_handled = event.rc == 0 and not (event.runtime_error or case.provokes_error)
         if codes and is_handled and not event.is_control:
             self._warned_of.update((case.key, code) for code in codes)
-            errors = ", ".join(f"{code} ({text})" for code, (_, text) in meanings_of(codes).items())
+            errors = ", ".join(f"{code} ({event.meanings[code][1]})" for code in codes)
             problems.append(f"{stage} exited with 0, but the runtime reported {errors}")
         if (
             event.stage is Stage.CLEANUP
@@ -282,7 +279,7 @@ class Host:
         for problem in problems:
             self._deliver(Warned(message=f"{case.label}: {problem}"))
 
-    def _tend_cards(self, lease: int, event: StageFinished, was_killed: bool) -> None:
+    def _note_card_use(self, lease: int, event: StageFinished, was_killed: bool) -> None:
         was_busy = event.rc != 0 and event.code_group is CodeGroup.BUSY
         with suppress(KeyError):  # A stage that could not start may have had no lease.
             self._cards[lease].note_ending(was_killed, was_busy)

@@ -1,5 +1,6 @@
-"""Read what a stage's pytest noted as it went, for the sessions that do not reach their end."""
+"""Read a stage's tests from its JUnit file, or from the notes of a pytest that was cut short."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,6 +8,11 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
+
+from presmoke.causes import inner_tests
+from presmoke.keeper.secrets import Secrets, mask_file, mask_text
+from presmoke.model.outcome import InnerTests
 
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -21,6 +27,29 @@ class _Line(Struct):
     exit: str | None = None
 
 
+def read_inner_tests(
+    junit: Path, progress: Path, ended: float | None, secrets: Secrets
+) -> InnerTests | None:
+    """`ended` is when presmoke began to end the stage. What that made it write is no result."""
+    unfinished, is_late = None, False
+    with suppress(OSError):
+        is_late = ended is not None and junit.stat().st_mtime > ended
+    with suppress(OSError):
+        if ended is not None and (is_late or not os.path.lexists(junit)):
+            unfinished = _write_junit(progress, junit)
+    said = _early_exit(progress)
+    progress.unlink(missing_ok=True)
+    with suppress(OSError):
+        mask_file(junit, secrets)
+    if unfinished is not None:
+        return replace(inner_tests.summarise(junit), unfinished=mask_text(unfinished, secrets))
+    tests = inner_tests.summarise(junit) if os.path.lexists(junit) and not is_late else None
+    if said is None:
+        return tests
+    problem = mask_text(f"pytest.exit cut the session short: {said[:200]}", secrets)
+    return replace(tests or InnerTests(), problem=problem)
+
+
 def _lines(progress: Path) -> Iterator[_Line]:
     with suppress(OSError), progress.open("rb") as file:
         for text in file:
@@ -28,12 +57,12 @@ def _lines(progress: Path) -> Iterator[_Line]:
                 yield msgspec.json.decode(text, type=_Line)
 
 
-def early_exit(progress: Path) -> str | None:
+def _early_exit(progress: Path) -> str | None:
     """The message of the `pytest.exit` that cut a session short, if one did."""
     return next((line.exit for line in _lines(progress) if line.exit is not None), None)
 
 
-def write_junit(progress: Path, junit: Path) -> str | None:
+def _write_junit(progress: Path, junit: Path) -> str | None:
     """Returns the test that was still running, which may be empty. None if no test had failed."""
     from xml.etree import ElementTree
 

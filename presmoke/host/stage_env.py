@@ -2,23 +2,48 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from presmoke.accel.backends import HARDWARE, backend_of
-from presmoke.host import torch_locks
-from presmoke.host.exports import read_exports
-from presmoke.host.job_cap import JOB_CAP_FUNCTIONS, with_cmake_wrapper
-from presmoke.host.temp_dirs import TempDirs
-from presmoke.host.workspace import Workspace
+from presmoke.host.workspace import TempDirs, Workspace
 from presmoke.keeper.stacks import hook_variables
 from presmoke.model.card import Card, HostInfo
 from presmoke.model.layout import STATE_DIR
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
+from presmoke.util.files import read_text
 
 _LOG_PATH = HARDWARE.variables.log_path
 _STATE_OWNER = ".presmoke-run"
+MAX_EXPORTS_BYTES = 2**20
+_EXPORT = re.compile(r"(?P<name>[A-Za-z_][A-Za-z0-9_]*) *=(?P<value>[^\0]*)")
+_TORCH_CACHE = "TORCH_EXTENSIONS_DIR"
+
+# Exported bash functions cap `make -j` and `cmake --build -j`, since some login profiles would
+# drop a wrapper from PATH. Bash parses them at every start, so their body waits in a variable.
+_CAP = r"""
+local cap=${PRESMOKE_MAKE_JOBS:-1} args=() word jobs
+[[ $tool == cmake && ${1-} != --build ]] && { args=("$@"); set --; }
+while (($#)); do
+  word=$1; shift
+  if [[ $word =~ ^(-[iksw]*j|--jobs=?|--parallel=?)([0-9]*)$ ]]; then
+    word=${BASH_REMATCH[1]%=} jobs=${BASH_REMATCH[2]}
+    if [[ -z $jobs && ${1-} =~ ^[0-9]+$ ]]; then jobs=$1; shift; fi
+    if [[ -z $jobs ]] || ((10#$jobs > cap)); then jobs=$cap; fi
+    if [[ $word == --* ]]; then args+=("$word" "$jobs"); else args+=("$word$jobs"); fi
+  else args+=("$word"); fi
+done
+command "$tool" ${args[@]+"${args[@]}"}
+"""
+_FUNCTION = '() { local tool=${FUNCNAME[0]}; eval "${PRESMOKE_CAP_JOBS:?}"; }'
+
+_JOB_CAP_FUNCTIONS = {
+    "PRESMOKE_CAP_JOBS": _CAP,
+    "BASH_FUNC_make%%": _FUNCTION,
+    "BASH_FUNC_cmake%%": _FUNCTION,
+}
 
 
 class StageEnv:
@@ -32,7 +57,7 @@ class StageEnv:
         temp_dirs: TempDirs,
     ) -> None:
         self.temp_dirs = temp_dirs
-        self._runners_path = with_cmake_wrapper(environ.get("PATH", os.defpath))
+        self._runners_path = _with_cmake_wrapper(environ.get("PATH", os.defpath))
         self._torch_caches: dict[str, Path] = {}
         """For each cache that has a stale lock, the one that takes its place."""
         self._exports: dict[str, dict[str, str]] = {}
@@ -44,7 +69,7 @@ class StageEnv:
         self._usable_cards = [card.id for card in usable] or [settings.primary_card or 0]
         make_jobs = str(host.slots.make_jobs)
         self._common = {
-            **JOB_CAP_FUNCTIONS,
+            **_JOB_CAP_FUNCTIONS,
             **environ,
             "CMAKE_BUILD_PARALLEL_LEVEL": environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or make_jobs,
             # Or what a Python stage printed before it hung would die in its buffer.
@@ -60,11 +85,11 @@ class StageEnv:
         }
 
     def avoid_card(self, card: int) -> None:
-        """Show it to no stage that holds no card, unless it is the last one."""
+        """Show the card to no stage that holds no card, unless it is the last one."""
         self._usable_cards = [other for other in self._usable_cards if other != card] or [card]
 
     def avoid_torch_cache(self, cache: str) -> None:
-        """Give the stages that would use it an empty one."""
+        """Give an empty cache to the stages that would use this one."""
         replaced = [old for old, new in self._torch_caches.items() if str(new) == cache]
         self._torch_caches.update(dict.fromkeys([cache, *replaced], self.temp_dirs.new_path()))
 
@@ -78,13 +103,13 @@ class StageEnv:
     def take_exports(self, setup: Workspace) -> str | None:
         """Read what the set-up has written to PRESMOKE_ENV. Returns what is wrong with that."""
         try:
-            self._exports[setup.case.id] = read_exports(self._exports_file(setup), setup.case.id)
+            self._exports[setup.case.id] = _read_exports(self._exports_file(setup), setup.case.id)
         except PresmokeError as error:
             return str(error)
         return None
 
     def _exports_file(self, setup: Workspace) -> Path:
-        """It lies in the attempt's TMPDIR, so that a retry finds it as the build left it."""
+        """The file lies in the attempt's TMPDIR, so that a retry finds it as the build left it."""
         return self.temp_dirs.of_case(setup.case.key) / ".presmoke-env"
 
     def variables(
@@ -119,8 +144,8 @@ class StageEnv:
         own = {name: _expand_braces(value, variables) for name, value in case.env.items()}
         variables.update(own, **case.matrix)
         variables.update(hook_variables(variables, self.stacks_file(attempt)))
-        if cache := self._torch_caches.get(torch_locks.cache_dir(variables)):
-            variables[torch_locks.CACHE_VARIABLE] = str(cache)
+        if cache := self._torch_caches.get(torch_cache(variables)):
+            variables[_TORCH_CACHE] = str(cache)
         variables["PRESMOKE_ASCEND_LOG_ROOT"] = variables[_LOG_PATH]
         return variables
 
@@ -129,13 +154,43 @@ class StageEnv:
         return self._backend.device_variables(cards)
 
 
+def torch_cache(variables: Mapping[str, str]) -> str:
+    """The directory in which torch keeps the extensions that it has compiled."""
+    caches = variables.get("XDG_CACHE_HOME") or f"{variables.get('HOME', '')}/.cache"
+    return variables.get(_TORCH_CACHE) or f"{caches}/torch_extensions"
+
+
+def _with_cmake_wrapper(path: str) -> str:
+    """The PATH for `run.sh` cases: asc-devkit's define a cmake function that replaces ours."""
+    return f"{Path(__file__).with_name('bin')}:{path}" if shutil.which("cmake", path=path) else path
+
+
+def _read_exports(path: Path, setup: str) -> dict[str, str]:
+    """Raises PresmokeError, which never quotes a line, since a value may be secret."""
+    origin, variables = f'set-up "{setup}": PRESMOKE_ENV', {}
+    try:
+        lines = read_text(path, limit=MAX_EXPORTS_BYTES).split("\n") if path.exists() else []
+    except PresmokeError as error:
+        raise PresmokeError(str(error).replace(str(path), origin)) from None
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line or line.startswith("#"):
+            continue
+        if (match := _EXPORT.fullmatch(line)) is None:
+            raise PresmokeError(f"{origin}: line {number}: expected NAME=value")
+        if match["name"] in (HARDWARE.variables.visible_cards, HARDWARE.variables.granted_cards):
+            cause = f"presmoke sets {match['name']} to the leased cards"
+            raise PresmokeError(f"{origin}: line {number}: {cause}")
+        variables[match["name"]] = match["value"].strip()
+    return variables
+
+
 def _expand_braces(value: str, variables: Mapping[str, str]) -> str:
-    """Only `${NAME}`, so that any other dollar sign stays text."""
+    """Expand only `${NAME}`, so that any other dollar sign stays text."""
     return re.sub(r"\$\{(\w+)\}", lambda match: variables.get(match[1], ""), value)
 
 
 def _state_dir(given: Path | None, run_dir: Path, run_id: str) -> Path:
-    """It must be fresh, but what is in the user's directory is not ours to delete."""
+    """An empty PRESMOKE_STATE_DIR. What is in the user's directory is not ours to delete."""
     directory = given or run_dir / STATE_DIR
     directory.mkdir(parents=True, exist_ok=True)
     if given is None:

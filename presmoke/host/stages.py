@@ -14,26 +14,23 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from presmoke.accel.backends import HARDWARE
-from presmoke.accel.codes import deciding_group, find_codes, reported_error
+from presmoke.accel.codes import deciding_group, find_codes, meanings_of, reported_error
 from presmoke.cards.desk import Lease
-from presmoke.causes import inner_tests
 from presmoke.host.builds import SavedBuilds
 from presmoke.host.case_outputs import CaseOutputs
 from presmoke.host.diagnosis import Diagnosis
 from presmoke.host.environment import find_bash
-from presmoke.host.file_trees import has_entries, remove_directory
-from presmoke.host.pytest_progress import early_exit, write_junit
 from presmoke.host.stage_env import StageEnv
-from presmoke.host.workspace import Workspace
+from presmoke.host.workspace import Workspace, has_entries, remove_directory
 from presmoke.keeper.client import python_command
 from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Job, Outcome
-from presmoke.keeper.secrets import Secrets, mask_file, mask_text, secrets_in
+from presmoke.keeper.secrets import Secrets, mask_file, secrets_in
 from presmoke.model.case import CaseKey, Command, Stage
 from presmoke.model.events import HungProcess, StageFinished
 from presmoke.model.layout import LOG_NAMES, AttemptFiles
 from presmoke.model.messages import RunStage
-from presmoke.model.outcome import SKIP_EXIT_CODE, Ending, InnerTests, Purpose
+from presmoke.model.outcome import SKIP_EXIT_CODE, Ending, Purpose
 from presmoke.settings.table import Settings
 from presmoke.util.files import remove_tree
 
@@ -85,7 +82,7 @@ class Stages:
     async def run(
         self, order: RunStage, attempt: Workspace, files: AttemptFiles, leases: Sequence[Lease]
     ) -> tuple[StageFinished, Outcome]:
-        """The stage logs to `files`."""
+        """Run one stage of the attempt, with its logs in `files`."""
         case, now = attempt.case, time.monotonic()
         wait_s = now - self._ready_since.get(order.key, now) if order.cards else 0.0
         if order.stage not in case.commands:
@@ -132,9 +129,11 @@ class Stages:
             event = replace(event, ending=Ending.BROKEN, problem=problem)
         progress = self._env.progress_file(attempt)
         if os.path.lexists(attempt.junit) or os.path.lexists(progress):
+            from presmoke.host.pytest_progress import read_inner_tests
+
             ended = None if outcome.ending == "exited" else before.time + outcome.duration_s
             files = attempt.junit, Path(progress)
-            tests = await asyncio.to_thread(_inner_tests, *files, ended, secrets_in(job.env))
+            tests = await asyncio.to_thread(read_inner_tests, *files, ended, secrets_in(job.env))
             event = replace(event, tests=tests)
         return event, outcome
 
@@ -227,6 +226,7 @@ def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> Stag
             for pid, command, state, channel, stack in outcome.hung
         ),
         codes=outcome.codes,
+        meanings=meanings_of(outcome.codes),
         code_group=deciding_group(outcome.codes),
         is_control=order.purpose is Purpose.CONTROL,
         expected=outcome.expected,
@@ -245,7 +245,7 @@ def _symptom(order: RunStage, last_line: str) -> str:
 
 
 def codes_in_logs(directory: Path) -> list[str]:
-    """The first fault is near the start of a log, and its consequences are near the end."""
+    """The error codes in the runtime's logs. Of a long log, only both ends are read."""
     codes: list[str] = []
     for path in islice(filter(Path.is_file, directory.rglob("*")), MAX_RUNTIME_LOGS):
         with suppress(OSError), path.open("rb") as file:
@@ -262,26 +262,3 @@ def _read_logs(directory: Path, secrets: Secrets) -> list[str]:
         with suppress(OSError):
             mask_file(path, secrets)
     return codes_in_logs(directory)
-
-
-def _inner_tests(
-    junit: Path, progress: Path, ended: float | None, secrets: Secrets
-) -> InnerTests | None:
-    """`ended` is when presmoke began to end the stage. What that made it write is no result."""
-    unfinished, is_late = None, False
-    with suppress(OSError):
-        is_late = ended is not None and junit.stat().st_mtime > ended
-    with suppress(OSError):
-        if ended is not None and (is_late or not os.path.lexists(junit)):
-            unfinished = write_junit(progress, junit)
-    said = early_exit(progress)
-    progress.unlink(missing_ok=True)
-    with suppress(OSError):
-        mask_file(junit, secrets)
-    if unfinished is not None:
-        return replace(inner_tests.summarise(junit), unfinished=mask_text(unfinished, secrets))
-    tests = inner_tests.summarise(junit) if os.path.lexists(junit) and not is_late else None
-    if said is None:
-        return tests
-    problem = mask_text(f"pytest.exit cut the session short: {said[:200]}", secrets)
-    return replace(tests or InnerTests(), problem=problem)

@@ -77,8 +77,11 @@ def kind_of(attempt: Attempt) -> Reason:
 
 
 def code_meanings(attempt: Attempt) -> dict[str, tuple[str, str]]:
-    """The group and the meaning of each of the attempt's error codes."""
-    return meanings_of(attempt.codes)
+    """The group and the meaning of each of the attempt's error codes, as journalled."""
+    ends = [step.end for step in attempt.steps if step.end]
+    stored = {code: meaning for end in ends for code, meaning in end.meanings.items()}
+    known = {**meanings_of(attempt.codes), **stored}
+    return {code: known[code] for code in attempt.codes if code in known}
 
 
 def sign_of(attempt: Attempt) -> Sign:
