@@ -44,6 +44,9 @@ class Notes:
 
     def __init__(self, lock_dir: LockDir) -> None:
         self._lock_dir = lock_dir
+        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        place = hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{lock_dir.path}"))
+        self._copies = f"{state}/presmoke/disabled-cards/{place.hexdigest()[:16]}"
 
     def read(self, card: Card) -> Note:
         """A card whose note cannot be understood counts as disabled."""
@@ -64,13 +67,8 @@ class Notes:
             f"If the card is sound: presmoke cards enable {card.id}"
         )
 
-    def _copy_path(self, name: str) -> Path:
-        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        place = hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{self._lock_dir.path}"))
-        return Path(state, "presmoke", "disabled-cards", f"{place.hexdigest()[:16]}-{name}")
-
     def _keep_copy(self, name: str, note: Note) -> None:
-        copy = self._copy_path(name)
+        copy = Path(f"{self._copies}-{name}")
         with suppress(OSError):  # A home may be read-only.
             if note.disabled:
                 copy.parent.mkdir(parents=True, exist_ok=True)
@@ -79,8 +77,9 @@ class Notes:
                 copy.unlink(missing_ok=True)
 
     def _restore(self, name: str) -> Note:
+        copy = Path(f"{self._copies}-{name}")
         try:
-            note = Note(disabled=self._copy_path(name).read_text(errors="replace") or "disabled")
+            note = Note(disabled=copy.read_text(errors="replace") or "disabled")
         except OSError:
             return _BLANK
         with suppress(PresmokeError):

@@ -68,7 +68,7 @@ class SavedBuilds:
         return case.key in self._saved and name in self._saved[case.key].ctimes
 
     async def discard(self, case: Case) -> None:
-        if self._saved.pop(case.key, None):
+        if (saved := self._saved.pop(case.key, None)) and saved.ctimes:
             await remove_directory(self._root / case.file_name)
 
     async def discard_all(self) -> None:

@@ -2,17 +2,23 @@
 
 import os
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.layout import ARTIFACTS_DIR, BUILD_DIR, AttemptFiles
 from presmoke.util.files import remove_tree
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_pending_closes = threading.Semaphore(128)
 _FILE_CLOCK = 5
 """CLOCK_REALTIME_COARSE, by which Linux dates files."""
 
@@ -84,10 +90,43 @@ class TempDirs:
 def remove_if_empty(directory: Path) -> bool:
     """Remove an empty directory. Returns whether it is gone."""
     try:
-        os.rmdir(directory)
+        descriptor = os.open(directory, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
     except OSError as error:
         return isinstance(error, FileNotFoundError)
+    try:
+        os.rmdir(directory)
+    except OSError as error:
+        os.close(descriptor)
+        return isinstance(error, FileNotFoundError)
+    _close_in_background(descriptor)
     return True
+
+
+def _close_in_background(descriptor: int) -> None:
+    """A removed directory's block is freed at its last close, which may wait for the disk."""
+    if _pending_closes.acquire(blocking=False):
+        _closers().submit(os.close, descriptor).add_done_callback(
+            lambda _: _pending_closes.release()
+        )
+    else:
+        os.close(descriptor)
+
+
+@cache
+def _closers() -> "Executor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(8, "closer")
+
+
+def make_directory(path: Path) -> None:
+    """Like `mkdir -p`, in one system call where the path or its parent exists."""
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        pass
+    except FileNotFoundError:
+        path.mkdir(parents=True, exist_ok=True)
 
 
 def has_entries(directory: Path) -> bool:

@@ -49,7 +49,8 @@ class Cgroup:
         """How many of its processes the kernel has killed for memory. 0 where that is unknown."""
         with suppress(OSError, ValueError):
             if self._oom_counters:
-                counters = dict(map(bytes.split, self._oom_counters.read_bytes().splitlines()))
+                with open(self._oom_counters, "rb", buffering=0) as file:  # Each stage asks.
+                    counters = dict(map(bytes.split, file.read(4096).splitlines()))
                 return int(counters.get(b"oom_kill", 0))
         return 0
 

@@ -91,7 +91,11 @@ def top_level(root: Path) -> Path:
 
 def run(directory: Path, *arguments: str) -> str:
     """The output of a git command. Raises PresmokeError with git's own words."""
-    hidden = _HOOK_VARIABLES if is_in_a_checkout(directory) else ()
+    # Outside a hook, GIT_DIR is the user's own choice, though never meant for a submodule.
+    is_in_a_hook = "GIT_INDEX_FILE" in os.environ or "GIT_PREFIX" in os.environ
+    is_submodule = os.path.isfile(Path(directory, ".git"))
+    is_misleading = (is_in_a_hook or is_submodule) and is_in_a_checkout(directory)
+    hidden = _HOOK_VARIABLES if is_misleading else ()
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", "-C", directory, *arguments],
