@@ -1,17 +1,19 @@
-"""Show the cards that a run would see, or take one out of every run on this host."""
+"""Show the cards that a run would see and who holds them, or disable or enable one."""
 
 import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from presmoke.accel.base import Survey
+from presmoke.cards.leases import holder_of
 from presmoke.cards.lock_dir import LockDir
+from presmoke.cards.locks import Holder
 from presmoke.cards.notes import Notes
-from presmoke.cards.pool import Pool, choose_pool, look_up, virtual_card
-from presmoke.cards.survey import NpuSmi, Survey, survey
+from presmoke.cards.pool import Pool, cards_with_id, choose_pool, take_survey
 from presmoke.host.environment import capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card
@@ -21,10 +23,14 @@ from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
 from presmoke.util.text import one_line
 
+_NO_WRAPPING = 100_000
+"""A width at which each card keeps to one line, for grep."""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=["disable", "enable"])
     parser.add_argument("id", nargs="?", type=int, metavar="ID", help="the card's logic id")
+    parser.add_argument("--reason", metavar="TEXT", help="with disable, why; every user sees it")
     parser.add_argument("--json", action="store_true", help="print one object")
     add_flags(parser)
 
@@ -33,37 +39,33 @@ def execute(args: argparse.Namespace) -> int:
     settings = load_settings(vars(args), os.environ, args.home)
     if args.action and (args.id is None or args.id < 0):
         raise PresmokeError(f"name the card by its logic id, as in: presmoke cards {args.action} 3")
+    if args.reason is not None and args.action != "disable":
+        raise PresmokeError("--reason goes with disable: presmoke cards disable 3 --reason TEXT")
     with Keepers() as keepers:
         environ = capture_environment(keepers, os.environ, settings.ascend_home_dir, False)
-        found = survey(NpuSmi(keepers, environ, settings.npu_smi_timeout), settings.card_dev_glob)
-    notes = Notes(LockDir(settings.card_lock_dir))
+        found = take_survey(keepers, settings, environ)
+    lock_dir = LockDir(settings.card_lock_dir)
+    notes = Notes(lock_dir)
     if args.action:
-        for card in _named(args.id, found, settings):
-            (notes.disable if args.action == "disable" else notes.enable)(card)
+        for card in cards_with_id(args.id, found, settings):
+            if args.action == "disable":
+                notes.disable(card, args.reason or "")
+            else:
+                notes.enable(card)
         print(f"card {args.id} is {args.action}d for every run that uses {settings.card_lock_dir}")
         return 0
 
     pool, error = _pool(settings, found, notes)
     cards = sorted(pool.cards + pool.others, key=lambda card: card.id)
+    holders = {card.id: holder_of(card, lock_dir) for card in cards}
     if args.json:
-        print(
-            json.dumps(
-                {"cards": [_fields(card, notes) for card in cards], "error": error}, indent=2
-            )
-        )
+        rows = [_fields(card, notes, holders[card.id]) for card in cards]
+        print(json.dumps({"cards": rows, "error": error}, indent=2))
     else:
-        print(_table(cards, notes))
+        _print_table(cards, notes, holders)
         for message in dict.fromkeys([*pool.warnings, *([error] if error != found.error else [])]):
             print(f"warning: {one_line(message or '')}", file=sys.stderr)
     return 0
-
-
-def _named(card_id: int, found: Survey, settings: Settings) -> list[Card]:
-    """Without hardware, the id may be meant for a virtual card or for one that is trusted."""
-    if settings.cards and settings.cards.virtual:
-        return [virtual_card(card_id)]
-    real = look_up([card_id], found, "ID")
-    return real if found.cards else [*real, virtual_card(card_id)]
 
 
 def _pool(settings: Settings, found: Survey, notes: Notes) -> tuple[Pool, str | None]:
@@ -76,7 +78,7 @@ def _pool(settings: Settings, found: Survey, notes: Notes) -> tuple[Pool, str | 
     return pool, found.error
 
 
-def _fields(card: Card, notes: Notes) -> dict[str, object]:
+def _fields(card: Card, notes: Notes, holder: Holder | None) -> dict[str, object]:
     copied = (
         "id",
         "npu_id",
@@ -93,6 +95,7 @@ def _fields(card: Card, notes: Notes) -> dict[str, object]:
         "usable": card.excluded is None,
         "virtual": card.virtual,
         "reason": _remark(card, notes) or None,
+        "holder": holder and holder._asdict(),
     }
 
 
@@ -104,14 +107,22 @@ def _remark(card: Card, notes: Notes) -> str:
     return "only for retries" if card.spare else ""
 
 
-def _table(cards: Sequence[Card], notes: Notes) -> str:
-    rows = [["card", "npu", "chip", "name", "health", "memory (MB)", "pids", "usable", ""]]
+def _print_table(cards: Sequence[Card], notes: Notes, holders: Mapping[int, Holder | None]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    titles = "card", "npu", "chip", "name", "health", "memory (MB)", "pids", "usable", ""
+    table = Table(*titles, box=None, pad_edge=False)
     for card in cards:
         memory = f"{card.memory_used_mb} / {card.memory_total_mb}" if card.memory_total_mb else None
         name = "virtual" if card.virtual else card.name
         pids = ",".join(map(str, card.pids)) or None
+        remarks = [holders[card.id] and f"held by {holders[card.id]}", _remark(card, notes)]
         cells = [card.id, card.npu_id, card.chip_id, name, card.health, memory, pids]
-        shown = ["-" if cell is None else one_line(str(cell)) for cell in cells]
-        rows.append([*shown, "no" if card.excluded else "yes", one_line(_remark(card, notes))])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        cells += "no" if card.excluded else "yes", "; ".join(filter(None, remarks))
+        table.add_row(*(Text("-" if cell is None else one_line(str(cell))) for cell in cells))
+    console = Console(width=_NO_WRAPPING)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(map(str.rstrip, captured.get().splitlines())))
