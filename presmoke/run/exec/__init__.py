@@ -1,0 +1,1 @@
+"""Run a command of the user on leased cards, as `presmoke exec` does."""
