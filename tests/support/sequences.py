@@ -182,7 +182,9 @@ class Sequence(RuleBasedStateMachine):
 
     @rule()
     def shard_and_merge(self):
-        if "shard1" not in self.known:
+        if "shard1" not in self.known or (
+            self.known["shard1"].run.code and self.rng.random() < 0.7
+        ):
             self.start("shard1", self.strictness(), self.stop(0.1))
         self.meddle()
         if self.rng.random() < (0.5 if "shard2" in self.known else 0.85):
