@@ -47,7 +47,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         type=int,
         default=1,
         metavar="N",
-        help="How many single-card workers share a card. Default: 1.",
+        help="How many single-card workers share a card. A test that its neighbours may have "
+        "spoiled runs again alone. Default: 1.",
     )
     group.addoption(
         "--npu-retries",
@@ -102,8 +103,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "npu(arch=None, cards=1, provokes_error=False): with --npu, the chips and the cards that "
-        "a test needs, and whether it makes the device report an error on purpose",
+        "npu(arch=None, cards=1, exclusive=False, provokes_error=False): with --npu, the chips "
+        "and the cards that a test needs, whether it must have its card alone, and whether it "
+        "makes the device report an error on purpose",
     )
     is_asked_for = config.option.presmoke_npu or config.option.presmoke_cases
     if is_asked_for and _SAW_THE_START not in config.stash:

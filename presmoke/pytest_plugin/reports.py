@@ -91,6 +91,7 @@ class Publisher:
 
     def sum_up(self, record: RunRecord) -> None:
         """Add to the terminal's summary what the record says beyond the outcomes."""
+        self.remarks[:0] = summaries.missing_runtime(record)
         self.remarks += [
             *summaries.card_trouble(record),
             *(f"warning: {warning}" for warning in record.warnings),

@@ -146,9 +146,7 @@ def headline(record: RunRecord) -> str:
     """The run in a sentence or two."""
     counts, said = record.counts, ["The run ended early."] if ended_early(record) else []
     if record.failures:
-        lacking = [name for name, host in record.hosts.items() if host.lacks_runtime]
-        said += [f"CANN is missing on {listed(lacking, NAMED)}."] if lacking else []
-        said += _about_failures(record)
+        said += [*missing_runtime(record), *_about_failures(record)]
     elif record.problems:
         said.append(f"No case failed, but {record.problems[0]}.")
     elif record.nothing_ran:
@@ -164,6 +162,12 @@ def headline(record: RunRecord) -> str:
     if record.flaky:
         said.append(f"{count(len(record.flaky), 'case')} passed only on a later try.")
     return " ".join(said)
+
+
+def missing_runtime(record: RunRecord) -> list[str]:
+    """A sentence on the hosts without CANN, if there are any and a case has failed."""
+    lacking = [name for name, host in record.hosts.items() if host.lacks_runtime]
+    return [f"CANN is missing on {listed(lacking, NAMED)}."] if lacking and record.failures else []
 
 
 def _about_failures(record: RunRecord) -> list[str]:

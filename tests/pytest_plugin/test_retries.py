@@ -156,7 +156,8 @@ def test_a_test_that_spoils_its_process_is_red_and_blames_no_card(suite, project
     """)
     session = suite.npu().expect(1, passed=2, failed=2)
     assert "quarantined" not in session.output
-    *firsts, control = project.noted("ran")
+    assert "card" not in {row["blame"] for row in session.report["results"]}
+    *firsts, control = project.noted("ran")[:5]
     assert firsts == [f"{n} gw0" for n in range(4)] and control in ("0 gw1", "1 gw1")
 
 
@@ -236,7 +237,8 @@ def test_after_a_device_error_the_next_test_gets_a_fresh_worker(suite, project):
             assert not POISONED
     """)
     session = suite.npu().expect(1, passed=1, failed=1)
-    assert "npu_attempts" not in session["test_core_exception"].properties
+    story = session["test_core_exception"].properties["npu_attempts"]
+    assert story == "failed on card 0, then failed on card 1"
     assert "runtime error 507015: AI core exception" in session.output
 
 

@@ -9,10 +9,11 @@ import pytest
 
 from presmoke.accel.ascend.codes import RUNTIME_CODES, deciding_group, find_codes
 from presmoke.accel.ascend.reported_error import reported_error
-from presmoke.blame.classify import sign_of_codes
+from presmoke.blame.classify import beside_neighbours, sign_of_codes
 from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.outcome import CodeGroup, Reason, Sign, Status
 from presmoke.pytest_plugin.reports import Location, location_of, make_report, reports_ending_in
+from presmoke.pytest_plugin.workers.symptoms import says_out_of_memory
 
 TIMEOUT_RC = 124
 
@@ -22,8 +23,13 @@ class WorkerAttempt:
     test: CaseInfo
     cards: tuple[int, ...]
     provokes_error: bool = False
+    is_alone: bool = False
+    """No other worker may be on its card meanwhile."""
+    had_neighbours: bool = False
     checks: int | None = None
     """For a control, the card in doubt."""
+    is_tentative: bool = False
+    """A control in a process that other tests have used. Only its pass counts."""
     time_limit: float | None = None
     """Only a control has one, on top of the test's own."""
     location: Location | None = None
@@ -43,6 +49,9 @@ class WorkerAttempt:
     outweighed_by: str = ""
     """The runtime's error code that turned its pass or skip into a failure."""
     stuck: bool = False
+    full_card: Sign | None = None
+    """FULL if others had filled its card, and BUSY if that memory has come free since."""
+    hints: tuple[str, ...] = ()
     awaits_teardown: bool = False
     """Its worker has yet to tear down the fixtures that the next test has no use for."""
     began: float = field(default_factory=time.time)
@@ -73,7 +82,7 @@ class WorkerAttempt:
         """Turn a pass or a skip into a failure if the device reported an error meanwhile."""
         code = reported_error(self.codes, (), self.provokes_error) if self.codes else None
         claims = [r for r in self.reports if r.skipped or (r.passed and r.when == "call")]
-        if code is None or not claims or self.status is Status.FAIL:
+        if code is None or not claims or self.has_failed:
             return
         claim = claims[-1]
         if not hasattr(claim, "wasxfail"):
@@ -113,20 +122,34 @@ class WorkerAttempt:
         return Status.PASS if has_passed else Status.SKIP
 
     @property
+    def has_failed(self) -> bool:
+        return self.status is Status.FAIL
+
+    @property
+    def lacked_memory(self) -> bool:
+        """Whether a code says so, or its first failure does, or the output before a crash."""
+        if deciding_group(self.codes) is CodeGroup.MEMORY:
+            return True
+        failure = next((report for report in self.reports if report.failed), None)
+        if failure and self.cut_short_by is Reason.NONZERO_RC and not self.failed_first:
+            return says_out_of_memory("\n".join(text for _, text in failure.sections))
+        return hasattr(failure, "npu_lacked_memory")
+
+    @property
     def spoils_process(self) -> bool:
         """Whether a process that has seen these errors may be unable to use its card again."""
         return deciding_group(self.codes) not in (None, CodeGroup.CALLER)
 
     @property
     def sign_of_codes(self) -> Sign | None:
-        return sign_of_codes({deciding_group(self.codes)}) if self.status is Status.FAIL else None
+        return sign_of_codes({deciding_group(self.codes)}) if self.has_failed else None
 
     @property
     def rc(self) -> int | None:
         """What a pytest process would have exited with, had it run this test alone."""
         if self.cut_short_by is Reason.TIMEOUT:
             return TIMEOUT_RC
-        return self.crash_rc or int(self.status is Status.FAIL and not self.outweighed_by)
+        return self.crash_rc or int(self.has_failed and not self.outweighed_by)
 
     def result(self, number: int, skip_is_expected: bool) -> Result:
         """A test that is known to use its card counts as verified: no other clears its failure."""
@@ -150,7 +173,12 @@ class WorkerAttempt:
         elif status is Status.FAIL and kind is Reason.NONE:
             kind = Reason.NONZERO_RC
         seconds = sum(report.duration for report in self.reports)
-        return Result(status, kind, detail, sign, number, seconds, self.stuck)
+        result = Result(status, kind, detail, self.full_card or sign, number, seconds, self.stuck)
+        if status is not Status.FAIL:
+            return result._replace(had_neighbours=self.had_neighbours)
+        symptoms = tuple(getattr(r, "npu_symptom", "") for r in self.reports if r.failed)
+        result = result._replace(cause=(self.rc, tuple(self.codes), symptoms))
+        return beside_neighbours(result, self.lacked_memory) if self.had_neighbours else result
 
 
 def runtime_error(code: str) -> str:

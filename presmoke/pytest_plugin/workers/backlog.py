@@ -1,7 +1,7 @@
 """The tests that have not been tried yet."""
 
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Container, Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from presmoke.blame.result import CaseInfo
@@ -11,41 +11,56 @@ class Group(NamedTuple):
     """Tests that should stay on one worker. Most are groups of one."""
 
     cards: int
+    is_alone: bool
+    """Its worker must be the only one on its card."""
     name: Hashable
+
+
+_Queue = OrderedDict[Group, deque[CaseInfo]]
 
 
 class Backlog:
     def __init__(self) -> None:
         self.group_of: dict[CaseInfo, Group] = {}
-        self._waiting: dict[int, OrderedDict[Group, deque[CaseInfo]]] = defaultdict(OrderedDict)
-        """By the number of cards."""
+        self._queues: dict[tuple[int, bool], _Queue] = defaultdict(OrderedDict)
+        """By the number of cards, and by whether the tests must be alone."""
 
     def __contains__(self, group: Group | None) -> bool:
-        return group is not None and group in self._waiting[group.cards]
+        return group is not None and group in self._queues[group[:2]]
 
     @property
     def card_counts(self) -> list[int]:
-        """Of the tests that are left, largest first."""
-        return sorted((count for count, groups in self._waiting.items() if groups), reverse=True)
+        """The numbers of cards that the remaining tests take, largest first."""
+        return sorted({count for (count, _), queue in self._queues.items() if queue}, reverse=True)
 
-    def add(self, test: CaseInfo, group_name: str | None) -> None:
-        group = self.group_of[test] = Group(test.cards, test if group_name is None else group_name)
-        self._waiting[test.cards].setdefault(group, deque()).append(test)
+    def add(self, tests: Sequence[tuple[CaseInfo, str | None]], alone: Container[CaseInfo]) -> None:
+        """Add tests, each with the name of its group. One test in `alone` decides for its group."""
+        named = [(test, test if name is None else name) for test, name in tests]
+        names_alone = {name for test, name in named if test in alone}
+        for test, name in named:
+            group = self.group_of[test] = Group(test.cards, name in names_alone, name)
+            self._queues[group[:2]].setdefault(group, deque()).append(test)
 
-    def groups(self, cards: int, but: Container[Group | None]) -> Iterator[Group]:
-        return (group for group in self._waiting[cards] if group not in but)
+    def groups(self, cards: int, is_alone: bool, but: Container[Group | None]) -> Iterator[Group]:
+        return (group for group in self._queues[cards, is_alone] if group not in but)
 
     def take(self, group: Group) -> CaseInfo:
-        groups = self._waiting[group.cards]
-        test = groups[group].popleft()
-        if not groups[group]:
-            del groups[group]
+        queue = self._queues[group[:2]]
+        test = queue[group].popleft()
+        if not queue[group]:
+            del queue[group]
         return test
 
     def take_all(self, cards: int) -> list[CaseInfo]:
-        return [test for tests in self._waiting.pop(cards).values() for test in tests]
+        queues = [self._queues.pop((cards, is_alone), _Queue()) for is_alone in (False, True)]
+        return [test for queue in queues for tests in queue.values() for test in tests]
 
     def put_back(self, test: CaseInfo) -> None:
-        group, groups = self.group_of[test], self._waiting[test.cards]
-        groups.setdefault(group, deque()).appendleft(test)
-        groups.move_to_end(group, last=False)
+        group = self.group_of[test]
+        self._queues[group[:2]].setdefault(group, deque()).appendleft(test)
+        self.hurry(test)
+
+    def hurry(self, test: CaseInfo) -> None:
+        """Move the test's group to the front, if it is still waiting."""
+        if (group := self.group_of[test]) in self:
+            self._queues[group[:2]].move_to_end(group, last=False)

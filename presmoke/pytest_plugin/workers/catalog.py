@@ -24,6 +24,7 @@ class CollectedTest(NamedTuple):
     has_skip_mark: bool
     has_true_skipif: bool
     provokes_error: bool
+    exclusive: bool
     tests_cards: bool
     """False if it is not meant to run, as its own `skip` mark says."""
     argument: str

@@ -1,21 +1,28 @@
 """Decide what each idle worker does next, and which cards new workers should get.
 
 A worker is dear to start, so it keeps its cards while there are tests of its size. The cards that
-come free then go to workers for the tests that are left.
+come free then go to workers for the tests that are left. For the same reason, work that would cost
+a worker is gathered: tries on a second card, and whatever needs a shared card alone.
 """
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from presmoke.blame.judge import Choices, Demand
+from presmoke.blame.judge import Choices, Demand, Review
 from presmoke.blame.result import CaseInfo
 from presmoke.model.outcome import Purpose
 from presmoke.pytest_plugin.workers.backlog import Group
 from presmoke.pytest_plugin.workers.judging import Outcomes
+from presmoke.pytest_plugin.workers.occupancy import Occupancy
 from presmoke.pytest_plugin.workers.worker_state import State, Worker
 
+MAX_GATHERED = 32
+MAX_GATHERING_S = 60.0
+
 _STAYING = State.STARTING, State.IDLE, State.BUSY
+_GATHERED = Purpose.SECOND_CARD, Purpose.ALONE
 
 
 class Limits(NamedTuple):
@@ -27,7 +34,7 @@ class Limits(NamedTuple):
 
 
 class Need(NamedTuple):
-    """What a lease is for."""
+    """What a lease is for. Only first attempts may share their card."""
 
     purpose: Purpose | None
     """None for the probe."""
@@ -37,15 +44,51 @@ class Need(NamedTuple):
 
 class Dispatcher:
     def __init__(self, outcomes: Outcomes, workers: Sequence[Worker], limits: Limits) -> None:
-        """`workers` is kept up to date by the caller, and so are `demands` and `probes`."""
+        """`workers` is kept up to date by the caller."""
         self._outcomes = outcomes
         self._backlog = outcomes.backlog
         self._workers = workers
         self._limits = limits
+        self.occupancy = Occupancy(workers, limits.workers_per_card)
         self.demands: dict[CaseInfo, Demand] = {}
         """The further attempts and controls that are wanted and have not begun."""
-        self.probes: list[int] = []
+        self._due: dict[CaseInfo, Demand] = {}
+        """The demands for which workers start and cards drain. The others wait for a chance."""
+        self._gather_until: float | None = None
+        self._on_second_card: set[CaseInfo] = set()
+        self._has_failed_enough = False
+        """The failures that stand reach `--maxfail`, so no new test begins."""
+        self._probes: list[int] = []
         """The cards that are due for the probe, and do not have it running."""
+
+    def follow(self, review: Review, probing: Container[int], failures_left: float) -> None:
+        """Take over what the judge wants next. After so many more failures, the session stops."""
+        backlog, undecided = self._backlog, self._outcomes.undecided
+        self._on_second_card = {test for test in self._on_second_card if test in undecided}
+        self._on_second_card.update(
+            test for test, each in review.demands.items() if each.purpose is Purpose.SECOND_CARD
+        )
+        self._has_failed_enough = len(self._on_second_card) >= failures_left
+        for test in review.hurry:
+            backlog.hurry(test)
+        self._probes = [card.id for card in review.probes if card.id not in probing]
+        self.demands, urgent = {}, {}
+        for test, demand in review.demands.items():
+            can_wait = demand.purpose in _GATHERED and not self._has_failed_enough
+            if can_wait and backlog.group_of[test] not in backlog:
+                self.demands[test] = demand
+            # A second card changes no outcome, so the rest of the group goes first.
+            elif not can_wait or demand.purpose is not Purpose.SECOND_CARD:
+                self.demands[test] = urgent[test] = demand
+        self._due = urgent if self._gathers(len(self.demands) - len(urgent)) else self.demands
+
+    @property
+    def has_work(self) -> bool:
+        """Whether the judge lets anything begin, once there is a worker for it."""
+        if self._probes or self._outcomes.catalog.is_empty:
+            return True
+        is_demanded = any(demand.choices for demand in self._due.values())
+        return is_demanded or any(map(self._first_choices, self._backlog.card_counts))
 
     def feed(self) -> bool:
         """Give one idle worker a test. Returns whether there was such a pair."""
@@ -58,6 +101,10 @@ class Dispatcher:
                 is_free = worker.group not in self._backlog and group not in self._claimed()
                 if is_free and not attempt.is_control:
                     worker.group = group
+                attempt.had_neighbours = bool(self.occupancy.neighbours(worker))
+                attempt.is_tentative = attempt.is_control and not worker.is_fresh
+                if not (attempt.is_control or test in self._on_second_card):
+                    worker.may_take_control = False
                 worker.run(attempt)
                 return True
         return False
@@ -66,96 +113,164 @@ class Dispatcher:
         """Other runs want cards too, and two runs that waited with cards in hand could deadlock."""
         is_waiting_for_cards = not self._in(State.STARTING, State.BUSY, State.LEAVING)
         for worker in self._in(State.IDLE):
-            has_tests = worker.group in self._backlog or self._unclaimed(len(worker.cards), 1)
-            may_get_a_retry = self._outcomes.undecided and not self._other_sizes_wait(worker)
-            is_useful = (has_tests or may_get_a_retry) and self._takes_new_tests(worker)
-            if is_waiting_for_cards or not (is_useful or any(self.demands_for(worker))):
+            if is_waiting_for_cards or not self._is_needed(worker):
                 worker.dismiss()
 
     def needs(self) -> dict[Need, Choices]:
         """The leases to ask for, the most urgent first, each with the cards that would do."""
-        needs = self._unserved()
-        reserved = {card for choices in needs.values() for card in self._easiest(choices)}
-        for count in self._sizes_short_of_workers():
-            choices = self._outcomes.judge.choices(self._outcomes.host, count)
-            needs[Need(Purpose.FIRST, count)] = tuple(filter(reserved.isdisjoint, choices))
-        free = {need: self._free(choices) for need, choices in needs.items()}
-        return {need: choices for need, choices in free.items() if choices}
+        occupancy, unserved = self.occupancy, self._unserved()
+        needs = {need: occupancy.with_room(each, True) for need, each in unserved.items()}
+        reserved = {card for each in unserved.values() for card in occupancy.easiest_to_empty(each)}
+        for count, is_alone in self._sizes_short_of_workers():
+            taken = reserved.union(self._draining())
+            choices = tuple(filter(taken.isdisjoint, self._first_choices(count)))
+            needs.setdefault(Need(Purpose.FIRST, count), occupancy.with_room(choices, is_alone))
+        return {need: choices for need, choices in needs.items() if choices}
 
     def demands_for(self, worker: Worker) -> Iterator[CaseInfo]:
-        return (test for test, demand in self.demands.items() if _suits(worker, demand))
+        return (test for test in self.demands if self._suits(worker, test))
+
+    def _gathers(self, waiting: int) -> bool:
+        """Whether the demands that can wait go on waiting. Once they are due, all are served."""
+        if not waiting:
+            self._gather_until = None
+            return False
+        now, counts = time.monotonic(), self._backlog.card_counts
+        if self._gather_until is None:
+            self._gather_until = now + MAX_GATHERING_S
+        has_other_work = any(self._first_choices(n) and self._unclaimed(n, 1) for n in counts)
+        if waiting >= MAX_GATHERED or not has_other_work:
+            self._gather_until = now
+        return now < self._gather_until
+
+    # What one worker does.
 
     def _test_for(self, worker: Worker) -> CaseInfo | None:
         """A control, else the rest of its group, else a further attempt, else something new."""
-        backlog, running = self._backlog, self._running()
-        demanded = [t for t in self.demands_for(worker) if backlog.group_of[t] not in running]
+        backlog, is_sole, demanded = self._backlog, not self.occupancy.neighbours(worker), []
+        if self.demands:
+            running = self._running()
+            demanded = [
+                test
+                for test in self.demands_for(worker)
+                if backlog.group_of[test] not in running
+                if is_sole or not self.demands[test].is_alone
+            ]
         if controls := [t for t in demanded if self.demands[t].purpose is Purpose.CONTROL]:
             return controls[0]
-        takes_new = self._takes_new_tests(worker)
         if worker.group and worker.group in backlog:
-            if takes_new and worker.group not in self._paused():
+            has_room = is_sole or not worker.group.is_alone
+            if has_room and self._is_amid_group(worker) and self._takes_new_tests(worker):
                 return backlog.take(worker.group)
-        elif takes_new and not demanded and (groups := self._unclaimed(len(worker.cards), 1)):
-            return backlog.take(groups[0])
+        elif not demanded and self._takes_new_tests(worker):
+            # The tests that must be alone come last, when the neighbours leave in any case.
+            groups = self._unclaimed(len(worker.cards), 1)
+            if groups := groups or self._unclaimed(len(worker.cards), int(is_sole), is_alone=True):
+                return backlog.take(groups[0])
         return demanded[0] if demanded else None
 
-    def _takes_new_tests(self, worker: Worker) -> bool:
-        if len(self._in(State.IDLE, State.BUSY)) > self._limits.workers:
+    def _is_needed(self, worker: Worker) -> bool:
+        count = len(worker.cards)
+        has_tests = worker.group in self._backlog or self._unclaimed(count, 1)
+        if has_tests and self._takes_new_tests(worker):
+            return True
+        if (chosen := self._draining().get(worker.cards[0])) is not None:
+            return chosen is worker
+        # All other work needs the card alone, and the last worker on it is enough for that.
+        if len(self.occupancy.staying_on(worker.cards)) > 1:
             return False
-        staying = self._in(*_STAYING)
-        for choices in self._unserved().values():
-            if worker in self._in_the_way(self._easiest(choices), staying):
+        other_sizes_wait = any(each != count for each in self._backlog.card_counts)
+        may_get_a_retry = self._outcomes.undecided and not other_sizes_wait
+        may_get_work = may_get_a_retry or self._unclaimed(count, 1, is_alone=True)
+        return any(self.demands_for(worker)) or bool(may_get_work and self._takes_new_tests(worker))
+
+    def _takes_new_tests(self, worker: Worker) -> bool:
+        """A worker amid a group makes way only for a retry or a check, and else finishes it."""
+        if worker.cards not in self._first_choices(len(worker.cards)):
+            return False
+        is_amid_group = self._is_amid_group(worker)
+        for need, choices in self._unserved().items():
+            is_in_the_way = worker in self.occupancy.on(self.occupancy.easiest_to_empty(choices))
+            if is_in_the_way and not (is_amid_group and need.purpose in _GATHERED):
                 return False
-        return worker.cards in self._outcomes.judge.choices(self._outcomes.host, len(worker.cards))
+        is_surplus = len(self._in(State.IDLE, State.BUSY)) > self._limits.workers
+        return is_amid_group or not (is_surplus or worker.cards[0] in self._draining())
+
+    def _suits(self, worker: Worker, test: CaseInfo) -> bool:
+        """What could convict a card needs a process that no earlier test can have spoiled."""
+        demand = self.demands[test]
+        if worker.cards not in demand.choices:
+            return False
+        if demand.checks is not None:
+            return worker.is_fresh or worker.may_take_control
+        is_back = demand.purpose is Purpose.SECOND_CARD and any(
+            attempt.cards == worker.cards and attempt.has_failed
+            for attempt in self._outcomes.undecided[test]
+        )
+        return worker.is_fresh or not is_back
+
+    # Which cards are wanted.
+
+    def _first_choices(self, count: int) -> Choices:
+        outcomes = self._outcomes
+        return () if self._has_failed_enough else outcomes.judge.choices(outcomes.host, count)
 
     def _unserved(self) -> dict[Need, Choices]:
-        """The probes, the controls and the first other demand that no worker can meet."""
-        needs: dict[Need, Choices] = {Need(None, card): ((card,),) for card in self.probes}
-        staying = self._in(*_STAYING)
-        for demand in self.demands.values():
-            if demand.choices and not any(_suits(worker, demand) for worker in staying):
-                purpose = Purpose.RETRY if demand.checks is None else Purpose.CONTROL
-                needs.setdefault(Need(purpose, demand.checks), demand.choices)
+        """The probes, the controls and the first demand of each purpose that no worker can meet."""
+        needs: dict[Need, Choices] = {Need(None, card): ((card,),) for card in self._probes}
+        for test, demand in self._due.items():
+            if demand.choices and not any(self._suits(w, test) for w in self._in(*_STAYING)):
+                needs.setdefault(Need(demand.purpose, demand.checks), demand.choices)
         return needs
 
-    def _sizes_short_of_workers(self) -> Iterator[int]:
+    def _draining(self) -> dict[int, Worker]:
+        """The cards that are kept for work that must be alone, each with its one worker."""
+        if not self.occupancy.shares_cards:
+            return {}
+        staying = self._in(*_STAYING)
+        chosen = {worker.cards[0]: worker for worker in staying if self._works_alone(worker)}
+
+        def effort(worker: Worker, group: Group) -> tuple[int, ...]:
+            card, crowd = worker.cards[0], len(self.occupancy.staying_on(worker.cards))
+            is_taken = chosen.get(card, worker) is not worker
+            return is_taken, worker.group != group, card not in chosen, crowd
+
+        for test in self._due:
+            group = self._backlog.group_of[test]
+            if suited := {w: effort(w, group) for w in staying if self._suits(w, test)}:
+                best = min(suited, key=suited.__getitem__)
+                chosen.setdefault(best.cards[0], best)
+        return chosen
+
+    def _works_alone(self, worker: Worker) -> bool:
+        if worker.attempt:
+            return worker.attempt.is_alone
+        return worker.group is not None and worker.group.is_alone and self._is_amid_group(worker)
+
+    def _sizes_short_of_workers(self) -> Iterator[tuple[int, bool]]:
+        """Each number of cards, with whether the new worker would have to be alone on them."""
         if len(self._workers) >= self._limits.workers:
             return
         if self._outcomes.catalog.is_empty:
-            yield self._limits.cards_per_worker
+            yield self._limits.cards_per_worker, False
         for count in self._backlog.card_counts:
             starting = sum(len(worker.cards) == count for worker in self._in(State.STARTING))
-            if len(self._unclaimed(count, starting + 1)) > starting:
-                yield count
-
-    def _other_sizes_wait(self, worker: Worker) -> bool:
-        return any(count != len(worker.cards) for count in self._backlog.card_counts)
-
-    # Which workers are on which cards.
-
-    def _free(self, choices: Choices) -> Choices:
-        """Those that have room for a worker, the least shared first."""
-        free = (cards for cards in choices if not self._in_the_way(cards, self._workers))
-        return tuple(sorted(free, key=lambda cards: len(_on(cards, self._workers))))
-
-    def _easiest(self, choices: Choices) -> tuple[int, ...]:
-        """The one for which the fewest workers must leave."""
-        staying = self._in(*_STAYING)
-        return min(choices, key=lambda cards: len(self._in_the_way(cards, staying)))
-
-    def _in_the_way(self, cards: tuple[int, ...], workers: Sequence[Worker]) -> list[Worker]:
-        """Only workers of one card share it, since collectives would clash on the card's ports."""
-        others = _on(cards, workers)
-        can_share = all(len(each) == 1 for each in (cards, *(other.cards for other in others)))
-        return others[self._limits.workers_per_card - 1 :] if can_share else others
+            for is_alone in (False, True):
+                if len(self._unclaimed(count, starting + 1, is_alone)) > starting:
+                    yield count, is_alone
 
     def _in(self, *states: State) -> list[Worker]:
         return [worker for worker in self._workers if worker.state in states]
 
     # Groups.
 
+    def _is_amid_group(self, worker: Worker) -> bool:
+        """Whether the next test of the worker's group may begin."""
+        return worker.group in self._backlog and worker.group not in self._paused()
+
     def _running(self) -> set[Group]:
-        return {self._backlog.group_of[w.attempt.test] for w in self._workers if w.attempt}
+        attempts = (worker.attempt or worker.unjudged for worker in self._workers)
+        return {self._backlog.group_of[attempt.test] for attempt in attempts if attempt}
 
     def _paused(self) -> set[Group]:
         """The tests of a group neither overlap nor overtake a retry."""
@@ -164,14 +279,6 @@ class Dispatcher:
     def _claimed(self) -> set[Group | None]:
         return {worker.group for worker in self._in(State.IDLE, State.BUSY)}
 
-    def _unclaimed(self, cards: int, at_most: int) -> list[Group]:
-        return list(islice(self._backlog.groups(cards, self._claimed() | self._paused()), at_most))
-
-
-def _on(cards: tuple[int, ...], workers: Sequence[Worker]) -> list[Worker]:
-    return [worker for worker in workers if any(card in cards for card in worker.cards)]
-
-
-def _suits(worker: Worker, demand: Demand) -> bool:
-    """A control needs a process that no test can have spoiled, or the card would get the blame."""
-    return worker.cards in demand.choices and (worker.is_fresh or demand.checks is None)
+    def _unclaimed(self, cards: int, at_most: int, is_alone: bool = False) -> list[Group]:
+        groups = self._backlog.groups(cards, is_alone, self._claimed() | self._paused())
+        return list(islice(groups, at_most))

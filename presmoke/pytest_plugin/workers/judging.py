@@ -1,6 +1,6 @@
 """Tell the judge and the journal of each attempt, and report each test once it is decided."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 
 import pytest
 
@@ -13,7 +13,7 @@ from presmoke.pytest_plugin.workers.attempt import WorkerAttempt
 from presmoke.pytest_plugin.workers.backlog import Backlog
 from presmoke.pytest_plugin.workers.catalog import SKIPPED_MODULES, Catalog
 from presmoke.pytest_plugin.workers.run_log import RunLog
-from presmoke.record.evidence import explain_codes
+from presmoke.report.summaries import remarks_on
 
 
 class Outcomes:
@@ -51,10 +51,16 @@ class Outcomes:
     def is_complete(self) -> bool:
         return not self.has_new_work(self.host) and not self.undecided
 
+    def add(self, tests: Sequence[tuple[CaseInfo, str | None]], alone: Container[CaseInfo]) -> None:
+        """Take on newly collected tests, each with the name of its group."""
+        self.backlog.add(tests, alone)
+        self.judge.expect(test for test, _ in tests)
+
     def begin(self, test: CaseInfo, cards: tuple[int, ...], demand: Demand | None) -> WorkerAttempt:
         self.judge.begin(test, self.host, cards, demand.checks if demand else None)
         collected = self.catalog.collected.get(test)
         attempt = WorkerAttempt(test, cards, collected is not None and collected.provokes_error)
+        attempt.is_alone = self.backlog.group_of[test].is_alone or bool(demand and demand.is_alone)
         if demand and demand.time_limit is not None:
             # A fresh worker must also set up what some earlier test once paid for.
             attempt.time_limit = demand.time_limit + 2 * self._longest_pass_s
@@ -78,8 +84,13 @@ class Outcomes:
         test, skip_is_expected = attempt.test, self.catalog.expects_skip(attempt.test)
         if attempt.is_control:
             result = attempt.result(0, skip_is_expected)
-            self._log.finish(attempt, result)
-            self.judge.finish_control(test, result)
+            if attempt.is_tentative and result.status is not Status.PASS:
+                why = "it did not pass in a worker that had run other tests"
+                self._log.finish(attempt, Result(Status.SKIP, Reason.SKIPPED, why))
+                self.judge.abandon(test)
+            else:
+                self._log.finish(attempt, result)
+                self.judge.finish_control(test, result)
             return
         self.undecided[test].append(attempt)
         result = attempt.result(len(self.undecided[test]), skip_is_expected)
@@ -136,6 +147,7 @@ class Outcomes:
     def give_up(self, tests: Sequence[CaseInfo], kind: Reason, detail: str) -> None:
         result = Result(Status.FAIL, kind, detail)
         for test in tests:
+            self.judge.conclude(test)
             self._log.conclude(test, result)
             self._publisher.publish(not_run(test.label, location_of(test.label), result.reason))
 
@@ -169,6 +181,8 @@ class Outcomes:
         recorded = log.result(test)
         attempt = recorded.attempts[deciding.number - 1]
         result = attempt.result
+        if result.kind is Reason.NEIGHBOURS:  # The session ended before it could run alone.
+            result = Result(Status.FAIL, Reason.INTERRUPTED, attempt=deciding.number)
         # JUnit would give a failed test a second testcase for the error.
         if result.status is not Status.FAIL and deciding in self._late_errors:
             teardown, errors = deciding.reports[-1], "\n\n".join(self._late_errors.pop(deciding))
@@ -177,7 +191,7 @@ class Outcomes:
         log.conclude(test, result)
         for report in deciding.reports:
             if report.failed:
-                notes = "\n".join([log.story(test), *explain_codes(attempt, log.record)])
+                notes = "\n".join([log.story(test), *remarks_on(attempt, log.record)])
                 report.sections = [*report.sections, ("presmoke", notes)]
                 _name_leftovers(report, deciding.leftovers)
         others = (each.status for each in recorded.attempts)

@@ -12,6 +12,7 @@ from presmoke.pytest_plugin.lease import NpuLease
 from presmoke.util.errors import did_you_mean
 
 _AS_WRITTEN = pytest.StashKey[tuple[str, bool]]()
+_FLAGS = ("provokes_error", "exclusive")
 
 
 def note_as_written(item: pytest.Item) -> None:
@@ -55,7 +56,7 @@ def describe(
             "npu" in getattr(item, "fixturenames", ()) or any(item.iter_markers("npu")),
             any(item.iter_markers("skip")),
             _has_true_skipif(item),
-            any(mark.kwargs.get("provokes_error") for mark in item.iter_markers("npu")),
+            *(any(m.kwargs.get(flag) for m in item.iter_markers("npu")) for flag in _FLAGS),
             *_purpose_and_argument(item),
         )
         for item, group, count in zip(items, groups, cards, strict=True)
@@ -95,10 +96,12 @@ def _has_true_skipif(item: pytest.Item) -> bool:
 
 def _arguments(mark: pytest.Mark, where: str, lease: NpuLease) -> tuple[list[str], int]:
     """A mistake is refused, or it would skip the test for ever."""
-    if mark.args or mark.kwargs.keys() - {"arch", "cards", "provokes_error"}:
-        raise pytest.UsageError(f"{where} takes only the keywords arch, cards and provokes_error")
-    if not isinstance(provokes := mark.kwargs.get("provokes_error", False), bool):
-        raise pytest.UsageError(f"{where}: provokes_error={provokes!r} is not True or False")
+    if mark.args or mark.kwargs.keys() - {"arch", "cards", *_FLAGS}:
+        keywords = "arch, cards, exclusive and provokes_error"
+        raise pytest.UsageError(f"{where} takes only the keywords {keywords}")
+    for flag in _FLAGS:
+        if not isinstance(value := mark.kwargs.get(flag, False), bool):
+            raise pytest.UsageError(f"{where}: {flag}={value!r} is not True or False")
     given, cards = mark.kwargs.get("arch", lease.arch), mark.kwargs.get("cards", 1)
     if not isinstance(cards, int) or cards < 1:
         raise pytest.UsageError(f"{where}: cards={cards!r} is not a number from 1 up")

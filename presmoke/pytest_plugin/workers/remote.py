@@ -6,21 +6,20 @@ import os
 import signal
 import stat
 import time
-import traceback
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from presmoke.accel.ascend.codes import find_codes
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import NpuLease
 from presmoke.pytest_plugin.workers.lease_guard import LeaseGuard
 from presmoke.pytest_plugin.workers.leftovers import Leftovers
 from presmoke.pytest_plugin.workers.marker import cards_or_skip, describe, note_as_written
 from presmoke.pytest_plugin.workers.masking import Masking
+from presmoke.pytest_plugin.workers.symptoms import symptoms_of
 
 DUMP_SIGNAL = signal.SIGRTMIN + 9
 """The worker prints its stacks and dies. The handler is in C, and needs no GIL."""
@@ -130,9 +129,8 @@ class Remote:
         report = yield
         error = call.excinfo.value if call.excinfo else None
         self._guard.fail_if_refused(report, error)
-        # Not the traceback, whose source lines may name a code that never occurred.
-        if codes := find_codes("\n".join(_messages(error))):
-            vars(report)["npu_codes"] = codes
+        if error is not None:
+            vars(report).update(symptoms_of(error, report.failed))
         if report.when == "teardown":  # The pause before a rerun is not the test's time.
             self._set_timer(None)
         return report
@@ -189,11 +187,3 @@ class Remote:
             self._has_timer = limit is not None
             self._channel.send("npu_timer", limit=limit, since=time.monotonic())
         return True
-
-
-def _messages(error: BaseException | None) -> Iterator[str]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield from traceback.format_exception_only(error)
-        error = error.__cause__ or error.__context__

@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import pytest
@@ -15,7 +15,7 @@ from presmoke.blame.result import CaseInfo, Result
 from presmoke.keeper.secrets import mask_file, mask_text, secrets_in
 from presmoke.model import events
 from presmoke.model.card import HostInfo
-from presmoke.model.case import Stage
+from presmoke.model.case import CaseKey, Stage
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.outcome import Ending, Purpose, Reason, Sign, Status
 from presmoke.model.plan import PlannedCase
@@ -73,7 +73,7 @@ class RunLog:
         result = Result(Status.FAIL, Reason.NONZERO_RC, attempt=1)
         self._start(case, 1, (), Purpose.FIRST)
         output = describe_reports(f"ERROR collecting {case.id}", [report])
-        self._end(case, (), result, output, pytest.ExitCode.INTERRUPTED.value)
+        self._end(case, result, output, pytest.ExitCode.INTERRUPTED.value)
         self._finish_case(case, result)
 
     def begin(self, attempt: WorkerAttempt, purpose: Purpose) -> None:
@@ -91,7 +91,7 @@ class RunLog:
             self._finish_control(case, attempt, attempt.checks, result, output)
             return
         result = result._replace(attempt=attempt.number)
-        files = self._end(case, attempt.cards, result, output, attempt.rc, attempt.codes)
+        files = self._end(case, result, output, attempt.rc, attempt)
         if attempt.runtime_logs and result.status is Status.FAIL:
             self._keep_runtime_logs(case, attempt.number, attempt.runtime_logs, files)
 
@@ -99,6 +99,9 @@ class RunLog:
         """`result.attempt` is the journal's number of the deciding attempt."""
         if case := self._cases.get(test):
             self._finish_case(case, result)
+
+    def key_of(self, test: CaseInfo) -> CaseKey:
+        return self._cases[test].key
 
     def result(self, test: CaseInfo) -> CaseResult:
         return self._result_of(self._cases[test])
@@ -137,16 +140,18 @@ class RunLog:
     def _end(
         self,
         case: PlannedCase,
-        cards: tuple[int, ...],
         result: Result,
         output: str,
         rc: int | None,
-        codes: Sequence[str] = (),
+        attempt: WorkerAttempt | None = None,
     ) -> AttemptFiles:
+        """Record the end of an attempt. A collector has no `attempt`."""
         assert result.attempt is not None
+        cards, codes = (attempt.cards, attempt.codes) if attempt else ((), [])
         directory = self._recorder.builder.directories.name(case, result.attempt, self._host, cards)
         files = AttemptFiles(directory, case.file_name)
-        ending = Ending.TIMED_OUT if result.kind is Reason.TIMEOUT else Ending.EXITED
+        ending = Ending.INTERRUPTED if result.kind is Reason.INTERRUPTED else Ending.EXITED
+        has_hung = attempt is not None and attempt.cut_short_by is Reason.TIMEOUT
         self.note(
             events.StageFinished(
                 case=case.id,
@@ -154,13 +159,14 @@ class RunLog:
                 host=self._host,
                 attempt=result.attempt,
                 stage=Stage.RUN,
-                ending=Ending.INTERRUPTED if result.kind.cuts_short else ending,
+                ending=Ending.TIMED_OUT if has_hung else ending,
                 rc=rc,
                 duration_s=round(result.seconds, 6),
                 output=(0, self._write_logs(files, output)),
                 stuck=result.stuck,
                 codes=tuple(codes),
                 code_group=deciding_group(codes) if codes else None,
+                hints=attempt.hints if attempt else (),
             )
         )
         self.note(
@@ -174,6 +180,8 @@ class RunLog:
                 reason=result.reason,
                 kind=result.kind,
                 sign=result.sign,
+                had_neighbours=result.had_neighbours,
+                is_alone=attempt is not None and attempt.is_alone,
                 directory=directory,
             )
         )

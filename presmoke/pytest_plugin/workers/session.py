@@ -1,6 +1,7 @@
 """The event loop of a session. All that happens passes through one inbox."""
 
 import asyncio
+import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +11,8 @@ import pytest
 
 from presmoke.accel.ascend.codes import deciding_group, find_codes
 from presmoke.blame.classify import sign_of_codes
+from presmoke.blame.result import CaseInfo
+from presmoke.cards.waiting import WaitLimit
 from presmoke.keeper.protocol import Outcome
 from presmoke.keeper.shared_memory import describe_kept
 from presmoke.model.card import CardRef
@@ -23,7 +26,7 @@ from presmoke.model.events import (
     Warned,
 )
 from presmoke.model.messages import Granted, Reply
-from presmoke.model.outcome import Reason, Status
+from presmoke.model.outcome import CodeGroup, Reason, Sign, Status
 from presmoke.pytest_plugin.reports import Publisher
 from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.pytest_plugin.workers.attempt import WorkerAttempt
@@ -32,9 +35,12 @@ from presmoke.pytest_plugin.workers.dispatcher import Dispatcher, Limits
 from presmoke.pytest_plugin.workers.judging import Outcomes
 from presmoke.pytest_plugin.workers.machine import Machine
 from presmoke.pytest_plugin.workers.run_log import RunLog
+from presmoke.pytest_plugin.workers.symptoms import says_out_of_memory
 from presmoke.pytest_plugin.workers.worker_pool import WorkerPool
 from presmoke.pytest_plugin.workers.worker_state import Progress, State, Worker
+from presmoke.util.background import Background
 from presmoke.util.interrupts import Interrupted
+from presmoke.util.text import count
 
 LATECOMERS_S = 10.0
 """How long the first worker waits for the others, so that a short suite sees every card."""
@@ -66,8 +72,8 @@ class Session:
         self._lost_keepers: set[object] = set()
         """The tests, and the cards of workers without one, whose keeper has been killed."""
         self._awaits_latecomers = True
-        self._starvation: asyncio.TimerHandle | None = None
-        self._obstacle = ""
+        self._wait = WaitLimit(machine.settings.card_wait_timeout, "card_wait_timeout")
+        self._background = Background(lambda error: self._fail(str(error)))
         self._is_done = False
         self._problem: str | None = None
         """Why the session cannot go on."""
@@ -111,7 +117,11 @@ class Session:
 
     def collected(self, worker: Worker, collection: Collection) -> None:
         errors = "\n".join(report.longreprtext for report in collection.errors)
-        if sign_of_codes({deciding_group(find_codes(errors))}):
+        group = deciding_group(find_codes(errors))
+        is_crowded = worker.had_neighbours and (
+            group is CodeGroup.MEMORY or (errors and says_out_of_memory(errors))
+        )
+        if is_crowded or sign_of_codes({group}):
             self.failed_to_start(worker, f"a device error during the collection\n\n{errors}")
             worker.dismiss()
             return
@@ -127,25 +137,36 @@ class Session:
             self._loop.call_later(LATECOMERS_S, self.post, self._begin_testing)
         added, collected = self._catalog.add(collection), self._catalog.collected
         self._log.add_tests((test, collected[test]) for test, _ in added if test in collected)
-        for test, group in added:
-            self._outcomes.backlog.add(test, group)
+        self._outcomes.add(added, self._must_be_alone([t for t, _ in added if t in collected]))
         self._session.testscollected = len(self._catalog.tests)
 
-    def attempted(self, attempt: WorkerAttempt) -> None:
-        self._outcomes.finish(attempt)
-        if attempt.status is Status.PASS:
-            self._pool.leases.note_pass(attempt.cards)
+    def attempted(self, worker: Worker, attempt: WorkerAttempt) -> None:
+        may_be_full = (
+            attempt.has_failed
+            and not attempt.had_neighbours
+            and attempt.result(0, False).sign in (Sign.FAILED, Sign.WRONG, Sign.FAULT)
+            and self._pool.memory.may_explain(attempt.cards, attempt.lacked_memory)
+        )
+        if may_be_full:
+            worker.unjudged = attempt
+        else:
+            self._judge_attempt(attempt)
 
     def torn_down(self, last: WorkerAttempt, error: str | None) -> None:
         self._outcomes.torn_down(last, error)
 
     def failed_to_start(self, worker: Worker, problem: str) -> None:
+        headline = problem.partition("\n")[0]
+        if worker.had_neighbours:
+            room = self._dispatcher.occupancy.lower_capacity(card := worker.cards[0])
+            fewer = f"card {card} gets at most {count(room, 'worker')}"
+            self._log.note(Warned(message=f"{fewer}, as one more did not start: {headline}"))
+            return
         self._review()
         for test in self._dispatcher.demands_for(worker):
             if (demand := self._dispatcher.demands[test]).checks is not None:
                 self._outcomes.fail_control(test, worker.cards, demand)
                 return
-        headline = problem.partition("\n")[0]
         for card in worker.cards:
             reason = f"no worker starts there: {headline}"
             self._handle(CardExcluded(host=self._host, card=card, reason=reason))
@@ -170,7 +191,41 @@ class Session:
         for card in worker.cards if outcome.stuck else ():
             self._judge.remove_cards(self._host, [card])
             self._quarantine(card, f"a process of worker {worker.name} survived SIGKILL on it")
+        if worker.unjudged and not self._is_stopping:
+            look = self._look_at_memory(worker.unjudged)
+            self._background.spawn(look).add_done_callback(
+                lambda _: self.post(partial(self._let_go, worker, was_killed))
+            )
+        else:
+            self._let_go(worker, was_killed)
+
+    async def _look_at_memory(self, attempt: WorkerAttempt) -> None:
+        """A failure on a card that others have filled is evidence against neither side."""
+        filled = await self._pool.memory.look(attempt.test, attempt.cards, attempt.lacked_memory)
+        if filled:
+            attempt.full_card = Sign.BUSY if filled.came_free else Sign.FULL
+            attempt.hints = filled.hints
+
+    def _let_go(self, worker: Worker, was_killed: bool) -> None:
+        if worker.unjudged:
+            self._judge_attempt(worker.unjudged)
         self._pool.let_go(worker, was_killed)
+
+    def _judge_attempt(self, attempt: WorkerAttempt) -> None:
+        self._outcomes.finish(attempt)
+        self._pool.memory.note_use(attempt.test, attempt.cards)
+        if attempt.status is Status.PASS:
+            self._pool.leases.note_pass(attempt.cards)
+
+    def _must_be_alone(self, tests: list[CaseInfo]) -> set[CaseInfo]:
+        """The tests that their marks or the history keep from sharing a card."""
+        if self._limits.workers_per_card == 1 or not tests:
+            return set()
+        from presmoke.run.ordering import needed_alone
+
+        known = needed_alone(self._machine.settings, self._log.record.is_virtual)
+        collected, key_of = self._catalog.collected, self._log.key_of
+        return {t for t in tests if t.cards == 1 and (collected[t].exclusive or key_of(t) in known)}
 
     # What to do next.
 
@@ -205,24 +260,21 @@ class Session:
         review = self._outcomes.review()
         for event in review.events:
             self._handle(event)
-        self._dispatcher.demands = review.demands
-        self._dispatcher.probes = [c.id for c in review.probes if c.id not in self._pool.probing]
+        failures_left = (
+            self._session.config.option.maxfail or math.inf
+        ) - self._session.testsfailed
+        self._dispatcher.follow(review, self._pool.probing, failures_left)
 
     def _advance(self) -> bool:
         """Returns whether anything changed on which the judge may have more to say."""
-        dispatcher, outcomes, count = (
-            self._dispatcher,
-            self._outcomes,
-            self._limits.cards_per_worker,
-        )
-        if not outcomes.is_complete and not self._judge.fits(self._host, count):
-            self._fail(f"a worker needs {count} cards, and too few are left")
+        dispatcher, outcomes, size = self._dispatcher, self._outcomes, self._limits.cards_per_worker
+        if not outcomes.is_complete and not self._judge.fits(self._host, size):
+            self._fail(f"a worker needs {size} cards, and too few are left")
             return False
         if outcomes.fail_misfits() or (not self._awaits_latecomers and dispatcher.feed()):
             return True
-        is_at_work = self._pool.probing or any(worker.attempt for worker in self._pool.workers)
-        has_work = dispatcher.demands or dispatcher.probes or outcomes.has_new_work(self._host)
-        if is_at_work or has_work:
+        is_at_work = self._pool.probing or any(w.attempt or w.unjudged for w in self._pool.workers)
+        if is_at_work or dispatcher.has_work:
             return False
         self._is_done = outcomes.is_complete
         return self._judge.escalate()
@@ -232,19 +284,14 @@ class Session:
 
     def _watch_for_starvation(self) -> None:
         is_starved = not self._pool.workers and not self._pool.probing
-        if self._starvation and not is_starved:
-            self._starvation.cancel()
-            self._starvation = None
-        elif is_starved and not self._starvation:
-            timeout = self._machine.settings.card_wait_timeout
-            limit = LAST_CHECKS_S if self._outcomes.is_complete else timeout
-            self._starvation = self._loop.call_later(limit, self.post, self._give_up_waiting)
+        if self._outcomes.is_complete:
+            self._wait.limit = LAST_CHECKS_S
+        self._wait.watch(self._loop, is_starved, partial(self.post, self._give_up_waiting))
 
     def _give_up_waiting(self) -> None:
         self._is_done = self._outcomes.is_complete
         if not self._is_done:
-            limit = f"the card_wait_timeout of {self._machine.settings.card_wait_timeout:g} s"
-            self._fail(f"no card came free within {limit}{self._obstacle}")
+            self._fail(self._wait.reason)
 
     # What the host and the judge tell.
 
@@ -259,6 +306,7 @@ class Session:
                 self._review()
                 needs = {} if self._is_stopping else self._dispatcher.needs()
                 self._pool.take_up(reply, needs, self)
+                self._dispatcher.occupancy.note_neighbours()
             case CardChecked():
                 self._pool.probing.remove(reply.card)
                 self._judge.finish_probe(
@@ -267,7 +315,7 @@ class Session:
             case CardQuarantined():
                 self._quarantine(reply.card, reply.evidence)
             case Waiting():
-                self._obstacle = f": {reply.resource} is held by {reply.holder}"
+                self._wait.obstacle = reply
                 self._publisher.say(f"waiting for {reply.resource}, held by {reply.holder}")
             case CardExcluded():
                 self._judge.remove_cards(self._host, [reply.card])

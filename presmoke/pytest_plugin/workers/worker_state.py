@@ -21,7 +21,7 @@ from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import GRACE_S, Outcome
 from presmoke.keeper.secrets import mask_text, secrets_in
 from presmoke.model.card import name_cards
-from presmoke.model.outcome import Reason, Sign
+from presmoke.model.outcome import Reason, Sign, Status
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.workers.arguments import worker_arguments
 from presmoke.pytest_plugin.workers.attempt import WorkerAttempt, runtime_error
@@ -54,7 +54,7 @@ class Owner(Protocol):
     def post(self, work: Callable[[], object]) -> None: ...
     def connected(self) -> None: ...
     def collected(self, worker: "Worker", collection: Collection) -> None: ...
-    def attempted(self, attempt: WorkerAttempt) -> None: ...
+    def attempted(self, worker: "Worker", attempt: WorkerAttempt) -> None: ...
     def torn_down(self, last: WorkerAttempt, error: str | None) -> None: ...
     def failed_to_start(self, worker: "Worker", problem: str) -> None: ...
     def asked_to_stop(self, reason: str) -> None: ...
@@ -68,6 +68,11 @@ class Worker:
         self.cards = cards
         self.state = State.STARTING
         self.attempt: WorkerAttempt | None = None
+        self.unjudged: WorkerAttempt | None = None
+        """A failure that waits for a look at the card's memory, once this process has ended."""
+        self.had_neighbours = False
+        self.may_take_control = True
+        """It has run only controls that passed and second tries, which are apt to need one."""
         self.group: Group | None = None
         """The group of tests that it is working through."""
         self._collect_reports: list[pytest.CollectReport] = []
@@ -121,8 +126,9 @@ class Worker:
     def run(self, attempt: WorkerAttempt) -> None:
         index = self._collection.indexes.get(attempt.test.key)
         if index is None:
+            self.may_take_control = self.may_take_control and not attempt.is_tentative
             attempt.skip_with(self._collection.skip_around(attempt.test.label))
-            self._owner.attempted(attempt)
+            self._owner.attempted(self, attempt)
             return
         self.state, self.attempt = State.BUSY, attempt
         if (limit := attempt.time_limit) is not None:
@@ -222,6 +228,7 @@ class Worker:
             self._owner.asked_to_stop(stop)
         if attempt.spoils_process:
             self._set_final_timer(EXIT_S)
+        if attempt.spoils_process or self.unjudged:
             self.dismiss()
 
     def _mask(self, text: str) -> str:
@@ -241,8 +248,10 @@ class Worker:
         attempt.weigh_codes()
         for report in attempt.reports:
             report.node = self._node  # type: ignore[attr-defined]
+        if attempt.is_control and attempt.status is not Status.PASS:
+            self.may_take_control = False
         self._last = attempt
-        self._owner.attempted(attempt)
+        self._owner.attempted(self, attempt)
 
     def _finished(self, output: dict[str, Any]) -> None:
         self._has_finished = True
