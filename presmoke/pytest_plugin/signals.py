@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from presmoke.keeper.watch import ENDING_SIGNALS
+from presmoke.keeper.supervisor import ENDING_SIGNALS
 
 
 @contextmanager

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from presmoke.host.rests import VIRTUAL_BUSY_REST_S
-from presmoke.host.snapshots import SHORTEST_COOLING_S
+from presmoke.cards.memory import SHORTEST_COOLING_S
+from presmoke.cards.service import VIRTUAL_BUSY_REST_S
 from tests.support.npu_smi import install_npu_smi
 
 

@@ -11,11 +11,10 @@ from presmoke.accel.ascend.codes import RUNTIME_CODES, deciding_group, find_code
 from presmoke.accel.ascend.reported_error import reported_error
 from presmoke.blame.classify import beside_neighbours, sign_of_codes
 from presmoke.blame.result import CaseInfo, Result
+from presmoke.keeper.protocol import TIMEOUT_RC
 from presmoke.model.outcome import CodeGroup, Reason, Sign, Status
 from presmoke.pytest_plugin.reports import Location, location_of, make_report, reports_ending_in
 from presmoke.pytest_plugin.workers.symptoms import says_out_of_memory
-
-TIMEOUT_RC = 124
 
 
 @dataclass(eq=False)

@@ -19,6 +19,7 @@ from presmoke.pytest_plugin.workers.machine import Machine
 from presmoke.pytest_plugin.workers.run_log import RunLog
 from presmoke.record.directory import fresh_path, start_journal
 from presmoke.record.fold import fold
+from presmoke.record.live import remember_as_latest
 from presmoke.record.recorder import Recorder
 from presmoke.report.console import Console
 from presmoke.report.templates import Templates
@@ -56,6 +57,8 @@ class Verdict:
             start = _header(config, machine)
             journal, aside = start_journal(out or fresh_path(settings.project_root, settings.arch))
         journal.append(start)
+        if self._is_own_run:
+            remember_as_latest(settings.own_dir, journal.path.parent)
         self._recorder = Recorder(journal)
         self.log = RunLog(self._recorder, machine.info, settings.log_limit_mb * 2**20)
         warnings = [*map(in_pytest_terms, machine.found.pool.warnings)]
