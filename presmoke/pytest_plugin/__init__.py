@@ -7,7 +7,7 @@ import os
 
 import pytest
 
-from presmoke.pytest_plugin.lease import LEASE_VARIABLE, NpuLease
+from presmoke.pytest_plugin.lease import LEASE_VARIABLE, NpuLease, lease_of_stage
 
 __all__ = ["NpuLease"]
 
@@ -114,7 +114,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture(scope="session")
 def npu(pytestconfig: pytest.Config) -> NpuLease:
-    """The cards that this worker has leased. Without --npu, the test is skipped."""
-    if _LEASE not in pytestconfig.stash:
+    """The cards that this worker has leased. Without --npu or `presmoke exec`, a skip."""
+    lease = pytestconfig.stash.get(_LEASE, None) or lease_of_stage(os.environ)
+    if lease is None:
         pytest.skip("needs a card: run pytest with --npu")
-    return pytestconfig.stash[_LEASE]
+    return lease

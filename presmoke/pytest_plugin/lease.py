@@ -1,5 +1,6 @@
 """What a test may know about its cards."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 LEASE_VARIABLE = "PRESMOKE_PYTEST_LEASE"
@@ -14,3 +15,12 @@ class NpuLease(NamedTuple):
     chip: str | None
     """The name that npu-smi gives, such as `910B3`."""
     virtual: bool
+
+
+def lease_of_stage(environ: Mapping[str, str]) -> NpuLease | None:
+    """The cards that `presmoke exec` or the gate has leased for this whole process."""
+    if not (cards := environ.get("PRESMOKE_LEASED_CARDS")):
+        return None
+    is_virtual = environ.get("PRESMOKE_VIRTUAL_CARDS") == "1"
+    ids = tuple(map(int, cards.split(",")))
+    return NpuLease(ids, environ.get("PRESMOKE_ARCH", ""), None, is_virtual)

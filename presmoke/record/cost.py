@@ -1,6 +1,6 @@
 """What a run used, and what that cost. A host is paid for whether or not its cards work."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from presmoke.model.events import HostJoined
 from presmoke.model.outcome import Ending
-from presmoke.record.run import CardRecord, CaseResult, RunRecord
+from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
 
 DEAREST_CASES = 5
 
@@ -38,10 +38,9 @@ def cost_of(record: RunRecord, cards: Sequence[CardRecord]) -> Cost:
     timed_out = 0.0
     for result in record.results:
         for attempt in result.attempts:
-            host = record.hosts.get(attempt.host)
-            slots = host.slots.npu_slots or 1 if host else 1
+            part = _part_of_card(record, attempt)
             for step in attempt.steps:
-                seconds = step.duration_s * (len(step.cards) / slots if cards else 1)
+                seconds = step.duration_s * (len(step.cards) * part if cards else 1)
                 used[result] = used.get(result, 0.0) + seconds
                 timed_out += seconds if step.end and step.end.ending is Ending.TIMED_OUT else 0
     busy = sum(used.values())
@@ -63,6 +62,29 @@ def cost_of(record: RunRecord, cards: Sequence[CardRecord]) -> Cost:
         timeouts=share(timed_out),
         dearest=[(result, share(seconds)) for result, seconds in dearest if seconds],
     )
+
+
+def slots_per_card(record: RunRecord, host: str) -> int:
+    info = record.hosts.get(host)
+    return info.slots.npu_slots or 1 if info else 1
+
+
+def _part_of_card(record: RunRecord, attempt: Attempt) -> float:
+    """How much of each of its cards an attempt kept from others: one slot, or all of them."""
+    return 1 if attempt.is_alone else 1 / slots_per_card(record, attempt.host)
+
+
+@lru_cache(maxsize=1)
+def card_seconds(record: RunRecord) -> dict[tuple[str, int], float]:
+    """How long each card was in use, with an attempt that shared it counted for its part."""
+    seconds: dict[tuple[str, int], float] = defaultdict(float)
+    for result in record.results:
+        for attempt in result.attempts:
+            part = _part_of_card(record, attempt)
+            for step in attempt.steps:
+                for card in step.cards:
+                    seconds[attempt.host, card] += step.duration_s * part
+    return seconds
 
 
 @lru_cache(maxsize=1)

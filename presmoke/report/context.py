@@ -38,9 +38,13 @@ def template_values(record: RunRecord) -> dict[str, Any]:
         "dearest": [(r.case.label, summaries.spent(s, cost)) for r, s in cost.dearest if costs],
         "place": partial(summaries.place, record),
         "reproduce": partial(summaries.reproduce, record),
+        "exec_command": partial(summaries.exec_command, record),
+        "special_cases": summaries.special_cases(record),
+        "special_kinds": summaries.SPECIAL_KINDS,
         "quotes": quotes,
         "explain_codes": partial(explain_codes, record=record),
         "remarks": partial(summaries.remarks_on, record=record),
+        "retries": summaries.retries_of,
         "hang": summaries.hang_of,
         "describe_check": summaries.describe_check,
     }

@@ -57,6 +57,7 @@ def _error(record: RunRecord, cause: Cause, workspace: Path) -> str:
     lines += [f"{summaries.FAULTS[first.blame]}; {first.evidence}"] if first.evidence else []
     lines += [summaries.names(results)] if others else []
     lines.append(f"reproduce: {summaries.reproduce(record, first)}")
+    lines.append(f"by hand: {summaries.exec_command(record, first)}")
     title = f"{first.case.label}{others} failed" + (f" ({first.origin})" if first.origin else "")
     return _command("error", lines, title=title, **_source_location(cause.headline, workspace))
 

@@ -1,6 +1,7 @@
 """`junit.xml`: one testcase per case and mode, with its final outcome."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from markupsafe import escape
 
@@ -19,6 +20,7 @@ _SHARES_OF_OUTPUT = (1, 0.3, 0.05, 0)
 _MAX_EARLIER_ATTEMPTS = 10
 _MAX_STACK_CHARS = 2000
 _MAX_WARNINGS = 100
+_MAX_MARKS = 1000
 _SHORTEST_MESSAGE_CHARS = 80
 _CUT_NOTE = "Cut to keep this file under 30 MB."
 
@@ -50,6 +52,10 @@ def _weight(result: CaseResult) -> int:
 def _suite_opening(record: RunRecord, mode: str, results: list[CaseResult], errors: int) -> str:
     statuses = [result.status for result in results]
     notes = [("note", note) for note in summaries.notes(record)]
+    notes += islice(
+        ((kind, f"{r.case.id}: {why}") for r in results for kind, why in summaries.marks_of(r)),
+        _MAX_MARKS,
+    )
     notes += (("warning", warning) for warning in record.warnings[:_MAX_WARNINGS])
     return parts.suite_opening(
         f"presmoke.{record.start.plan.arch}.{mode}",
@@ -108,6 +114,7 @@ class _Testcase:
             f"blame={result.blame or 'unknown'}",
             f"evidence={result.evidence}",
             f"reproduce={summaries.reproduce(self._record, result)}",
+            f"exec={summaries.exec_command(self._record, result)}",
         ]
         details = self._details(result.reason, result.deciding, about)
         message = _message(result.reason, result.deciding)
@@ -120,6 +127,7 @@ class _Testcase:
         earlier = [a for a in result.attempts if a is not result.deciding and a.went_wrong]
         for attempt in earlier[:_MAX_EARLIER_ATTEMPTS]:
             about = [f"cards={','.join(map(str, attempt.cards))}", f"log={attempt.files.log}"]
+            about += [f"host={attempt.host}", f"purpose={attempt.purpose.value}"]
             trace = f"<stackTrace>{self._details(attempt.reason, attempt, about)}</stackTrace>"
             message = _message(attempt.reason, attempt)
             yield parts.element(tag, trace, message=message, type="PresmokeFailure")
@@ -143,6 +151,7 @@ class _Testcase:
             f"reason={result.reason}",
             f"rc={attempt.rc if attempt else None}",
             f"duration_s={result.duration_s:.3f}",
+            *(f"{kind}={why}" for kind, why in summaries.marks_of(result)),
             *([f"note={_CUT_NOTE} The logs are whole."] if self._share < 1 else []),
             "",
         ]

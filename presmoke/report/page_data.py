@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from presmoke.causes.attempt_output import tests_of
 from presmoke.causes.groups import causes_of, headlines_of
 from presmoke.model.events import CardChecked
-from presmoke.model.outcome import Status
+from presmoke.model.outcome import Reason, Status
+from presmoke.record.cost import slots_per_card
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
 from presmoke.report import summaries
@@ -77,7 +78,7 @@ class _Data:
 
     def case(self, result: CaseResult) -> _Json:
         is_worth_repeating = result in self._headlines or result.flaky
-        command = summaries.reproduce(self._record, result) if is_worth_repeating else ""
+        offered = (summaries.reproduce, summaries.exec_command) if is_worth_repeating else ()
         return {
             "id": result.case.id,
             "label": one_line(result.case.label),
@@ -90,7 +91,7 @@ class _Data:
             "origin": result.origin,
             "blame": result.blame,
             "evidence": result.evidence,
-            "reproduce": printable(command),
+            "commands": [printable(command(self._record, result)) for command in offered],
             "tags": result.case.tags,
             "attempts": [self._attempt(attempt) for attempt in result.attempts],
         }
@@ -114,6 +115,8 @@ class _Data:
             "cards": attempt.cards,
             "purpose": attempt.purpose,
             "status": attempt.status,
+            "spoiled": attempt.kind in (Reason.NEIGHBOURS, Reason.SHARED_FILES),
+            "alone": attempt.is_alone,
             "reason": one_line(attempt.reason),
             "remarks": remarks,
             "codes": attempt.codes,
@@ -175,6 +178,7 @@ class _Data:
         return {
             "host": card.host,
             "id": card.card.id,
+            "slots": slots_per_card(self._record, card.host),
             "state": card.state,
             "evidence": one_line(card.evidence),
             "quarantined": card.quarantined_at and self._since_start(card.quarantined_at),

@@ -69,7 +69,7 @@ def _run(record: RunRecord) -> Json:
 
 
 def _result(record: RunRecord, result: CaseResult, cause: str | None) -> Json:
-    attempt = result.deciding
+    attempt, has_failed = result.deciding, result.status is Status.FAIL
     return {
         **devkit_row(record, result, attempt),
         "status": result.status.value,
@@ -83,7 +83,8 @@ def _result(record: RunRecord, result: CaseResult, cause: str | None) -> Json:
         "blame": result.blame,
         "evidence": result.evidence,
         "cause": cause,
-        "reproduce": summaries.reproduce(record, result) if result.status is Status.FAIL else None,
+        "reproduce": summaries.reproduce(record, result) if has_failed else None,
+        "exec": summaries.exec_command(record, result) if has_failed else None,
         "fingerprint": signature_of(record, result),
         "origin": result.origin,
         "tests": _tests(attempt.tests if attempt else None),
@@ -113,6 +114,7 @@ def _attempt(record: RunRecord, attempt: Attempt) -> Json:
         "number": attempt.number,
         "purpose": attempt.purpose,
         "neighbours": attempt.had_neighbours,
+        "alone": attempt.is_alone,
         "directory": files.directory,
         "log_file": summaries.log_of(attempt, record),
         "runtime_errors": explain_codes(attempt, record),

@@ -1,6 +1,5 @@
 """Figures and phrases that several reports share."""
 
-import shlex
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,17 +7,25 @@ from typing import NamedTuple
 from presmoke.causes.groups import causes_of, let_through
 from presmoke.model.card import Slots, name_cards
 from presmoke.model.events import CardChecked, HungProcess
-from presmoke.model.outcome import Status
+from presmoke.model.outcome import Purpose, Status
 from presmoke.model.profile import ProfileSummary
-from presmoke.record.cost import Cost, Share, cost_of, host_seconds
+from presmoke.record.cost import Cost, Share, card_seconds, cost_of, host_seconds
 from presmoke.record.evidence import explain_codes
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord
 from presmoke.report.card_leftovers import leftovers_on
+from presmoke.report.commands import exec_command as exec_command
+from presmoke.report.commands import reproduce as reproduce
+from presmoke.report.more_slots import more_slots_hint
 from presmoke.util.text import count, listed, shorten
 
 VIRTUAL_NOTE = "The cards were virtual: nothing ran on an NPU."
 NOTHING_RAN_NOTE = "NOTHING RAN: every selected case was skipped."
 FAULTS = {"case": "the case's fault", "card": "the card's fault", None: "fault not established"}
+SPECIAL_KINDS = {
+    "needed_alone": "needed the card alone",
+    "declared_flaky": "declared flaky",
+    "xfail": "expected to fail",
+}
 WIDE_CAUSE = 5
 """The headline tells of a cause with this many cases."""
 NAMED = 10
@@ -49,16 +56,20 @@ def working_cards(record: RunRecord) -> list[CardRecord]:
 
 
 def card_use(record: RunRecord, cards: Sequence[CardRecord]) -> CardUse:
-    """How busy these cards were while their hosts were in the run. Shards need not overlap."""
+    """How busy these cards were while their hosts were in the run. Shards need not overlap.
+
+    The sums are of slots, and an attempt that had its card alone took all of them.
+    """
     per_card, seconds = slots_of(record).npu_slots or 1, host_seconds(record)
-    busy = sum(card.busy_s for card in cards)
+    in_use = {card: card_seconds(record)[card.host, card.card.id] for card in cards}
+    busy = per_card * sum(in_use.values())
     available = per_card * sum(seconds[card.host] for card in cards)
     return CardUse(
         slots=per_card * len(cards),
         busy_s=busy,
         idle_s=max(0.0, available - busy),
-        max_slot_busy_s=max([0.0, *(card.busy_s / per_card for card in cards)]),
-        max_slot_idle_s=max([0.0, *(seconds[c.host] - c.busy_s / per_card for c in cards)]),
+        max_slot_busy_s=max([0.0, *in_use.values()]),
+        max_slot_idle_s=max([0.0, *(seconds[c.host] - in_use[c] for c in cards)]),
         utilization=min(1.0, busy / available) if available else 0.0,
     )
 
@@ -92,8 +103,11 @@ def card_trouble(record: RunRecord) -> list[str]:
         name = place(record, card.host, [card.card.id])
         if card.state == "quarantined":
             remarks.append(f"{name} quarantined: {card.evidence}")
-        if card.victims:
-            remarks.append(f"{name} is to blame for failures of {names(card.victims)}")
+        if red := [result for result in card.victims if result.status is Status.FAIL]:
+            them = "it" if len(red) == 1 else "them"
+            remarks.append(f"{name} fails {names(red)}, and other cards pass {them}")
+        if forgiven := [result for result in card.victims if result.status is not Status.FAIL]:
+            remarks.append(f"{name} is to blame for failures of {names(forgiven)}")
         if (left := leftovers_on(card, record)) and left.remark:
             remarks.append(f"{name} after the run: {left.remark}")
     return remarks
@@ -111,6 +125,12 @@ def remarks_on(attempt: Attempt, record: RunRecord) -> list[str]:
     """What the runtime's codes in a failed attempt mean, and what else its host found."""
     hints = (hint for step in attempt.steps if step.end for hint in step.end.hints)
     return [*explain_codes(attempt, record), *hints]
+
+
+def retries_of(result: CaseResult) -> list[Attempt]:
+    """The attempts after the first, but not a set-up's first ones on further hosts."""
+    later = result.attempts[1:]
+    return [a for a in later if not (result.case.is_setup and a.purpose is Purpose.FIRST)]
 
 
 def log_of(attempt: Attempt | None, record: RunRecord) -> str | None:
@@ -203,7 +223,7 @@ def figure(value: float) -> str:
 
 
 def notes(record: RunRecord) -> list[str]:
-    """What a reader must know before trusting the verdict."""
+    """What a reader must know before trusting the verdict, and what bears on sharing cards."""
     found = [f"{problem[:1].upper()}{problem[1:]}." for problem in record.problems]
     if record.start.options.dry_run:
         found.append("This was a dry run: nothing ran.")
@@ -222,6 +242,11 @@ def notes(record: RunRecord) -> list[str]:
         found.append(f"Declared flaky: {names(declared)}.")
     if declared := [result for result in record.results if result.case.xfail]:
         found.append(f"Expected to fail: {names(declared)}.")
+    if alone := [result for result in record.results if result.needed_alone]:
+        found.append(f"Needed the card alone: {names(alone)}.")
+    cards = working_cards(record)
+    if hint := more_slots_hint(record, card_use(record, cards).utilization, len(cards)):
+        found.append(hint)
     if record.start.options.stages == "build":
         found.append("Only the builds ran.")
     return [*found, VIRTUAL_NOTE] if record.is_virtual else found
@@ -239,14 +264,16 @@ def _for_other_archs(record: RunRecord) -> str:
     )
 
 
-def reproduce(record: RunRecord, result: CaseResult) -> str:
-    """The command that runs this case alone."""
-    if result.case.node_id:
-        return shlex.join([*record.start.options.reproduce, result.case.node_id])
-    only = ["--modes", result.case.mode, f"--exact-filter={result.case.id}"]
-    if not result.case.id.startswith("-"):
-        only[2:] = ["--exact-filter", result.case.id]
-    return shlex.join([*record.start.options.reproduce, *only])
+def special_cases(record: RunRecord) -> list[tuple[CaseResult, str, str]]:
+    """Each case that every report lists, with a key of SPECIAL_KINDS and the reason."""
+    return [(result, *mark) for result in record.results for mark in marks_of(result)]
+
+
+def marks_of(result: CaseResult) -> list[tuple[str, str]]:
+    """The keys of SPECIAL_KINDS that hold for a case, each with the reason."""
+    alone = result.evidence if result.needed_alone else None
+    marks = zip(SPECIAL_KINDS, (alone, result.case.flaky, result.case.xfail), strict=True)
+    return [(kind, why) for kind, why in marks if why is not None]
 
 
 def analyses(record: RunRecord) -> list[tuple[CaseResult, Attempt, ProfileSummary]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from presmoke.model.events import CardQuarantined, RunResumed, RunStopped, Sampled
+from presmoke.record.cost import slots_per_card
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CaseResult, RunRecord, Step
 
@@ -39,7 +40,8 @@ class _Trace:
         for host, pid in self._pids.items():
             yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": host}}
         for host, card_id in record.cards:
-            self._tid(host, f"card {card_id}")
+            for slot in range(slots_per_card(record, host)):
+                self._slot_tid(host, card_id, slot)
         slices = [(r, a, step) for r in record.results for a in r.attempts for step in a.steps]
         for each in sorted(slices, key=lambda each: each[2].started):
             yield from self._slices(*each)
@@ -65,7 +67,13 @@ class _Trace:
                 "dur": max(0, end - start),
                 "pid": self._pids.get(attempt.host, 0),
                 "tid": self._free_lane(attempt.host, card_id, start, end),
-                "args": {"attempt": attempt.number, "rc": step.rc, "status": attempt.status},
+                "args": {
+                    "attempt": attempt.number,
+                    "rc": step.rc,
+                    "status": attempt.status,
+                    "purpose": attempt.purpose,
+                    "alone": attempt.is_alone,
+                },
             }
 
     def _free_lane(self, host: str, card_id: int | None, start: int, end: int) -> int:
@@ -75,14 +83,18 @@ class _Trace:
         lanes[lane : lane + 1] = [end]
         if card_id is None:
             return self._tid(host, f"cpu {lane + 1}")
-        return self._tid(host, f"card {card_id} slot {lane + 1}" if lane else f"card {card_id}")
+        return self._slot_tid(host, card_id, lane)
+
+    def _slot_tid(self, host: str, card_id: int, slot: int) -> int:
+        is_shared = slot > 0 or slots_per_card(self._record, host) > 1
+        return self._tid(host, f"card {card_id}" + (f" slot {slot + 1}" if is_shared else ""))
 
     def _moments(self) -> Iterator[_Event]:
         for event in self._record.events:
             if isinstance(event, Sampled):
                 yield from self._counters(event)
             elif isinstance(event, CardQuarantined):
-                tid = self._tid(event.host, f"card {event.card}")
+                tid = self._slot_tid(event.host, event.card, 0)
                 where = {"s": "t", "pid": self._pids.get(event.host, 0), "tid": tid}
                 yield {**self._instant("quarantined", event.time, event.evidence), **where}
             elif isinstance(event, RunStopped):

@@ -1,6 +1,8 @@
 // One case with its attempts, in a dialog.
 const PURPOSES = {
-  retry: "a retry on another card",
+  retry: "a retry",
+  alone: "again, with the card alone",
+  second_card: "only to learn whether the failure depends on the card",
   trial: "a trial on a trusted card",
   confirm: "back on the card under suspicion",
   rerun: "again, after a quarantine",
@@ -47,14 +49,16 @@ function outputView({ output, marked }) {
 
 function attemptView(attempt) {
   const cards = attempt.cards.map((id) => cardName(attempt.host, id)).join(", ");
-  const about = [cards, PURPOSES[attempt.purpose], attempt.reason].filter(Boolean).join(" · ");
+  const place = cards || (run.hosts.length > 1 && attempt.host);
+  const about = [place, PURPOSES[attempt.purpose], attempt.reason].filter(Boolean).join(" · ");
+  const outcome = attempt.spoiled ? element("span", { class: "chip SKIP" }, "NO RESULT") : chip(attempt.status);
   const last = attempt.steps.at(-1);
   const outputs = attempt.steps.filter((step) => step.output).map((step) =>
     element("details", step === last ? { open: "" } : {},
       element("summary", {}, `Output of ${step.stage}`),
       outputView(step)));
   return element("div", { class: "attempt" },
-    element("h3", {}, `Attempt ${attempt.number} `, chip(attempt.status), " ",
+    element("h3", {}, `Attempt ${attempt.number} `, outcome, " ",
       element("span", { class: "faint" }, about)),
     attempt.remarks.map((remark) => element("p", { class: "note" }, remark)),
     stepTable(attempt.steps),
@@ -65,17 +69,23 @@ function attemptView(attempt) {
     element("p", { class: "others" }, attempt.files.map(([text, path]) => fileView(path, text))));
 }
 
+function commandView(command, index) {
+  return element("p", { class: "command" },
+    element("span", { class: "faint" }, ["Reproduce", "By hand"][index]),
+    element("code", {}, command),
+    element("button", { type: "button", class: "copy" }, "Copy"));
+}
+
 function openCase(entry) {
   const close = element("button", { type: "button", onclick: () => dialog.close() }, "Close");
-  const copy = element("button", { type: "button", class: "copy" }, "Copy");
   const title = element("h2", { id: "case-title" }, chip(entry.shown), ` ${entry.label}`);
   const blame = element("span", { class: `chip blame-${entry.blame}` }, run.faults[entry.blame]);
   const isFailed = entry.status === "FAIL";
   dialog.replaceChildren(element("div", {},
     element("div", { class: "heading" }, title, entry.origin && chip(entry.origin), entry.tags.map(chipOfTag), close),
     entry.remark && element("p", {}, element("code", { class: isFailed ? "error" : "" }, entry.remark)),
-    entry.evidence && element("p", {}, blame, ` It ${entry.evidence}.`),
-    entry.reproduce && element("p", { class: "command" }, element("code", {}, entry.reproduce), copy),
+    entry.evidence && element("p", {}, (isFailed || entry.flaky || entry.blame) && blame, ` It ${entry.evidence}.`),
+    entry.commands.map(commandView),
     entry.attempts.map(attemptView)));
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;

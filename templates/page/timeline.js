@@ -1,5 +1,4 @@
-// A lane for each card, with the samples beneath it, and for each host the stages off the cards.
-const ROW_PX = 22;
+// A lane for each slot of a card, with the samples beneath it, and for each host the stages off the cards.
 const CHART_POINTS = 800;
 const NAMED_FROM_PX = 46;
 const MAX_ZOOM = 256;
@@ -13,16 +12,18 @@ function lane(name, figure, content) {
   return element("div", { class: "lane" }, label, content);
 }
 
-function bar({ entry, attempt, step }, row, pixels) {
-  const tone = attempt.status === "PASS" && entry.flaky ? "retry" : attempt.status;
-  const outcome = [attempt.status, attempt.reason].filter(Boolean).join(": ");
+function bar({ entry, attempt, step }, width) {
+  const pixels = (width * step.seconds) / run.seconds;
+  const status = attempt.spoiled ? "SKIP" : attempt.status;
+  const tone = status === "PASS" && entry.flaky ? "retry" : status;
+  const outcome = [!attempt.spoiled && status, attempt.reason, PURPOSES[attempt.purpose]].filter(Boolean).join(": ");
   const node = element("a", {
     class: `bar ${tone}${pixels > 4 ? " roomy" : ""}`,
     href: linkTo(entry),
     tabindex: -1,
     title: `${entry.label}\n${step.stage}, attempt ${attempt.number}, ${duration(step.seconds)}\n${outcome}`,
   }, pixels > NAMED_FROM_PX && entry.label.split("/").at(-1));
-  node.style.cssText = `left:${percent(step.start)};width:${percent(step.seconds)};top:${row * ROW_PX}px`;
+  node.style.cssText = `left:${percent(step.start)};width:${percent(step.seconds)}`;
   return node;
 }
 
@@ -33,20 +34,22 @@ function checkBar({ kind, status, text, start, seconds }, width) {
   return node;
 }
 
-// Several stages share a card when --npu-slots is above 1.
-function track(spans, width) {
-  const freeAt = [0];
-  const node = element("div", { class: "track" });
+// A stage takes the first slot that is free. One that had its card alone shows in every slot.
+function slotTracks(spans, slots, width) {
+  const newSlot = () => ({ freeAt: 0, node: element("div", { class: "track" }) });
+  const all = Array.from({ length: slots }, newSlot);
   for (const span of spans.sort((a, b) => a.step.start - b.step.start)) {
     const { start, seconds } = span.step;
-    const free = freeAt.findIndex((time) => time <= start + 0.002);
-    const row = free < 0 ? freeAt.length : free;
-    freeAt[row] = start + seconds;
-    node.append(bar(span, row, (width * seconds) / run.seconds));
+    const free = all.find((slot) => slot.freeAt <= start + 0.002) ?? all.reduce((a, b) => (b.freeAt < a.freeAt ? b : a));
+    for (const slot of span.attempt.alone ? all : [free]) {
+      slot.freeAt = start + seconds;
+      slot.node.append(bar(span, width));
+    }
   }
-  node.style.height = `${freeAt.length * ROW_PX}px`;
-  return node;
+  return all.map((slot) => slot.node);
 }
+
+const slotName = (card, slot) => cardName(card.host, card.id) + (card.slots > 1 ? ` slot ${slot + 1}` : "");
 
 function chart({ points, top, unit }, style) {
   const svgElement = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -72,14 +75,16 @@ function sampleLane(series, name = "") {
 
 function cardLanes(card, width) {
   const spans = spansByPlace.get(cardName(card.host, card.id)) ?? [];
-  const node = track(spans, width);
-  node.append(...card.checks.map((check) => checkBar(check, width)));
-  if (card.quarantined !== null) {
-    const mark = node.appendChild(element("div", { class: "quarantine", title: `In quarantine: ${card.evidence}` }));
-    mark.style.left = percent(card.quarantined);
-  }
   const figure = card.state === "ok" ? `${Math.round(100 * card.busy)}% busy` : card.state;
-  return [lane(cardName(card.host, card.id), figure, node), sampleLane(card.samples[byId("metric").value])];
+  const lanes = slotTracks(spans, card.slots, width).map((node, slot) => {
+    node.append(...card.checks.map((check) => checkBar(check, width)));
+    if (card.quarantined !== null) {
+      const mark = node.appendChild(element("div", { class: "quarantine", title: `In quarantine: ${card.evidence}` }));
+      mark.style.left = percent(card.quarantined);
+    }
+    return lane(slotName(card, slot), slot ? "" : figure, node);
+  });
+  return [...lanes, sampleLane(card.samples[byId("metric").value])];
 }
 
 function hostLanes(host) {
@@ -107,7 +112,7 @@ function axis(width) {
 }
 
 function drawTimeline() {
-  const names = 100 + 7 * most(run.cards, (card) => cardName(card.host, card.id).length);
+  const names = 100 + 7 * most(run.cards, (card) => slotName(card, card.slots - 1).length);
   const width = Math.max(100, byId("scroller").clientWidth * zoom - names);
   byId("lanes").style.cssText = `width:${zoom * 100}%;--names:${Math.max(names, 140)}px`;
   const lanes = run.hosts.map((host) => [

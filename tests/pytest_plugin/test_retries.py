@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from presmoke.accel.virtual import Virtual
 from presmoke.cards.memory import SHORTEST_COOLING_S
-from presmoke.cards.service import VIRTUAL_BUSY_REST_S
 from tests.support.npu_smi import install_npu_smi
 
 
@@ -170,7 +170,7 @@ def test_a_busy_card_rests_and_the_test_is_tried_again(suite, project):
     story = suite.npu(cards=1).expect(0, passed=1)["test_it"].properties["npu_attempts"]
     assert story == "failed on card 0, then passed on card 0"
     first, second = map(float, project.noted("times"))
-    assert second - first >= VIRTUAL_BUSY_REST_S
+    assert second - first >= Virtual.busy_rest_s
 
 
 def test_forked_tests_are_retried_after_a_device_fault_and_are_one_testcase_each(suite):

@@ -54,6 +54,24 @@ def test_the_gates_commands_read_a_session(suite, project):
     assert "test_flaky" in project.command("history").stdout
 
 
+def test_a_failure_runs_again_by_hand_and_its_session_can_be_uploaded(suite, project):
+    suite.write("""
+        @pytest.mark.npu(cards=2)
+        def test_pair(npu):
+            assert npu.cards == "two cards"
+    """)
+    session = suite.npu().expect(1, failed=1)
+    (failure,) = session.report["results"]
+    assert " exec -n 2 --cards virtual:2 -- " in failure["exec"]
+    again = subprocess.run(shlex.split(failure["exec"]), capture_output=True, text=True)
+    assert again.returncode == 1 and "assert (0, 1) == 'two cards'" in again.stdout
+
+    store = project.host / "store"
+    assert project.command("upload", str(session.directory), store.as_uri()).code == 0
+    (uploaded,) = store.rglob("effective_rc.txt")
+    assert json.loads(uploaded.with_name("report.json").read_text()) == session.report
+
+
 def test_the_gate_does_not_take_over_a_session(suite, project):
     project.case("add")
     suite.write("def test_it(): assert False")

@@ -46,6 +46,23 @@ def bad_card_run(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def shared_run(tmp_path_factory):
+    """Three slots on each of two cards, with one case of each kind that is not plain."""
+    project = new_project(tmp_path_factory, "shared")
+    project.cases(6, run="sleep 0.3")
+    first = '[ "$PRESMOKE_ATTEMPT" != 1 ] ||'
+    project.case("a_hungry", run=f"sleep 0.2; {first} {{ echo out of memory; exit 1; }}")
+    project.case("a_picky", run=on_card(0, "exit 3", "true"), exclusive=True)
+    project.case("races", run=f"{first} exit 1", flaky="a race in the tiling")
+    project.case("unready", run="false", xfail="no fp8 yet")
+    summary = project.notes / "summary.md"
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": summary}
+    run = project.run(npu_slots=3, jobs=8, env=env)
+    run.step_summary = summary.read_text()
+    return run.assert_all_agree(1)
+
+
+@pytest.fixture(scope="session")
 def hostile_run(tmp_path_factory):
     """Hostile text as output, as an id, as a tag and as reasons, on GitHub Actions."""
     project = new_project(tmp_path_factory, "hostile")

@@ -85,7 +85,7 @@ def test_a_card_is_shown_with_its_checks_and_its_victims(record):
     assert card["victims"] == [{"example": "ops/ring", "mode": "npu"}]
     row = "| probe passed<br>control ops/add failed: timeout | ops/ring |"
     assert row in read(record, "FINAL_REPORT.md")
-    assert "card 1 is to blame for failures of ops/ring" in console(record)
+    assert "card 1 fails ops/ring, and other cards pass it" in console(record)
 
 
 @pytest.mark.parametrize("verbose", [False, True])

@@ -100,7 +100,9 @@ def test_a_failure_opens_with_its_log_its_figures_and_a_link_of_its_own(red_run,
     page.click("#rows >> text=norm")
     dialog = page.locator("dialog")
     expect(dialog.locator("details[open] pre")).to_contain_text("Traceback")
-    expect(dialog.locator(".command code")).to_have_text(red_run["norm"].reproduce)
+    expect(dialog.locator(".command code")).to_have_text(
+        [red_run["norm"].reproduce, red_run["norm"].exec]
+    )
     expect(dialog.locator("tr", has_text="verify.py")).to_contain_text("MB")
     log = dialog.get_by_text("The whole log").get_attribute("href")
     assert "17 of 4096" in (red_run.directory / log).read_text()
@@ -114,7 +116,7 @@ def test_the_command_is_copied(red_run, visit):
     page.locator(".cause .copy").last.click()
     page.focus("#search")
     page.keyboard.press("Control+V")
-    expect(page.locator("#search")).to_have_value(red_run["norm"].reproduce)
+    expect(page.locator("#search")).to_have_value(red_run["norm"].exec)
 
 
 def test_the_keyboard_alone_reaches_a_case_and_leaves_it(red_run, visit):
@@ -249,6 +251,20 @@ def test_a_bad_card_shows_in_the_headline_the_timeline_and_the_snapshots(bad_car
     bad.locator(".bar").first.dispatch_event("click")
     expect(page.locator("dialog")).to_contain_text("runtime error 507010: heartbeat lost")
     expect(page.locator("dialog")).to_contain_text("the card's fault")
+
+
+def test_each_slot_has_a_lane_and_a_case_that_is_alone_fills_them_all(shared_run, visit):
+    page = visit(shared_run.directory)
+    lanes = page.locator(".lane", has_text="slot")
+    expect(lanes.locator(".name > :first-child")).to_have_text(
+        [f"card {card} slot {slot}" for card in (0, 1) for slot in (1, 2, 3)]
+    )
+    expect(lanes.locator(".bar.PASS[title^=a_hungry]")).to_have_count(3)
+    expect(lanes.locator(".bar.SKIP[title^=a_hungry]")).to_have_count(1)
+    expect(page.locator("#special tr", has_text="unready")).to_contain_text("no fp8 yet")
+    page.locator("#special a", has_text="a_hungry").click()
+    expect(page.locator("dialog h3")).to_contain_text(["NO RESULT", "with the card alone"])
+    expect(page.locator("dialog")).not_to_contain_text("fault")
 
 
 def test_the_timeline_is_to_scale_and_zooms(tmp_path, visit):

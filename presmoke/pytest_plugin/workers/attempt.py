@@ -23,7 +23,7 @@ class WorkerAttempt:
     cards: tuple[int, ...]
     provokes_error: bool = False
     is_alone: bool = False
-    """No other worker may be on its card meanwhile."""
+    """Workers share cards in this session, and no other may be on this one meanwhile."""
     had_neighbours: bool = False
     checks: int | None = None
     """For a control, the card in doubt."""

@@ -101,6 +101,8 @@ class Dispatcher:
                 is_free = worker.group not in self._backlog and group not in self._claimed()
                 if is_free and not attempt.is_control:
                     worker.group = group
+                needs_card = group.is_alone or group.cards > 1 or bool(demand and demand.is_alone)
+                attempt.is_alone = needs_card and self.occupancy.shares_cards
                 attempt.had_neighbours = bool(self.occupancy.neighbours(worker))
                 attempt.is_tentative = attempt.is_control and not worker.is_fresh
                 if not (attempt.is_control or test in self._on_second_card):
@@ -111,9 +113,11 @@ class Dispatcher:
 
     def dismiss_unneeded(self) -> None:
         """Other runs want cards too, and two runs that waited with cards in hand could deadlock."""
-        is_waiting_for_cards = not self._in(State.STARTING, State.BUSY, State.LEAVING)
         for worker in self._in(State.IDLE):
-            if is_waiting_for_cards or not self._is_needed(worker):
+            if not self._is_needed(worker):
+                worker.dismiss()
+        if not self._in(State.STARTING, State.BUSY, State.LEAVING):
+            for worker in self._in(State.IDLE):
                 worker.dismiss()
 
     def needs(self) -> dict[Need, Choices]:

@@ -60,7 +60,6 @@ class Outcomes:
         self.judge.begin(test, self.host, cards, demand.checks if demand else None)
         collected = self.catalog.collected.get(test)
         attempt = WorkerAttempt(test, cards, collected is not None and collected.provokes_error)
-        attempt.is_alone = self.backlog.group_of[test].is_alone or bool(demand and demand.is_alone)
         if demand and demand.time_limit is not None:
             # A fresh worker must also set up what some earlier test once paid for.
             attempt.time_limit = demand.time_limit + 2 * self._longest_pass_s

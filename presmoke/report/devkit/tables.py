@@ -60,7 +60,7 @@ def failures_table(record: RunRecord) -> str:
                 command = attempt.failing_step.command if attempt.failing_step else None
                 seconds = f"{attempt.duration_s:.3f}"
                 first = attempt.status.value, attempt.reason, attempt.rc, seconds, command
-            retries = " | ".join(map(_retry_summary, result.attempts[1:]))
+            retries = " | ".join(map(_retry_summary, summaries.retries_of(result)))
             final = result.case.mode, result.status.value, result.blame, int(record.is_virtual)
             rows.append((result.case.id, *first, retries, *final))
     return _table(FAILURES_COLUMNS, rows)
