@@ -4,7 +4,6 @@ import argparse
 import os
 import shlex
 import signal
-import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from typing import Any
@@ -120,5 +119,6 @@ def _users_shell(environ: Mapping[str, str]) -> str:
 
 
 def _say(message: str) -> None:
-    with suppress(OSError):  # A terminal that has hung up must not keep a teardown from running.
-        print(f"presmoke: {one_line(message)}", file=sys.stderr, flush=True)
+    """Unbuffered, so that a terminal that has hung up changes neither teardown nor exit code."""
+    with suppress(OSError):
+        os.write(2, f"presmoke: {one_line(message)}\n".encode())

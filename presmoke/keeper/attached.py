@@ -128,21 +128,26 @@ class _Command:
             return
         with suppress(ProcessLookupError, PermissionError):
             group = os.getpgid(self._pid)
-            if group != os.getpgrp():
-                self._pass_to_group(group, number, is_stopped=process.state == "T")
-            elif number != signal.SIGCHLD:
+            if number == signal.SIGCHLD:
+                if process.state == "T":
+                    self._stop_with(group)
+            elif group != os.getpgrp():
+                self._pass_to_group(group, number)
+            else:
                 # A terminal signals the whole group, but reports a hang-up to its leader alone.
                 if received.si_code != _SI_KERNEL or number == signal.SIGHUP:
                     os.kill(self._pid, number)
                 if number == signal.SIGTSTP:
                     _stop_this_process()
 
-    def _pass_to_group(self, group: int, number: int, is_stopped: bool) -> None:
-        if number == signal.SIGCHLD:
-            if is_stopped and self._terminal.foreground == group:  # As after a shell's `suspend`.
-                self._had_the_terminal = True
-                os.killpg(0, signal.SIGTSTP)
-        elif number == signal.SIGTSTP:
+    def _stop_with(self, group: int) -> None:
+        """Stop the whole job if the command has stopped itself, or the user would get no prompt."""
+        if self._terminal.foreground == group and signal.SIGCONT not in signal.sigpending():
+            self._had_the_terminal = group != os.getpgrp()
+            os.killpg(0, signal.SIGTSTP)
+
+    def _pass_to_group(self, group: int, number: int) -> None:
+        if number == signal.SIGTSTP:
             # Its parent is in another session, so the kernel would drop a SIGTSTP.
             os.killpg(group, signal.SIGSTOP)
             _stop_this_process()

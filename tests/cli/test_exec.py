@@ -147,6 +147,7 @@ def test_what_outlives_both_exec_and_its_keeper_keeps_the_card_until_it_is_ended
         for process in both if number == signal.SIGSTOP else reversed(both):
             process.send_signal(number)
     run.wait()
+    assert "what a killed run left running" in holders(project)[0]["who"]
     following = start(project, "--", "bash", "-c", ALL_GONE)
     # The one that dropped its environment and its parent is not provably the command's.
     pid = wait_until(lambda: following.stderr.partition("left running: sleep (pid ")[2])
