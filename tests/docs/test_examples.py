@@ -46,6 +46,12 @@ def test_getting_started(project):
 
 
 @pytest.mark.needs("cc", "git")
+def test_the_gate_is_red(broken_branch):
+    run, logs, against, debug, bisect = follow(broken_branch, "docs/red.md")
+    assert (run, logs, against, debug, bisect) == (1, 0, 1, 1, 0)
+
+
+@pytest.mark.needs("cc", "git")
 def test_the_red_run_of_the_readme_and_of_the_page_on_blame(broken_branch):
     (readme,), broken_case = sessions("README.md"), sessions("docs/blame.md")[1]
     assert replay(broken_branch, readme + broken_case) == [1, 1]
