@@ -76,3 +76,7 @@ def test_one_kernel_fails_on_one_card(project):
 
 def test_the_first_example_of_profiling(project):
     assert replay(project, sessions("docs/profiling.md")[0]) == [0, 0, 0]
+
+
+def test_the_list_of_cards(project):
+    assert follow(project, "docs/cards.md") == [0, 0]
