@@ -1,6 +1,7 @@
 """Lease cards, and run a command on them with a stage's variables. With none, run your shell."""
 
 import argparse
+import gc
 import os
 import shlex
 import signal
@@ -51,7 +52,7 @@ def execute(args: argparse.Namespace) -> int:
     try:
         with ExitStack() as exits:
             # The keeper starts on another core while this process does its imports.
-            keepers = exits.enter_context(Keepers())
+            keepers = exits.enter_context(Keepers(by_fork=True))
             keepers.start_spare_keepers(1)
             # A thread inherits the mask, and must not take a signal that is meant for the command.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -71,12 +72,16 @@ def _run(
     interrupts: Interrupts,
     exits: ExitStack,
 ) -> int:
+    # The imports leave no garbage, so the collector need not search them, now or at exit.
+    gc.disable()
     from presmoke.host.environment import callers_environment
     from presmoke.model.card import name_cards
     from presmoke.model.case import Case, Stage
     from presmoke.run.exec.session import Session
     from presmoke.run.under_test.arch import default_arch
 
+    gc.freeze()
+    gc.enable()
     environ = callers_environment()
     vars(settings).update(hosts=None, scheduler=None)  # The command runs on this machine.
     default_arch(settings, environ, keepers)

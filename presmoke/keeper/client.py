@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -56,11 +57,14 @@ class Keeper:
 class Keepers:
     """Hands jobs to idle keepers, and has more forked as needed. Safe across threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, by_fork: bool = False) -> None:
+        """`by_fork` saves starting an interpreter. It suits a small, single-threaded caller."""
         self._lock = threading.RLock()
         self._idle: list[Keeper] = []
         self._busy: set[Keeper] = set()
-        self._fork_server, self._fork_server_channel = _start_fork_server()
+        start = _fork_the_fork_server if by_fork else _start_fork_server
+        self._fork_server: subprocess.Popen[bytes] | _Forked
+        self._fork_server, self._fork_server_channel = start()
         self._lost_a_fork_server = False
         self._adopts_orphans = False
         self._record = JobRecord(())
@@ -218,3 +222,49 @@ def _start_fork_server() -> tuple["subprocess.Popen[bytes]", socket.socket]:
             start_new_session=True,
         )
     return process, ours
+
+
+class _Forked:
+    """As much of Popen as Keepers uses, for a child that was forked."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.returncode: int | None = None
+
+    def poll(self) -> int | None:
+        if self.returncode is None:
+            try:
+                pid, status = os.waitpid(self.pid, os.WNOHANG)
+                self.returncode = os.waitstatus_to_exitcode(status) if pid else None
+            except ChildProcessError:
+                self.returncode = 0
+        return self.returncode
+
+    def wait(self, timeout: float) -> None:
+        give_up = time.monotonic() + timeout
+        while self.poll() is None and time.monotonic() < give_up:
+            time.sleep(0.001)
+
+
+def _fork_the_fork_server() -> tuple[_Forked, socket.socket]:
+    """The child gives up all that `_start_fork_server` would not have passed on."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        if pid := os.fork():
+            return _Forked(pid), ours
+        try:
+            os.setsid()
+            ours.close()
+            nothing = os.open(os.devnull, os.O_RDWR)
+            for descriptor in range(3):
+                os.dup2(nothing, descriptor)
+            inherited = set(map(int, os.listdir("/proc/self/fd")))
+            for descriptor in inherited - {0, 1, 2, theirs.fileno()}:
+                with suppress(OSError):
+                    os.close(descriptor)
+            from presmoke.keeper.fork_server import main
+
+            os.chdir("/")
+            main(theirs.fileno())
+        finally:
+            os._exit(1)

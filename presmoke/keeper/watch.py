@@ -12,7 +12,6 @@ from presmoke.keeper.orphans import JobRecord
 from presmoke.keeper.protocol import Job, Outcome
 from presmoke.keeper.scan import MAX_LINE_CHARS, Scanner
 from presmoke.keeper.secrets import mask_cut_text, mask_text, secrets_in
-from presmoke.keeper.supervisor import ENDING_SIGNALS as ENDING_SIGNALS
 from presmoke.keeper.supervisor import Supervisor, signal_pipe
 
 _READ_BYTES = 2**16

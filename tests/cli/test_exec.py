@@ -157,9 +157,8 @@ def test_what_outlives_both_exec_and_its_keeper_keeps_the_card_until_it_is_ended
 
 
 def keeper_of(run):
-    process = psutil.Process(run.process.pid)
-    (keeper,) = (child for child in process.children() if child.cmdline() == process.cmdline())
-    return keeper
+    below = psutil.Process(run.process.pid).children(recursive=True)
+    return next(process for process in below if process.name() == "bash").parent()
 
 
 def test_runs_and_execs_under_random_kills_never_share_a_card_or_keep_one(tmp_path):

@@ -37,6 +37,7 @@ class Session:
         self.settings, self.keepers, self.say = settings, keepers, say
         self.id = f"exec-{os.urandom(4).hex()}"
         found = discover_host(keepers, settings, environ, needs_a_card)
+        keepers.dismiss_idle()
         self.environ = found.environ
         slots = choose_slots(settings, len(found.pool.usable), usable_cpus())
         self.host = found.host_info(socket.gethostname(), settings, slots)
