@@ -38,7 +38,7 @@ class Survey(Struct, frozen=True, kw_only=True):
     error: str | None = None
     """What the tool printed in place of its table."""
     explained_error: str | None = None
-    """The same, with its usual cause."""
+    """The tool's error, followed by its usual cause."""
 
     @property
     def warning(self) -> str | None:

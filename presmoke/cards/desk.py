@@ -83,7 +83,7 @@ class LeaseDesk:
     def request_cards(
         self, lease: int, choices: Sequence[Sequence[int]], label: str, is_alone: bool = False
     ) -> None:
-        """With `is_alone`, no other lease of this run shares them."""
+        """Ask for one of the choices. With `is_alone`, no other lease of this run shares it."""
         locks = [[self._cards[card] for card in choice] for choice in choices]
         self._requests[lease] = _Request(locks, label, is_alone)
 
@@ -109,7 +109,7 @@ class LeaseDesk:
 
     @property
     def is_waiting(self) -> bool:
-        """If so, poll again soon: nothing tells us when another run lets go."""
+        """Whether a request is open. Poll soon then: nothing tells us when another run lets go."""
         return bool(self._requests)
 
     def poll(self) -> list[Lease]:

@@ -76,7 +76,7 @@ class CardMemory:
             await asyncio.sleep(0.25)
 
     async def _filled_cards(self, cards: Sequence[int]) -> list[Card]:
-        """Those of `cards` that now hold more memory than when idle."""
+        """The cards that now hold more memory than when idle."""
         return [c for c in await self._read_cards() if c.id in cards and self._is_filled(c)]
 
     async def _comes_free(self, cards: Sequence[int]) -> bool:

@@ -170,7 +170,7 @@ def _is_ci(environ: Mapping[str, str]) -> bool:
 
 
 def _is_presmokes_checkout(root: Path) -> bool:
-    """Its bundled cases test presmoke itself, and need no NPU for that. A copy of them does."""
+    """Whether this is presmoke's own checkout, whose bundled cases need no NPU."""
     try:
         return b'\nname = "presmoke"' in (root / "pyproject.toml").read_bytes()
     except OSError:

@@ -22,7 +22,7 @@ class _Saved(NamedTuple):
 
 
 class SavedBuilds:
-    """The methods take the directories that a build can write to, each under a fixed name."""
+    """Copies of the directories that builds wrote to, each of which has a fixed name."""
 
     def __init__(self, run_dir: Path, is_stopped: Callable[[], bool]) -> None:
         self._root = run_dir / SAVED_BUILDS_DIR
@@ -30,7 +30,7 @@ class SavedBuilds:
         self._saved: dict[CaseKey, _Saved] = {}
 
     async def save(self, case: Case, directories: Mapping[str, Path]) -> None:
-        """A build that cannot be copied is no failure until another attempt needs it."""
+        """Copy the directories. If that fails, only a later attempt that needs them fails."""
         ctimes = {}
         try:
             for name, directory in directories.items():
@@ -47,7 +47,7 @@ class SavedBuilds:
             self._saved[case.key] = _Saved(ctimes)
 
     async def restore(self, case: Case, directories: Mapping[str, Path]) -> None:
-        """Raises PresmokeError if the case has a build, and that is not here."""
+        """Put the copies back. Raises PresmokeError if the case's build is not here."""
         missing = "it was not built here" if Stage.BUILD in case.commands else None
         saved = self._saved.get(case.key, _Saved({}, missing))
         if self._is_stopped():

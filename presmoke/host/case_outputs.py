@@ -36,10 +36,10 @@ class _Watch(Struct):
     location: Location
     path: bytes
     name: str
-    """From the project root, so that it holds in a checkout that has moved."""
+    """The path from the project root, which holds in a checkout that has moved."""
     seen: Listing = {}
     number: int = 0
-    has_company: bool = False
+    is_shared: bool = False
     """Another attempt was under way here during this one."""
     is_written: bool = False
     of_build: set[bytes] = set()
@@ -79,15 +79,15 @@ class CaseOutputs:
         self._ledgers.close_session(all_ended=not self._watches)
 
     async def begin(self, case: Case, is_fresh: bool) -> None:
-        """Unless `is_fresh`, what the case's build left stays."""
+        """Clear away earlier outputs. Unless `is_fresh`, what the case's build left stays."""
         watches = self._watches[case.key] = []
         for location in self._locations.get(case.key, ()):
             watch = _Watch(location, self._path(location.path), self._name(location.path))
-            await _quickly(partial(self._begin, watch, case, is_fresh))
+            await _inline_or_in_thread(partial(self._begin, watch, case, is_fresh))
             watches.append(watch)
 
     def before_stage(self, case: Case, stage: Stage) -> None:
-        """A read of a file shows in its atime, if that is older than its mtime."""
+        """Set the atimes of old outputs back, so that a read by verify shows in them."""
         for watch in self._watches[case.key] if stage is Stage.VERIFY else ():
             for name in watch.old_outputs:
                 with suppress(OSError):
@@ -100,12 +100,12 @@ class CaseOutputs:
         """The event, with what the attempt has done to the locations."""
         watches, writer = self._watches[case.key], Writer(self._run_id, case.label, event.stage)
         for watch in watches:
-            await _quickly(partial(self._look_again, watch, writer))
+            await _inline_or_in_thread(partial(self._note_changes, watch, writer))
         if written := [watch for watch in watches if watch.is_written]:
             event = replace(
                 event,
                 written=tuple(watch.location.path for watch in written),
-                collided=any(watch.has_company for watch in written),
+                collided=any(watch.is_shared for watch in written),
                 changed_build=any(watch.changed_build for watch in written),
             )
         if event.stage is Stage.VERIFY and (stale := min(_read_outputs(watches), default=None)):
@@ -116,19 +116,19 @@ class CaseOutputs:
 
     async def end(self, key: CaseKey) -> None:
         for watch in self._watches.pop(key, ()):
-            await _quickly(partial(self._end, watch))
+            await _inline_or_in_thread(partial(self._end, watch))
 
     def _begin(self, watch: _Watch, case: Case, is_fresh: bool, is_quick: bool) -> None:
         with self._ledgers.changing(watch.name, may_wait=not is_quick) as ledger:
             watch.seen = self._list(watch, is_quick)
             self._take_over_killed(ledger, watch.seen)
-            watch.has_company = bool(ledger.under_way)
-            if not watch.has_company:
+            watch.is_shared = bool(ledger.under_way)
+            if not watch.is_shared:
                 ledger.forget_edited(watch.seen)
             stale = [
                 name for name in ledger.outputs if self._is_stale(ledger, name, case, is_fresh)
             ]
-            if watch.has_company:  # Nothing can be moved from under the other, so this one waits.
+            if watch.is_shared:  # Nothing can be moved from under the other, so this one waits.
                 watch.is_written = bool(stale or changes(ledger.before, watch.seen))
             elif stale and is_quick:
                 raise BlockingIOError
@@ -168,7 +168,7 @@ class CaseOutputs:
         return writer.case not in self._needed  # Its dependents have yet to read it.
 
     def _move_away(self, watch: _Watch, ledger: Ledger, stale: Iterable[bytes]) -> None:
-        """Into a directory that keeps them for one run, in case a person made one meanwhile."""
+        """Move stale files to where they stay for one run, in case a person made one."""
         kept_in = os.fsencode(f"{self._ledgers.path_of(watch.name)}.removed/files")
         tracked: set[bytes] = set()
         if ledger.latest.run_id != self._run_id:
@@ -188,13 +188,13 @@ class CaseOutputs:
                 _move(path, kept_in + name)
                 del ledger.outputs[name]
 
-    def _look_again(self, watch: _Watch, writer: Writer, is_quick: bool) -> None:
+    def _note_changes(self, watch: _Watch, writer: Writer, is_quick: bool) -> None:
         now = self._list(watch, is_quick)
         if changed := changes(watch.seen, now):
             with self._ledgers.changing(watch.name, may_wait=not is_quick) as ledger:
                 ledger.note(watch.seen, now, writer)
                 ledger.was_written, ledger.before = True, now
-                watch.has_company |= ledger.begun != watch.number
+                watch.is_shared |= ledger.begun != watch.number
             watch.is_written = True
             watch.old_outputs.difference_update(changed)
             if writer.is_build:
@@ -222,8 +222,8 @@ class CaseOutputs:
         return path.removeprefix(f"{self._root}/")
 
 
-async def _quickly(work: Callable[[bool], None]) -> None:
-    """In the event loop if that takes no time, and else in a thread."""
+async def _inline_or_in_thread(work: Callable[[bool], None]) -> None:
+    """Do the work in the event loop if that takes no time, and else in a thread."""
     try:
         work(True)
     except (TooManyFiles, BlockingIOError):
@@ -231,7 +231,7 @@ async def _quickly(work: Callable[[bool], None]) -> None:
 
 
 def _read_outputs(watches: Iterable[_Watch]) -> Iterable[bytes]:
-    """Where the file system keeps no atime, each counts as read."""
+    """The old outputs that were read. Without atimes, each counts as read."""
     for path in (watch.path + name for watch in watches for name in watch.old_outputs):
         with suppress(OSError):
             if os.lstat(path).st_atime_ns or os.statvfs(path).f_flag & os.ST_NOATIME:
@@ -239,7 +239,7 @@ def _read_outputs(watches: Iterable[_Watch]) -> Iterable[bytes]:
 
 
 def _tracked(watch: _Watch) -> set[bytes]:
-    """The user may have committed what a stage once made."""
+    """The files that git tracks here. The user may have committed what a stage once made."""
     directory, name = os.path.split(os.fsdecode(watch.path))
     if watch.location.extent is not Extent.FILE:
         directory, name = os.fsdecode(watch.path), "."
@@ -251,7 +251,7 @@ def _tracked(watch: _Watch) -> set[bytes]:
 
 
 def _move(source: bytes, target: bytes) -> None:
-    """What an earlier attempt of the run left at the target, or in its way, is dropped."""
+    """Move a file, and drop what an earlier attempt left at the target or in its way."""
     destination = Path(os.fsdecode(target))
     for parent in destination.parents:
         if os.path.lexists(parent):

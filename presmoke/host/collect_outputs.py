@@ -37,7 +37,7 @@ class OutputCollector:
         self._analyses = asyncio.Semaphore(ANALYSES_AT_A_TIME)
 
     async def file(self, order: FileAttempt, attempt: Workspace) -> bool:
-        """Returns whether the attempt has a profile."""
+        """Move the attempt's files to their directory. Returns whether it has a profile."""
         case = attempt.case
         target = AttemptFiles(order.directory, case.file_name)
         if attempt.is_control:
@@ -68,7 +68,7 @@ class OutputCollector:
         return has_profile
 
     async def analyse(self, order: FileAttempt, attempt: Workspace) -> None:
-        """In a process of its own, so that no profile can slow the run down or bring it down."""
+        """Analyse the profile in a process of its own, where it cannot harm the run."""
         case = attempt.case
         files = AttemptFiles(order.directory, case.file_name)
         profile, out = attempt.run_dir / files.profile, attempt.run_dir / files.analysis

@@ -18,21 +18,23 @@ from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
 
 
-class _Look(NamedTuple):
-    """The slow part of `discover_host`, and the arguments for which it holds."""
+class _Reading(NamedTuple):
+    """The login shell's environment and the survey, with the arguments that gave them."""
 
     given: tuple[Keepers, Settings, dict[str, str]]
     login: Login
     survey: Survey
 
 
-_last_look: list[_Look] = []
-"""A run asks for the chip before it selects its cases, and for cards after. One look serves."""
+_last_reading: list[_Reading] = []
+"""A run asks for the arch before it selects cases, and for cards after. One reading serves."""
 
 
-def _look(keepers: Keepers, settings: Settings, environ: dict[str, str]) -> _Look:
+def _read_host(keepers: Keepers, settings: Settings, environ: dict[str, str]) -> _Reading:
     login = read_login(keepers, environ, settings.ascend_home_dir)
-    return _Look((keepers, settings, environ), login, take_survey(keepers, settings, login.environ))
+    return _Reading(
+        (keepers, settings, environ), login, take_survey(keepers, settings, login.environ)
+    )
 
 
 def discover_host(
@@ -44,11 +46,11 @@ def discover_host(
 ) -> Inventory:
     """Read the environment and choose the cards. It is an error to find none if one is needed."""
     given = keepers, settings, dict(environ)
-    is_known = bool(_last_look) and _last_look[0].given == given
-    look = _last_look.pop() if is_known else _look(*given)
-    # `prepare` may install what the next look should find.
-    _last_look[:] = [] if is_known or needs_a_card or settings.prepare else [look]
-    captured, found = look.login.environ_for(needs_a_card), look.survey
+    is_known = bool(_last_reading) and _last_reading[0].given == given
+    reading = _last_reading.pop() if is_known else _read_host(*given)
+    # `prepare` may install what the next reading should find.
+    _last_reading[:] = [] if is_known or needs_a_card or settings.prepare else [reading]
+    captured, found = reading.login.environ_for(needs_a_card), reading.survey
     try:
         pool = choose_pool(
             settings, found, environ, Notes(LockDir(settings.card_lock_dir)), namespace

@@ -15,12 +15,12 @@ class Entry(NamedTuple):
     """The ctime, which no program can set. It also shows a file that came and went."""
     modified_ns: int
     size: int
-    """These two identify a file's content later, also in a copy of the checkout."""
+    """The size and the mtime identify a file's content, also in a copy of the checkout."""
     is_directory: bool
 
 
 Listing = dict[bytes, Entry]
-"""By the path below the location, which begins with a slash or is empty."""
+"""The entries by their path below the location, which begins with a slash or is empty."""
 
 
 class TooManyFiles(Exception):
@@ -28,7 +28,7 @@ class TooManyFiles(Exception):
 
 
 def list_files(path: bytes, extent: Extent, others: Container[bytes], limit: float) -> Listing:
-    """`others` are directories that are not the location's. Links are not followed."""
+    """List the location, less the directories in `others`. Links are not followed."""
     listing: Listing = {}
     try:
         top = _entry(os.lstat(path) if extent is Extent.FILE else os.stat(path))

@@ -35,23 +35,23 @@ class Writer(Struct, frozen=True, array_like=True):
 class Output(Struct, array_like=True):
     writer: Writer
     content: tuple[int, int]
-    """Its mtime and size. With others, someone has since made the file their own."""
+    """The file's mtime and size. If they differ later, someone else has edited it."""
     is_ours: bool
-    """A stage made it, where others were there before and only overwritten."""
+    """A stage made the file, and did not merely overwrite it."""
 
 
 class Ledger(Struct):
     format: int = FORMAT
     outputs: dict[bytes, Output] = {}
     was_written: bool = False
-    """In the latest run that used the location."""
+    """Whether the latest run that used the location wrote to it."""
     begun: int = 0
     """How many attempts have ever begun here."""
     under_way: dict[str, int] = {}
-    """How many have not ended, by session."""
+    """How many attempts have not ended, by session."""
     latest: Writer = Writer()
     before: Listing = {}
-    """As it was when those began, in case their session is killed."""
+    """The location's files when the attempts under way began, in case those are killed."""
 
     def note(self, before: Listing, after: Listing, writer: Writer, is_sure: bool = True) -> None:
         """Put what differs down to the writer. Unless `is_sure`, none of it becomes ours."""

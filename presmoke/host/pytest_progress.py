@@ -18,7 +18,7 @@ _NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]
 
 
 class _Line(Struct):
-    """As the plugin in keeper/python_hook/for_pytest writes it."""
+    """One note, as the plugin in keeper/python_hook/for_pytest writes it."""
 
     test: str
     failure: str | None = None
@@ -30,7 +30,7 @@ class _Line(Struct):
 def read_inner_tests(
     junit: Path, progress: Path, ended: float | None, secrets: Secrets
 ) -> InnerTests | None:
-    """`ended` is when presmoke began to end the stage. What that made it write is no result."""
+    """The stage's tests. What it wrote after presmoke began to end it, at `ended`, is no result."""
     unfinished, is_late = None, False
     with suppress(OSError):
         is_late = ended is not None and junit.stat().st_mtime > ended

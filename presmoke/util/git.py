@@ -77,7 +77,7 @@ def listed_files(root: Path) -> list[str]:
 
 
 def _files_of_submodule(path: Path) -> list[Path]:
-    """Nothing for any other path. Its old commit may be absent, so no diff can be relied on."""
+    """All files of a submodule, whose old commit may be absent. Other paths have none."""
     if path.is_symlink() or not os.path.exists(path / ".git"):
         return []
     names = run(path, "ls-files", "--cached", "--others", "--exclude-standard", "-z").split("\0")

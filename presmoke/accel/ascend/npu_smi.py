@@ -21,7 +21,7 @@ class Chip(Struct, frozen=True, kw_only=True):
     memory_total_mb: int | None = None
     power_w: float | None = None
     utilisation: float | None = None
-    """Of the AI cores, in percent."""
+    """How busy the AI cores are, in percent."""
     pids: tuple[int, ...] = ()
 
 
