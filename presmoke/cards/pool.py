@@ -9,7 +9,6 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from presmoke.accel.ascend.survey import look_up as look_up
 from presmoke.accel.backends import HARDWARE, backend_of, resolve_choice
 from presmoke.accel.base import Backend, Survey
 from presmoke.accel.virtual import virtual_card as virtual_card

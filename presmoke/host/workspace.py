@@ -9,16 +9,14 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from queue import SimpleQueue
 
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.layout import ARTIFACTS_DIR, BUILD_DIR, AttemptFiles
 from presmoke.util.files import remove_tree
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-_pending_closes = threading.Semaphore(128)
+CLOSING_THREADS = 4
+MAX_WAITING_CLOSES = 64
 _FILE_CLOCK = 5
 """CLOCK_REALTIME_COARSE, by which Linux dates files."""
 
@@ -104,19 +102,24 @@ def remove_if_empty(directory: Path) -> bool:
 
 def _close_in_background(descriptor: int) -> None:
     """A removed directory's block is freed at its last close, which may wait for the disk."""
-    if _pending_closes.acquire(blocking=False):
-        _closers().submit(os.close, descriptor).add_done_callback(
-            lambda _: _pending_closes.release()
-        )
+    if (waiting := _closing_queue()).qsize() < MAX_WAITING_CLOSES:
+        waiting.put(descriptor)
     else:
         os.close(descriptor)
 
 
 @cache
-def _closers() -> "Executor":
-    from concurrent.futures import ThreadPoolExecutor
+def _closing_queue() -> SimpleQueue[int]:
+    waiting: SimpleQueue[int] = SimpleQueue()
 
-    return ThreadPoolExecutor(8, "closer")
+    def close_all() -> None:
+        while True:
+            with suppress(OSError):
+                os.close(waiting.get())
+
+    for _ in range(CLOSING_THREADS):
+        threading.Thread(target=close_all, daemon=True).start()
+    return waiting
 
 
 def make_directory(path: Path) -> None:

@@ -1,3 +1,0 @@
-"""An old import path."""
-
-from presmoke.host.workspace import TempDirs as TempDirs
