@@ -224,7 +224,7 @@ def test_a_change_to_cases_of_another_arch_names_them_and_their_arch(project):
 
 def test_tries_that_decide_nothing_and_setups_do_not_read_as_failures(project):
     project.write("presmoke.toml", '[[setup]]\nname = "install"\nrun = "true"\n')
-    project.case("right", needs=["install"])
+    project.case("right", needs=["install"], cards=2)
     project.case("wrong", run="exit 1", needs=["right"])
     lines = project.run().assert_all_agree(1).stdout.splitlines()
     assert any(re.search(r"PASS .* install \(set-up\)$", line) for line in lines)
