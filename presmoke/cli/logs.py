@@ -14,6 +14,7 @@ from presmoke.model.case import CaseKey
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.outcome import Purpose, Status
 from presmoke.model.plan import PlannedCase
+from presmoke.record.case_names import keys_named
 from presmoke.record.journal import JournalReader
 from presmoke.record.log_tail import read_block, text_lines, whole_lines
 from presmoke.report.console.output import Line, Output, Span
@@ -117,15 +118,9 @@ class CaseLogs:
                 yield f"{key.label} has not {'ended' if key in begun else 'started'}"
 
     def _plan(self, cases: Iterable[PlannedCase]) -> None:
-        """A whole id wins over the end of one. A matrix's id stands for all its values."""
         self._planned += cases
-        name = self._name.strip("/")
-        names = [(c, (c.id, c.label, c.id.partition("[")[0])) for c in self._planned]
-        tails = f"/{name}", f"::{name}"
-        named = [case for case, own in names if name in own] or [
-            case for case, own in names if any(each.endswith(tails) for each in own)
-        ]
-        self._cases.update({case.key: case for case in named})
+        named = keys_named(self._name, (case.key for case in self._planned))
+        self._cases.update({case.key: case for case in self._planned if case.key in named})
 
     def _note_of_case(self, event: events.CaseEvent, case: PlannedCase) -> None:
         match event:

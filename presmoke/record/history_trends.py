@@ -5,11 +5,14 @@ import sqlite3
 from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from presmoke.model.case import CaseKey
+from presmoke.record.case_names import keys_named
 from presmoke.record.history import History
 
 FORMAT = 1
@@ -138,6 +141,7 @@ class _Mishap(NamedTuple):
 def trends_in(history: History, window: Window, limit: int) -> Trends:
     """At most `limit` rows of each kind. Archs are counted apart, and so are virtual cards."""
     with history.reading() as database:
+        database.execute("PRAGMA threads = 2")  # Sorting the results is half of the work.
         runs = _runs_in(database, window)
         failed_runs = sum(run.verdict == "FAIL" for run in runs.values())
         trends = Trends(runs=len(runs), failed_runs=failed_runs)
@@ -167,17 +171,14 @@ def runs_of_case(history: History, window: Window, name: str) -> list[CaseRun]:
             FROM results JOIN runs ON id = run
             WHERE instr(example, ?) AND {_among(_runs_in(database, window))}
             ORDER BY example, mode, run"""
-        rows = []
-        for *about, elapsed, build, run, verify, cause, places in database.execute(query, [name]):
+        rows, part = [], name.partition("[")[0].partition(" ")[0]
+        for *about, elapsed, build, run, verify, cause, places in database.execute(query, [part]):
             seconds = elapsed or sum(filter(None, (build, run, verify))) or None
             values = *about, seconds, cause, _decode_places(places or "[]")
             fields = dict(zip(CaseRun.__struct_fields__, values, strict=True))
             rows.append(msgspec.convert(fields, CaseRun, strict=False))
-    names = [(row, (row.example, row.example.partition("[")[0])) for row in rows]
-    tails = f"/{name}", f"::{name}"
-    return [row for row, own in names if name in own] or [
-        row for row, own in names if any(each.endswith(tails) for each in own)
-    ]
+    named = keys_named(name, (CaseKey(row.example, row.mode) for row in rows))
+    return [row for row in rows if CaseKey(row.example, row.mode) in named]
 
 
 def _runs_in(database: sqlite3.Connection, window: Window) -> dict[int, _Run]:
@@ -219,10 +220,11 @@ class _Tally:
         mishaps: dict[tuple[str, str], list[_Mishap]] = defaultdict(list)
         query = f"""
             SELECT example, mode, run, status = 'FAIL', blame, cause, failed_on FROM results
-            WHERE (status = 'FAIL' OR flaky) AND {_among(self._runs)} ORDER BY +run"""
+            WHERE (status = 'FAIL' OR flaky) AND {_among(self._runs)}"""
         for row in database.execute(query):
             mishaps[row[:2]].append(_Mishap._make(row[2:]))
         for key, some in mishaps.items():
+            some.sort(key=attrgetter("run"))
             self._add_troubled(*key, sorted(_decode_ids(f"[{passes.get(key, '')}]")), some)
 
     def cards(self, database: sqlite3.Connection) -> Iterator[BlamedCard]:

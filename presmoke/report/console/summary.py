@@ -104,6 +104,7 @@ def _failure(record: RunRecord, result: CaseResult, cause: Cause, with_log: bool
         for line in summaries.hang_of(attempt).splitlines()[:STACK_LINES]:
             yield [Span("      hung: ", "dim"), line]
     yield [Span("      reproduce: ", "dim"), summaries.reproduce(record, result)]
+    yield [Span("      by hand: ", "dim"), summaries.exec_command(record, result)]
 
 
 def _findings(record: RunRecord) -> Iterator[str]:
