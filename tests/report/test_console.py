@@ -224,9 +224,16 @@ def test_a_change_to_cases_of_another_arch_names_them_and_their_arch(project):
 
 def test_tries_that_decide_nothing_and_setups_do_not_read_as_failures(project):
     project.write("presmoke.toml", '[[setup]]\nname = "install"\nrun = "true"\n')
-    project.case("right", needs=["install"], cards=2)
-    project.case("wrong", run="exit 1", needs=["right"])
-    lines = project.run().assert_all_agree(1).stdout.splitlines()
-    assert any(re.search(r"PASS .* install \(set-up\)$", line) for line in lines)
-    assert any(re.match(r"CHECK .* wrong: .* on card \d: it fails$", line) for line in lines)
-    assert not any(line.startswith("TRY 2") for line in lines)
+    project.case("right", needs=["install"])
+    project.case("once", run='! mkdir "$NOTES/failed"', needs=["right"])
+    text = project.run().assert_all_agree(1).stdout
+    assert re.search(r"PASS .* install \(set-up\)\n", text)
+    assert re.search(r"CHECK .* once: .* on card \d: it passes\n", text)
+    assert text.count("TRY ") == 1
+
+
+def test_an_attempt_that_its_neighbour_may_have_spoiled_starts_over(project):
+    project.case("crowded", run='if mkdir "$NOTES/hung"; then sleep 60; fi', timeout=1)
+    project.case("neighbour", run="sleep 0.5")
+    text = project.run(cards="virtual:1", npu_slots=2, jobs=2).assert_all_agree(0).stdout
+    assert re.search(r"AGAIN .* crowded: timeout beside other cases", text) and "TRY" not in text
