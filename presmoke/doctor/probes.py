@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from presmoke.accel.codes import meanings_of
 from presmoke.cards.pool import Inventory
-from presmoke.cards.probe import ProbeResult
-from presmoke.cards.service import CardService
+from presmoke.cards.service import CardService, ProbeResult
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.secrets import mask_text, secrets_in

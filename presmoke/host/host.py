@@ -157,7 +157,7 @@ class Host:
             case RunStage():
                 self._background.spawn(self._run_stage(order, *self._attempt_of(order)))
             case RunProbe():
-                self._background.spawn(self._run_probe(order))
+                self._cards.start_probe(order, self._run_dir)
             case RequestCards():
                 self._cards.request_cards(order)
             case RequestPaths():
@@ -287,9 +287,6 @@ class Host:
             self._background.spawn(self._cards.monitor.take("timeout"))
         elif event.code_group is CodeGroup.MEMORY:
             self._background.spawn(self._cards.monitor.take("memory"))
-
-    async def _run_probe(self, order: RunProbe) -> None:
-        self._deliver((await self._cards.probe(order, self._run_dir)).event)
 
     async def _file(
         self, order: FileAttempt, attempt: Workspace, filed: asyncio.Future[None]

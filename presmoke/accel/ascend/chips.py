@@ -26,4 +26,4 @@ def joins_only_blocks(name: str | None) -> bool:
 
 
 def _is_one_of(pattern: str, name: str | None) -> bool:
-    return re.fullmatch(pattern, (name or "").removeprefix("Ascend").strip()) is not None
+    return bool(name and re.fullmatch(pattern, name.removeprefix("Ascend").strip()))

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from presmoke.accel.ascend.npu_smi import (
     Chip,
@@ -49,10 +49,12 @@ class NpuSmi:
 def survey(run: RunTool, environ: Mapping[str, str], timeout: float, device_glob: str) -> Survey:
     npu_smi = NpuSmi(run, environ, timeout)
     text = npu_smi.info()
-    chips = parse_info(text)
-    error = error_line(text) if npu_smi.program and not chips else None
-    mapped = parse_map(npu_smi.info("-m"))
-    chips = chips or mapped or parse_list(npu_smi.info("-l"))
+    chips: list[Chip] = []
+    mapped, error = chips, None
+    if npu_smi.program:
+        chips, mapped = parse_info(text), parse_map(npu_smi.info("-m"))
+        error = None if chips else error_line(text)
+        chips = chips or mapped or parse_list(npu_smi.info("-l"))
 
     matched = {Path(name) for name in glob.glob(device_glob)}
     files = dict(enumerate(_device_files(matched)))
@@ -144,19 +146,5 @@ def _card(card_id: int, chip: Chip | None, device_file: Path | None) -> Card:
     physical_id = chip.physical_id if chip else None
     if physical_id is None and device_file:
         physical_id = int(re.findall("[0-9]+", device_file.name)[-1])
-    if chip is None:
-        return Card(id=card_id, physical_id=physical_id, lock_names=lock_names)
-    return Card(
-        id=card_id,
-        npu_id=chip.npu_id,
-        chip_id=chip.chip_id,
-        physical_id=physical_id,
-        name=chip.name,
-        health=chip.health,
-        memory_used_mb=chip.memory_used_mb,
-        memory_total_mb=chip.memory_total_mb,
-        power_w=chip.power_w,
-        utilisation=chip.utilisation,
-        pids=chip.pids,
-        lock_names=lock_names,
-    )
+    facts = {n: v for n, v in asdict(chip).items() if n in Card.__struct_fields__} if chip else {}
+    return replace(Card(id=card_id, **facts), physical_id=physical_id, lock_names=lock_names)

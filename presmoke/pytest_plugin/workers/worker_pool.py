@@ -14,7 +14,6 @@ from presmoke.blame.judge import Choices
 from presmoke.cards.desk import Lease
 from presmoke.cards.service import CardService
 from presmoke.keeper.jobs import Jobs
-from presmoke.model.events import RunStopped
 from presmoke.model.messages import Granted, Reply, RequestCards, RunProbe
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import LEASE_VARIABLE, NpuLease
@@ -22,7 +21,6 @@ from presmoke.pytest_plugin.workers.dispatcher import Need
 from presmoke.pytest_plugin.workers.machine import Machine
 from presmoke.pytest_plugin.workers.worker_state import Owner, Worker
 from presmoke.record.run import RunRecord
-from presmoke.util.background import Background
 
 
 class WorkerPool:
@@ -35,7 +33,6 @@ class WorkerPool:
     ) -> None:
         settings, found, host = machine.settings, machine.found, machine.info.name
         self._machine = machine
-        self._deliver = deliver
         self._directory: Path = internals.scratch_directory(config, "npu")
         self._run_id = record.start.run_id
         self._cards = {card.id: card for card in found.pool.cards if not card.excluded}
@@ -45,7 +42,6 @@ class WorkerPool:
         self._requests: dict[Need, RequestCards] = {}
         self._lease_of: dict[Worker, Lease] = {}
         self._run_dir = record.directory
-        self._background = Background(lambda error: deliver(RunStopped(reason=str(error))))
         self._jobs = Jobs(machine.keepers)
         self.leases = CardService(host, settings, found, self._jobs)
         self.leases.begin(deliver)
@@ -77,7 +73,7 @@ class WorkerPool:
         elif need.purpose is None:
             self.probing.update(grant.cards)
             order = RunProbe(self._machine.info.name, grant.cards[0], grant.lease)
-            self._background.spawn(self._run_probe(order))
+            self.leases.start_probe(order, self._run_dir, ends_lease=True)
         else:
             self._start_worker(grant, owner)
 
@@ -92,13 +88,7 @@ class WorkerPool:
     async def drain(self) -> None:
         """Once no worker is left: end the probes, and let real cards have their rest."""
         self._jobs.abort(at_once=False)
-        await self._background.finish()
         await self.leases.drain()
-
-    async def _run_probe(self, order: RunProbe) -> None:
-        result = await self.leases.probe(order, self._run_dir)
-        self.leases.release(order.lease)
-        self._deliver(result.event)
 
     def _start_worker(self, grant: Granted, owner: Owner) -> None:
         worker = Worker(f"gw{next(self._numbers)}", grant.cards, owner, self._manager)
