@@ -37,6 +37,7 @@ from presmoke.report.templates import Templates
 from presmoke.report.write import withdraw_reports
 from presmoke.run import ordering, resume
 from presmoke.run.event_loop import EventLoop
+from presmoke.run.exec.locks import wait_for_exec_builds
 from presmoke.run.finish import check_destinations, keep_history, send_copies, write_up
 from presmoke.run.header import run_started
 from presmoke.run.retention import limit_old_runs
@@ -84,6 +85,8 @@ class Gate(Struct):
                 others = comparison.identity if comparison else {}
                 fingerprint = take_fingerprint(settings, selected.cases, earlier, others)
                 fleet, hosts = self._open_hosts(selected, cluster, exits)
+                if fleet:
+                    self._clear_the_checkout()
                 fingerprint = with_hosts(fingerprint, hosts)
                 if earlier:
                     selected = resume.check_fingerprint(earlier, settings, selected, fingerprint)
@@ -159,6 +162,12 @@ class Gate(Struct):
             return cluster, cluster.open(selected.cases)
         fleet = exits.enter_context(closing(ThisMachine(self.settings, self.environ, self.keepers)))
         return fleet, fleet.open(selected.cases)
+
+    def _clear_the_checkout(self) -> None:
+        """Wait for the builds of `exec --case`, and end the stages that a killed run left."""
+        wait_for_exec_builds(self.settings, self.console.say)
+        if ended := self.keepers.take_over(self.settings.own_dir / "stages"):
+            self.console.warn(f"ended {', '.join(ended)}, which a killed run had left running")
 
     def _check_code_under_test(
         self,
