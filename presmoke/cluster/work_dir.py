@@ -5,12 +5,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from presmoke.model.layout import ARTIFACTS_DIR, BUILD_DIR, STATE_DIR
+from presmoke.record.directory import work_dirs
 from presmoke.util.files import remove_tree
-
-
-def work_dirs(project_root: Path, run_id: str) -> Path:
-    """The parent of a run's work directories on this machine."""
-    return project_root / ".presmoke" / "hosts" / quote(run_id, safe="")
 
 
 def work_dir(project_root: Path, run_id: str, host: str) -> Path:

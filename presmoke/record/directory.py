@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
+from urllib.parse import quote
 
 from presmoke.model.case import MODES
 from presmoke.model.events import RunFinished, RunStopped
@@ -39,6 +40,11 @@ def fresh_path(project_root: Path, arch: str) -> Path:
     names = (name if number == 1 else f"{name}_{number}" for number in count(1))
     paths = (project_root / REPORTS_DIR / name for name in names)
     return next(path for path in paths if not os.path.lexists(path))
+
+
+def work_dirs(project_root: Path, run_id: str) -> Path:
+    """The parent of the directories in which this machine works as a host of a run."""
+    return project_root / ".presmoke" / "hosts" / quote(run_id, safe="")
 
 
 def start_journal(run_dir: Path) -> tuple[Journal, Path | None]:

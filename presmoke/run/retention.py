@@ -9,13 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from presmoke.cluster.work_dir import work_dirs
 from presmoke.host.output_ledger import Ledgers
 from presmoke.model.events import RunStarted
 from presmoke.model.layout import BUILD_DIR, JOURNAL
 from presmoke.model.outcome import Status
 from presmoke.record import own_files
-from presmoke.record.directory import holding_run, paths_in, remove_if_bare, remove_paths
+from presmoke.record.directory import holding_run, paths_in, remove_if_bare, remove_paths, work_dirs
 from presmoke.record.in_use import is_in_use
 from presmoke.record.journal import decode_event
 from presmoke.record.live import remembered_run
