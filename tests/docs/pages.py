@@ -37,7 +37,7 @@ def shell(project, command, cwd=None, **env):
 
 def outline(line):
     """The line without what differs between runs: times, hashes, cards, users and victims."""
-    line = re.sub(r"\[ *[\d.]+s\] \(.*?\)|duration=\S+|\b[0-9a-f]{40}\b|(?<=on card )\d", "", line)
+    line = re.sub(r"\[ *[\d.]+s\] \(.*?\)|duration=\S+|\b[0-9a-f]{40}\b|(?<=card )\d", "", line)
     line = re.sub(r"(?<=disabled by ).*?(?=:)", "", line)
     return re.sub(r"^ +[\w/]+\S*(?=: timed out)|(?<=it failed ).*(?=, which)", "", line)
 
