@@ -137,3 +137,43 @@ def test_a_set_up_waits_for_the_run_that_it_would_disturb(project):
     gate.wait().assert_all_agree(0)
     assert run.wait().stdout == f"{project.root}/cases/a\n"
     assert project.noted("log") == ["installed", "removed"] * 2
+
+
+def test_a_run_waits_for_its_build_but_not_for_its_command(project):
+    project.case("a", build=f"{until('built')}; echo $PRESMOKE_PID > maker", run="cat maker")
+    run = start(project, "a", until("done"))
+    built = awaited(project, "built")
+    gate = project.start()
+    wait_until(lambda: "waiting for `presmoke exec --case`" in gate.stdout + gate.stderr)
+    built.touch()
+    assert len(gate.wait().assert_all_agree(0)["a"].attempts) == 1
+    awaited(project, "done").touch()
+    assert run.wait().code == 0
+
+
+def test_a_suites_item_starts_in_the_root_and_waits_for_its_group_lock(project):
+    suite = 'name = "ops"\nlist = "echo one; echo two"\nrun = "true"\ngroup = "g"\n'
+    project.write("presmoke.toml", f'[[suite]]\n{suite}group_lock = "$ASCEND_OPP_PATH"\n')
+    first = start(project, "ops/one", until("go"))
+    go = awaited(project, "go")
+    second = start(project, "ops/two", "echo $PRESMOKE_ITEM in $PWD")
+    wait_until(lambda: f"waiting for {project.opp}" in second.stderr)
+    go.touch()
+    assert (first.wait().code, second.wait().stdout) == (0, f"two in {project.root}\n")
+
+
+def test_a_runners_sample_is_copied_too_and_the_runs_build_is_not(project):
+    sample = project.write("examples/add/main.c", "source\n").parent
+    project.runner(
+        "add",
+        under="scripts/presmoke/cases",
+        build='cd "$PRESMOKE_PROJECT_ROOT/examples/add"; mkdir build; cp main.c build/',
+        run=f"{until('go')}; [ -e build/main.c ]",
+    )
+    gate = project.start()
+    go = awaited(project, "go")
+    run = start(project, "add", "cat build/main.c; rm -r build").wait()
+    assert (run.code, run.stdout) == (0, "source\n") and "File exists" not in run.stderr
+    assert (sample / "build/main.c").exists()
+    go.touch()
+    gate.wait().assert_all_agree(0)

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.support.npu_smi import info_table, install_npu_smi
+from tests.support.project import wait_until
 
 ELUSIVE_TREE = """
 note() { echo $BASHPID >> "$NOTES/pids"; }
@@ -140,3 +141,21 @@ def test_a_flood_of_output_is_cut_with_a_mark_and_keeps_its_end(project):
     assert len(log) < 2 * 2**20 and "[CUT]" in log and "\nLAST\n" in log
     failure = run.junit.find(".//failure").text
     assert "LAST" in failure and len(failure) < 64_000
+
+
+def test_a_build_that_outlives_all_its_cleaners_is_ended_by_the_next_run(project):
+    project.case("a", build='setsid sleep 300 & echo $! $$ > "$NOTES/pids"; wait')
+    killed = project.start()
+    build = wait_until(lambda: project.noted("pids"))[0].split()
+    orchestrator = psutil.Process(killed.process.pid)
+    family = [orchestrator, *orchestrator.children(recursive=True)]
+    cleaners = [process for process in family if str(process.pid) not in build]
+    for process in cleaners:
+        process.suspend()
+    for process in reversed(cleaners):
+        process.kill()
+    killed.wait()
+    wait_until(lambda: {str(process.pid) for process in project.survivors()} == set(build))
+    project.case("a")
+    assert f"(pid {build[0]})" in project.run().assert_all_agree(0).stderr
+    assert not project.survivors()
