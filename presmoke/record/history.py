@@ -27,6 +27,9 @@ RUNS_ALONE = 30
 """For so many runs a case that needed its card alone gets that. Then it shares again."""
 RUNS_CONSULTED = 10
 """A case's last result is looked for in so many runs."""
+RUNS_IN_A_BLOCK = 16
+"""Passes are indexed by case within each block of runs. That spares `history` a sort of them all,
+while a new run changes the index of only one block."""
 BUSY_TIMEOUT_S = 5
 NEWEST_WEIGHT = 0.5
 
@@ -51,10 +54,13 @@ CREATE TABLE kernels (
     run INTEGER NOT NULL, example TEXT NOT NULL, mode TEXT NOT NULL, timings TEXT NOT NULL,
     PRIMARY KEY (run, example, mode))
 """
-_FORMAT_3 = """
+_FORMAT_3 = f"""
 ALTER TABLE results ADD COLUMN cause TEXT;
 ALTER TABLE results ADD COLUMN elapsed_s REAL;
 ALTER TABLE results ADD COLUMN failed_on TEXT;
+CREATE INDEX passes_by_case ON results (
+    run / {RUNS_IN_A_BLOCK}, example, mode, run, status, build_s, run_s, verify_s)
+    WHERE status = 'PASS';
 CREATE TABLE needed_alone (
     arch TEXT NOT NULL, virtual INTEGER NOT NULL, example TEXT NOT NULL, mode TEXT NOT NULL,
     run INTEGER NOT NULL, PRIMARY KEY (arch, virtual, example, mode)) WITHOUT ROWID

@@ -6,14 +6,14 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from presmoke.model.case import CaseKey
 from presmoke.record.case_names import keys_named
-from presmoke.record.history import History
+from presmoke.record.history import RUNS_IN_A_BLOCK, History
 
 FORMAT = 1
 LASTING_RUNS = 3
@@ -141,7 +141,6 @@ class _Mishap(NamedTuple):
 def trends_in(history: History, window: Window, limit: int) -> Trends:
     """At most `limit` rows of each kind. Archs are counted apart, and so are virtual cards."""
     with history.reading() as database:
-        database.execute("PRAGMA threads = 2")  # Sorting the results is half of the work.
         runs = _runs_in(database, window)
         failed_runs = sum(run.verdict == "FAIL" for run in runs.values())
         trends = Trends(runs=len(runs), failed_runs=failed_runs)
@@ -205,18 +204,16 @@ class _Tally:
         self._failed_on = Counter[str | None]()
 
     def add_cases(self, database: sqlite3.Connection) -> None:
-        passes: dict[tuple[str, str], str] = {}
-        query = f"""
-            SELECT example, mode, group_concat(run), count(*), round(avg(build_s), 3),
-                round(avg(run_s), 3), round(avg(verify_s), 3)
-            FROM results WHERE status = 'PASS' AND {_among(self._runs)} GROUP BY example, mode"""
-        for example, mode, ids, count, build, run, verify in database.execute(query):
-            passes[example, mode] = ids
-            total = round(sum(filter(None, (build, run, verify))), 3)
-            slow = SlowCase(
-                example, mode, self._arch, self._virtual, count, total, build, run, verify
+        passes = self._passes(database)
+        for (example, mode), blocks in passes.items():
+            _, runs, *columns = zip(*blocks, strict=True)
+            build, run, verify = (
+                round(sum(seconds) / sum(counts), 3) if any(counts) else None
+                for seconds, counts in zip(columns[::2], columns[1::2], strict=True)
             )
-            self._trends.slowest.append(slow)
+            total = round(sum(filter(None, (build, run, verify))), 3)
+            case = example, mode, self._arch, self._virtual, sum(runs)
+            self._trends.slowest.append(SlowCase(*case, total, build, run, verify))
         mishaps: dict[tuple[str, str], list[_Mishap]] = defaultdict(list)
         query = f"""
             SELECT example, mode, run, status = 'FAIL', blame, cause, failed_on FROM results
@@ -225,7 +222,21 @@ class _Tally:
             mishaps[row[:2]].append(_Mishap._make(row[2:]))
         for key, some in mishaps.items():
             some.sort(key=attrgetter("run"))
-            self._add_troubled(*key, sorted(_decode_ids(f"[{passes.get(key, '')}]")), some)
+            ids = ",".join(block[0] for block in passes.get(key, ()))
+            self._add_troubled(*key, sorted(_decode_ids(f"[{ids}]")), some)
+
+    def _passes(self, database: sqlite3.Connection) -> dict[tuple[str, str], list[Any]]:
+        """For each case and block: its runs, their number, and each stage's sum and count."""
+        query = f"""
+            SELECT example, mode, group_concat(run), count(*), total(build_s), count(build_s),
+                total(run_s), count(run_s), total(verify_s), count(verify_s)
+            FROM results WHERE status = 'PASS' AND run / {RUNS_IN_A_BLOCK} = ?
+                AND {_among(self._runs)} GROUP BY example, mode"""
+        passes = defaultdict(list)
+        for block in {run // RUNS_IN_A_BLOCK for run in self._runs}:
+            for row in database.execute(query, [block]):
+                passes[row[:2]].append(row[2:])
+        return passes
 
     def cards(self, database: sqlite3.Connection) -> Iterator[BlamedCard]:
         """The cards that were blamed, or that fail more than the others. Call `add_cases` first."""
