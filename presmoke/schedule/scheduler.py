@@ -151,7 +151,7 @@ class Scheduler:
     def dispatch(self) -> list[Action]:
         while not self._is_stopping:
             self._line_up()
-            review = self._judge.review()
+            review = self._review()
             if self._take_review(review) or self._stop_at_max_failures() or self._begin_tasks():
                 continue
             self._ask_for_cards(review)
@@ -220,16 +220,23 @@ class Scheduler:
         else:
             self._outcomes.assign(run, Task(Purpose.FIRST))
 
-    def _take_review(self, review: Review) -> bool:
-        """Returns whether anything changed on which the judge may have more to say."""
+    def _review(self) -> Review:
+        """Ask the judge, and put what it has decided about cards into the journal."""
+        review = self._judge.review()
         for event in review.events:
+            if isinstance(event, RunStopped):
+                self._stop(event.reason)
+                continue
             self._actions.append(event)
             if isinstance(event, CardQuarantined):
                 self._actions.append(NoteQuarantine(event.host, event.card, event.evidence))
                 self._woken += self._placement.start_over()
-            elif isinstance(event, RunStopped):
-                self._stop()
-                return True
+        return review
+
+    def _take_review(self, review: Review) -> bool:
+        """Returns whether anything changed on which the judge may have more to say."""
+        if self._is_stopping:
+            return True
         demands = {self._run_of[case]: demand for case, demand in review.demands.items()}
         # A stage is never cut off, so a task that is no longer wanted ends after its build.
         unwanted = [
@@ -436,7 +443,7 @@ class Scheduler:
         for run in self._run_of.values():
             if run.task is not None and run.state is not State.WAITING:
                 self._break_off(run)
-        self._settle(self._judge.review())
+        self._settle(self._review())
         for run in self._setups.runs:
             self._end_setup(run)
 
