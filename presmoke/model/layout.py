@@ -100,9 +100,12 @@ class AttemptFiles(Struct, frozen=True):
 
 def _move(run_dir: Path, old: str, new: str) -> None:
     source, destination = f"{run_dir}/{old}", f"{run_dir}/{new}"
-    if os.path.lexists(source):
-        os.makedirs(os.path.dirname(destination), exist_ok=True)
+    try:
         os.rename(source, destination)
+    except (FileNotFoundError, NotADirectoryError):
+        if os.path.lexists(source):
+            os.makedirs(os.path.dirname(destination), exist_ok=True)
+            os.rename(source, destination)
 
 
 def probe_log(host: str, card: int, lease: int) -> str:
