@@ -17,6 +17,7 @@ from presmoke.cloud.providers import (
 )
 from presmoke.cloud.sources import printable, variable
 from presmoke.model.environment import Environment
+from presmoke.util.cgroup import Cgroup
 
 
 def describe_environment(
@@ -28,7 +29,7 @@ def describe_environment(
     platform = find_platform(environ, root, by_dmi.name if by_dmi else None)
     provider = by_dmi or _provider_of(platform) or provider_by_variables(environ)
     instance = describe_instance(provider.name, dmi, environ)
-    system = os.uname()
+    system, cgroup = os.uname(), Cgroup(root)
     environment = Environment(
         provider=provider.name,
         evidence=provider.evidence,
@@ -39,8 +40,8 @@ def describe_environment(
         machine=system.machine,
         cpus=os.cpu_count(),
         memory_mb=machine.memory_mb(root),
-        cpu_limit=machine.cpu_limit(root),
-        memory_limit_mb=machine.memory_limit_mb(root),
+        cpu_limit=cgroup.cpu_limit(),
+        memory_limit_mb=cgroup.memory_limit_mb(),
         accelerators=machine.accelerators(root),
     )
     if platform:
