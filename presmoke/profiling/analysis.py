@@ -17,11 +17,12 @@ from presmoke.profiling.cluster_database import host_tables, write_cluster_datab
 from presmoke.profiling.discover import Found
 from presmoke.profiling.groups import Group, Groups, find_groups, pipeline_stages
 from presmoke.profiling.matrix import merge_matrix
-from presmoke.profiling.notes import Notes, printable
+from presmoke.profiling.notes import Notes
 from presmoke.profiling.parallel import collect_parallel
 from presmoke.profiling.records import Mode
 from presmoke.profiling.step_trace import step_rows
 from presmoke.profiling.workers import running
+from presmoke.util.text import one_line
 
 FORMAT = 1
 
@@ -86,13 +87,13 @@ def analyse_job(job: Job, mode: Mode, out: Path, meanwhile: Callable[[], object]
             "Level0, or has not been through msprof --analyze=on."
         )
     return Analysis(
-        findings=tuple(replace(each, message=printable(each.message)) for each in noticed + tuning),
+        findings=tuple(replace(each, message=one_line(each.message)) for each in noticed + tuning),
         operators=cluster.kernels.operators.top() or cluster.communication_ops.top(),
         kernels=tuple(kernels),
-        warnings=tuple(map(printable, notes.gaps + notes.warnings)),
+        warnings=tuple(map(one_line, notes.gaps + notes.warnings)),
         complete=not notes.gaps,
         taken_on_host=cluster.taken_on_host,
-        name=printable(job.name),
+        name=one_line(job.name),
         notes=tuple(notes.remarks),
         ranks=tuple(profile.rank for profile in cluster.ranks),
         groups=tuple(groups.values()),

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from presmoke.model.profile import Kernel
 from presmoke.profiling.analysis import Analysis
-from presmoke.profiling.notes import count
 from presmoke.profiling.slowdowns import Identity, identity
+from presmoke.util.text import abridged, count
 
 TOP_OPERATORS = 5
 MAX_FINDINGS = 20
@@ -20,26 +20,25 @@ def describe(analysis: Analysis) -> Iterator[str]:
     yield f"{analysis.name}: {headline(analysis)}"
     for note in analysis.notes:
         yield f"  {note}"
-    for finding in analysis.findings[:MAX_FINDINGS]:
-        yield f"  ! {finding.message}"
-    if len(analysis.findings) > MAX_FINDINGS:
-        yield f"  ! and {len(analysis.findings) - MAX_FINDINGS} more on the page"
+    messages = [finding.message for finding in analysis.findings]
+    yield from (f"  ! {line}" for line in abridged(messages, MAX_FINDINGS))
     if analysis.advice:
-        said = {finding.message for finding in analysis.findings}
-        yield from (f"  {line}" for line in analysis.advice.suggestion if line not in said)
+        yield from (f"  {line}" for line in analysis.advice.suggestion if line not in messages)
     if analysis.overlap is not None:
         yield f"  Overlap: {analysis.overlap:.0%} of communication ran beside computation."
     if analysis.operators:
         yield "  Top operators:"
     for operator in analysis.operators[:TOP_OPERATORS]:
-        time, calls = duration(operator.total_us), count(operator.calls, "call")
-        yield f"  {time:>12}  {calls:>13}  {operator.name}"
+        yield _row(operator.total_us, operator.calls, operator.name)
     if analysis.kernels:
         yield "  Top kernels, with their median:"
     for kernel in top_kernels(analysis, TOP_OPERATORS):
-        time, calls = duration(kernel.median_us), count(kernel.count, "call")
         bound = f", bound by {kernel.bound}" if kernel.bound else ""
-        yield f"  {time:>12}  {calls:>13}  {kernel.label}{bound}"
+        yield _row(kernel.median_us, kernel.count, f"{kernel.label}{bound}")
+
+
+def _row(microseconds: float, calls: int, name: str) -> str:
+    return f"  {duration(microseconds):>12}  {count(calls, 'call'):>13}  {name}"
 
 
 def top_kernels(analysis: Analysis, limit: int) -> list[Kernel]:

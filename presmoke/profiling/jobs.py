@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from presmoke.profiling.analysis import Analysis, Job, analyse_job
 from presmoke.profiling.discover import discover
 from presmoke.profiling.formats import read_json
-from presmoke.profiling.notes import Notes, printable
+from presmoke.profiling.notes import Notes
 from presmoke.profiling.output import PAGE, SUMMARY, new_output_directory, publishing, withdraw
 from presmoke.profiling.page import page_templates, render_page
 from presmoke.profiling.records import Mode
 from presmoke.util.errors import PresmokeError
+from presmoke.util.text import one_line
 
 
 def analyse(source: Path, out: Path | None, mode: Mode) -> tuple[Analysis, Path | None]:
@@ -53,7 +54,7 @@ def _find_jobs(source: Path) -> list[Job]:
         last = max(paths, key=lambda p: (p.parts[-4].startswith("retry_"), p.stat().st_mtime))
         if len(paths) > 1:
             notes.remarks.append(
-                printable(f"Of {len(paths)} attempts this is the last, in {last.parts[-4]}.")
+                one_line(f"Of {len(paths)} attempts this is the last, in {last.parts[-4]}.")
             )
         if job := _job(name, last, notes):
             jobs.append(job)
@@ -75,7 +76,7 @@ def _analyse_into(out: Path, source: Path, jobs: Sequence[Job], mode: Mode) -> A
             analysis = analyse_job(jobs[0], mode, draft, meanwhile=page_templates)
         elif jobs:
             cases = [_analyse_into(out / job.name, job.root, [job], mode) for job in jobs]
-            analysis = _combine(printable(source.resolve().name), cases)
+            analysis = _combine(one_line(source.resolve().name), cases)
         else:
             analysis = _nothing_found(source)
         (draft / SUMMARY).write_bytes(msgspec.json.encode(analysis))
@@ -116,4 +117,4 @@ def _nothing_found(source: Path) -> Analysis:
         f"{source}: no profile found; looked for directories that hold ASCEND_PROFILER_OUTPUT, "
         "PROF_* and OPPROF_* directories, op_summary and kernel_details files, and databases"
     )
-    return Analysis(warnings=(printable(warning),), complete=False, name=printable(source.name))
+    return Analysis(warnings=(one_line(warning),), complete=False, name=one_line(source.name))

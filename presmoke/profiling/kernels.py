@@ -16,9 +16,10 @@ from presmoke.profiling.launches import (
     read_database,
     read_op_profile,
 )
-from presmoke.profiling.notes import Notes, printable
+from presmoke.profiling.notes import Notes
 from presmoke.profiling.slowdowns import warm_up
 from presmoke.util.errors import PresmokeError
+from presmoke.util.text import one_line
 
 TOP_OPERATORS = 50
 BATCHES = 5
@@ -42,7 +43,7 @@ class OperatorTotals:
     def top(self) -> tuple[OperatorTime, ...]:
         totals = self.total_us
         names = sorted(totals, key=lambda name: (-totals[name], name))[:TOP_OPERATORS]
-        return tuple(OperatorTime(printable(n), self.calls[n], round(totals[n], 4)) for n in names)
+        return tuple(OperatorTime(one_line(n), self.calls[n], round(totals[n], 4)) for n in names)
 
 
 class KernelTotals:

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 from presmoke.model.profile import Method
 from presmoke.profiling.csv_file import CsvFile, clean, number, open_csv
 from presmoke.profiling.formats import Database, open_database
-from presmoke.profiling.notes import printable
 from presmoke.profiling.records import Number
+from presmoke.util.text import one_line
 
 BOUND_ABOVE = 0.8
 """A pipe that is busy for more of a launch's time bounds it, for msprof-analyze and `msprof op`."""
@@ -101,7 +101,7 @@ class Launches:
 @lru_cache(maxsize=2**14)
 def _identify(row: Row) -> tuple[KernelKey | None, str, bool]:
     """The kernel, or None for communication; the operator; and whether it is above Level0."""
-    device, name, shapes, op_type, core = (printable(clean(value)) for value in row)
+    device, name, shapes, op_type, core = (one_line(clean(value)) for value in row)
     if core in _COMMUNICATION_CORES or (not core and name.startswith("hcom_")):
         return None, op_type or name.partition("__")[0], False
     device_id = int(device) if re.fullmatch("[0-9]{1,9}", device) else None
@@ -237,4 +237,4 @@ def _database_bounds(database: Database, tasks: list[int]) -> list[str | None]:
 def read_chip(path: Path) -> str | None:
     with open_database(path) as database:
         names = database.select("DISTINCT name", "NPU_INFO ORDER BY name", tuple[str | None])
-    return printable(", ".join(name for (name,) in names if name)) or None
+    return one_line(", ".join(name for (name,) in names if name)) or None

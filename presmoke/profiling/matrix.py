@@ -8,7 +8,7 @@ from functools import cache, reduce
 from msgspec.structs import replace
 
 from presmoke.profiling.groups import Groups
-from presmoke.profiling.notes import Notes, count
+from presmoke.profiling.notes import Notes
 from presmoke.profiling.records import (
     Link,
     Links,
@@ -19,6 +19,7 @@ from presmoke.profiling.records import (
     ratio,
 )
 from presmoke.profiling.spool import Spool
+from presmoke.util.text import count
 
 Matrix = dict[Section, dict[str, Links]]
 

@@ -36,10 +36,6 @@ class Notes:
             self.gaps.append(message)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def rank_ranges(ranks: Iterable[int]) -> str:
     """Such as `0-3, 6, 7`."""
     parts: list[str] = []
@@ -52,8 +48,3 @@ def rank_ranges(ranks: Iterable[int]) -> str:
 def name_ranks(ranks: Iterable[int]) -> str:
     listed = list(ranks)
     return f"rank{'s' if len(listed) > 1 else ''} {rank_ranges(listed)}"
-
-
-def printable(text: str) -> str:
-    """Names come from files: keep control codes and undecodable bytes out of what we print."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else "?" for c in text)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from presmoke.model.profile import LinkSpeed
 from presmoke.profiling.analysis import Analysis
 from presmoke.profiling.console import duration, headline, top_kernels
-from presmoke.profiling.notes import count, rank_ranges
+from presmoke.profiling.notes import rank_ranges
 from presmoke.util.bundle import bundled
 
 if TYPE_CHECKING:
@@ -63,20 +63,14 @@ def heat_map(analysis: Analysis) -> HeatMap | None:
 
 @cache
 def page_templates() -> "jinja2.Environment":
-    """Jinja takes as long to load and compile them as ten ranks take to read."""
+    """Load the page's templates, which takes as long as reading ten ranks."""
     import jinja2
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(bundled("templates") / "profile"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        counted=count, duration=duration, headline=headline, ranges=rank_ranges
-    )
-    for name in environment.list_templates(["html", "css"]):
+    from presmoke.util.jinja import make_environment
+
+    environment = make_environment(jinja2.FileSystemLoader(bundled("templates") / "profile"))
+    environment.filters.update(microseconds=duration, headline=headline, ranges=rank_ranges)
+    for name in environment.list_templates(["html"]):
         environment.get_template(name)
     return environment
 

@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from presmoke.profiling.discover import Device
 from presmoke.profiling.formats import open_database, read_json, write_database
-from presmoke.profiling.notes import Notes, printable
+from presmoke.profiling.notes import Notes
 from presmoke.profiling.records import Number
 from presmoke.util.errors import PresmokeError
+from presmoke.util.text import one_line
 
 _COMMON = (
     "rank_id INTEGER, device_id INTEGER, model_id INTEGER, iteration_id INTEGER, step_time REAL, "
@@ -130,7 +131,7 @@ def _rank_row(root: Path, device: Device, notes: Notes) -> tuple[object, ...]:
     began = None
     with notes.gap_on_error(device.label):
         began = read_json(_start_info(device), _StartInfo).collection_date_begin
-    name = printable(os.path.relpath(device.path, root))
+    name = one_line(os.path.relpath(device.path, root))
     return str(device.info.job), device.number, began, device.info.rank_id, name
 
 

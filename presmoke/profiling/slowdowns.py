@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from presmoke.model.card import CardRef
 from presmoke.model.profile import Kernel, KernelTimings
+from presmoke.util.text import abridged
 
 MAX_WARM_UP = 10
 # Between runs of one program, single launches differed by up to 37% or 5 us, and by up to 13%
@@ -185,8 +186,7 @@ def confirmed(first: KernelComparison, second: KernelComparison) -> tuple[Change
 
 
 def describe_slowdowns(changes: Sequence[Change]) -> str:
-    more = f", and {len(changes) - 1} more" if len(changes) > 1 else ""
-    return f"{changes[0]}{more}"
+    return ", ".join(abridged(list(map(str, changes)), 1))
 
 
 def broken_limits(limits: Mapping[str, float], kernels: Sequence[Kernel]) -> list[str]:

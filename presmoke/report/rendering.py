@@ -1,21 +1,15 @@
-"""Render the Jinja templates. Every value is escaped for its format unless it is marked safe."""
+"""Render the templates of a run's reports, with a team's own in place of the bundled ones."""
 
-import os
-import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from jinja2.bccache import Bucket
-from markupsafe import Markup
 
-from presmoke.util import text
 from presmoke.util.bundle import bundled
 from presmoke.util.errors import PresmokeError, did_you_mean
 from presmoke.util.files import read_text
+from presmoke.util.jinja import make_environment
 
 MAX_TEMPLATE_BYTES = 2**22
 
@@ -27,7 +21,7 @@ class Renderer:
         self._custom_dir = custom_dir
         self._warn = warn
         own = jinja2.FileSystemLoader(bundled("templates"))
-        self._bundled = _environment(own, _CompiledTemplates())
+        self._bundled = _environment(own, is_bundled=True)
         self._custom = self._bundled
         if custom_dir is not None:
             # The page of a profile is rendered by the analysis, which takes no templates.
@@ -35,7 +29,9 @@ class Renderer:
             theirs = _read_custom(custom_dir, known, warn)
             loaders = [jinja2.DictLoader(theirs), jinja2.PrefixLoader({"bundled": own}), own]
             their_assets = jinja2.FileSystemLoader(custom_dir)
-            self._custom = _environment(jinja2.ChoiceLoader([*loaders, their_assets]))
+            self._custom = _environment(
+                jinja2.ChoiceLoader([*loaders, their_assets]), is_bundled=False
+            )
             for name in (name for name in theirs if name.endswith(".j2")):
                 try:
                     self._custom.get_template(name)
@@ -68,67 +64,12 @@ def _read_custom(directory: Path, known: list[str], warn: Callable[[str], None])
     return {name: read_text(path, limit=MAX_TEMPLATE_BYTES) for name, path in files.items()}
 
 
-@jinja2.pass_eval_context
-def _finalize(context: jinja2.nodes.EvalContext, value: object) -> object:
-    """Escape a value for Markdown. For HTML, which Jinja escapes, only make it printable."""
-    if value is None:
-        return ""
-    if isinstance(value, Markup | int | float):
-        return value
-    return text.printable(str(value)) if context.autoescape else text.markdown(str(value))
-
-
-@jinja2.pass_environment
-def _asset(environment: jinja2.Environment, name: str) -> Markup:
-    """A file of the templates as it is. Unlike `include`, this compiles nothing."""
-    assert environment.loader is not None
-    return Markup(environment.loader.get_source(environment, name)[0])
-
-
 def _marked(quotes: Iterable[tuple[str, bool]]) -> str:
     """Lines of a log as plain text, with an arrow after the cause."""
     return "\n".join(f"{line}    <-- cause" if is_cause else line for line, is_cause in quotes)
 
 
-class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
-    """Compiling takes longer than rendering, so the result is kept where Python keeps ours."""
-
-    def __init__(self) -> None:
-        pattern = f"template-%s.{sys.implementation.cache_tag}"
-        super().__init__(os.path.dirname(cache_from_source(__file__)), pattern)
-
-    def get_source_checksum(self, source: str) -> str:
-        """The compiled code also depends on Jinja, and on the options in this file."""
-        made_with = (os.path.getmtime(path) for path in (__file__, jinja2.__file__))
-        return super().get_source_checksum(f"{list(made_with)}{source}")
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        with suppress(Exception):  # A damaged file fails in any of pickle's ways.
-            super().load_bytecode(bucket)
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        if not sys.dont_write_bytecode:
-            with suppress(OSError):
-                super().dump_bytecode(bucket)
-
-
-def _environment(
-    loader: jinja2.BaseLoader, cache: jinja2.BytecodeCache | None = None
-) -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=loader,
-        bytecode_cache=cache,
-        autoescape=jinja2.select_autoescape(["html.j2", "svg.j2"]),
-        finalize=_finalize,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-    )
-    environment.filters["code"] = lambda value: Markup(text.markdown_code(str(value)))
-    environment.filters["code_block"] = lambda value: Markup(text.markdown_code(value, block=True))
+def _environment(loader: jinja2.BaseLoader, is_bundled: bool) -> jinja2.Environment:
+    environment = make_environment(loader, is_bundled)
     environment.filters["marked"] = _marked
-    environment.filters.update(iso_time=text.iso_time, duration=text.duration, counted=text.count)
-    environment.globals["asset"] = _asset
     return environment
