@@ -6,7 +6,6 @@ from typing import Any, Literal
 import pytest
 
 from presmoke.record.run import RunRecord
-from presmoke.report import summaries
 from presmoke.util.text import one_line
 
 Location = tuple[str, int | None, str]
@@ -91,6 +90,8 @@ class Publisher:
 
     def sum_up(self, record: RunRecord) -> None:
         """Add to the terminal's summary what the record says beyond the outcomes."""
+        from presmoke.report import summaries
+
         self.remarks[:0] = summaries.missing_runtime(record)
         self.remarks += [
             *summaries.card_trouble(record),

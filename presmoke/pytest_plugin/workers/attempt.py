@@ -115,10 +115,13 @@ class WorkerAttempt:
 
     @property
     def status(self) -> Status:
-        if any(report.failed for report in self.reports):
-            return Status.FAIL
-        has_passed = any(report.passed and report.when == "call" for report in self.reports)
-        return Status.PASS if has_passed else Status.SKIP
+        status = Status.SKIP
+        for report in self.reports:
+            if report.outcome == "failed":
+                return Status.FAIL
+            if report.outcome == "passed" and report.when == "call":
+                status = Status.PASS
+        return status
 
     @property
     def has_failed(self) -> bool:
@@ -137,7 +140,7 @@ class WorkerAttempt:
     @property
     def spoils_process(self) -> bool:
         """Whether a process that has seen these errors may be unable to use its card again."""
-        return deciding_group(self.codes) not in (None, CodeGroup.CALLER)
+        return bool(self.codes) and deciding_group(self.codes) not in (None, CodeGroup.CALLER)
 
     @property
     def sign_of_codes(self) -> Sign | None:

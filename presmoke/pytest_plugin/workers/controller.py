@@ -1,8 +1,10 @@
 """The plugin in the process that the user started. It takes the place of xdist's session."""
 
 import asyncio
+import gc
 import os
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,17 @@ from presmoke.pytest_plugin.workers.machine import discover_machine
 from presmoke.pytest_plugin.workers.session import Session
 from presmoke.pytest_plugin.workers.verdict import Verdict
 from presmoke.record.directory import withdraw_verdict
-from presmoke.run.finish import check_destinations
+
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         """Call it before any conftest.py is loaded."""
+        # No test runs in this process, and nearly all that it makes lives until its end.
+        config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
+        config.add_cleanup(gc.unfreeze)
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         options = config.known_args_namespace
         self._verdict: Verdict | None = None
         self._out = Path(os.path.abspath(options.presmoke_out)) if options.presmoke_out else None
@@ -35,7 +42,10 @@ class Controller:
         with as_usage_errors():
             flags = {**shared_flags(options), "npu_slots": sharing}
             self._machine = discover_machine(config, flags)
-            check_destinations(self._machine.settings, os.environ)
+            if (settings := self._machine.settings).upload or settings.otlp_endpoint:
+                from presmoke.run.finish import check_destinations
+
+                check_destinations(settings, os.environ)
         self._cards = cards = self._machine.found.pool.usable
         if not 1 <= count <= len(cards):
             raise pytest.UsageError(
@@ -93,7 +103,7 @@ class Controller:
             internals.fixture_teardown(session)  # Refuse here what the workers would fail on.
             tests = Session(session, self._machine, self._limits, self._publisher, verdict.log)
             with as_usage_errors():
-                asyncio.run(tests.run(while_workers_start=verdict.templates.warm_up))
+                asyncio.run(tests.run(while_workers_start=verdict.warm_up))
         except BaseException as error:
             verdict.log.stop(str(error) or type(error).__name__)
             raise
@@ -101,6 +111,7 @@ class Controller:
             keepers.stop_all(at_once=False)  # After an error, some are still at work.
             keepers.close()
             verdict.conclude()
+            gc.freeze()  # pytest collects several times as it ends.
         end_as_asked(session)
         return True
 

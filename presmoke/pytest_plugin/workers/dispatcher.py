@@ -90,6 +90,13 @@ class Dispatcher:
         is_demanded = any(demand.choices for demand in self._due.values())
         return is_demanded or any(map(self._first_choices, self._backlog.card_counts))
 
+    @property
+    def is_routine(self) -> bool:
+        """Whether only first attempts are under way and to come, so that the judge has no news."""
+        running = sum(worker.attempt is not None for worker in self._workers)
+        is_quiet = not self.demands and len(self._outcomes.undecided) == running
+        return is_quiet and bool(self._backlog.card_counts)
+
     def feed(self) -> bool:
         """Give one idle worker a test. Returns whether there was such a pair."""
         if len(self._in(State.BUSY, State.LEAVING)) >= self._limits.workers:

@@ -13,7 +13,6 @@ from presmoke.pytest_plugin.workers.attempt import WorkerAttempt
 from presmoke.pytest_plugin.workers.backlog import Backlog
 from presmoke.pytest_plugin.workers.catalog import SKIPPED_MODULES, Catalog
 from presmoke.pytest_plugin.workers.run_log import RunLog
-from presmoke.report.summaries import remarks_on
 
 
 class Outcomes:
@@ -190,6 +189,8 @@ class Outcomes:
         log.conclude(test, result)
         for report in deciding.reports:
             if report.failed:
+                from presmoke.report.summaries import remarks_on
+
                 notes = "\n".join([log.story(test), *remarks_on(attempt, log.record)])
                 report.sections = [*report.sections, ("presmoke", notes)]
                 _name_leftovers(report, deciding.leftovers)

@@ -111,8 +111,8 @@ class Session:
             self._loop.call_soon_threadsafe(self._inbox.put_nowait, work)
 
     def connected(self) -> None:
-        """A worker has begun to load pytest, which leaves this process time for other work."""
-        while self._idle_work:
+        """Once the workers have begun to load pytest, this process has time for other work."""
+        while self._idle_work and all(worker.is_connected for worker in self._pool.workers):
             self._idle_work.pop()()
 
     def collected(self, worker: Worker, collection: Collection) -> None:
@@ -271,8 +271,11 @@ class Session:
         if not outcomes.is_complete and not self._judge.fits(self._host, size):
             self._fail(f"a worker needs {size} cards, and too few are left")
             return False
-        if outcomes.fail_misfits() or (not self._awaits_latecomers and dispatcher.feed()):
+        if outcomes.fail_misfits():
             return True
+        while not self._awaits_latecomers and dispatcher.feed():
+            if not dispatcher.is_routine:
+                return True
         is_at_work = self._pool.probing or any(w.attempt or w.unjudged for w in self._pool.workers)
         if is_at_work or dispatcher.has_work:
             return False

@@ -1,5 +1,6 @@
 """Open a session's run directory, and keep its verdict, pytest's exit code and JUnit in step."""
 
+import importlib
 import os
 import sys
 import threading
@@ -21,11 +22,8 @@ from presmoke.record.directory import fresh_path, start_journal
 from presmoke.record.fold import fold
 from presmoke.record.live import remember_as_latest
 from presmoke.record.recorder import Recorder
-from presmoke.report.console import Console
 from presmoke.report.templates import Templates
-from presmoke.run.finish import keep_history, send_copies, write_up
 from presmoke.run.header import pytest_started
-from presmoke.run.retention import limit_old_runs
 from presmoke.run.under_test.fingerprint import with_hosts
 from presmoke.run.under_test.installed import check_installed
 from presmoke.util.errors import PresmokeError
@@ -53,7 +51,7 @@ class Verdict:
         if out is None and machine.is_in_a_stage:
             out = internals.scratch_directory(config, "npu-run")
         with as_usage_errors():
-            self.templates = Templates(settings.template_dir, publisher.say)
+            self._templates = Templates(settings.template_dir, publisher.say)
             start = _header(config, machine)
             journal, aside = start_journal(out or fresh_path(settings.project_root, settings.arch))
         journal.append(start)
@@ -65,6 +63,12 @@ class Verdict:
         warnings += [f"files that were in the way are now in {aside}"] if aside else []
         for warning in filter(None, [*warnings, start.environment.metadata_error]):
             self.log.note(Warned(message=warning))
+
+    def warm_up(self) -> None:
+        """Load what the end of the session needs. Call it while the workers are starting."""
+        for module in ("presmoke.run.finish", "presmoke.run.retention"):
+            importlib.import_module(module)
+        self._templates.warm_up()
 
     def conclude(self) -> int:
         """Once the tests are over, show in pytest what the record says. Returns its exit code."""
@@ -94,6 +98,10 @@ class Verdict:
 
     def finish(self, status: int) -> int:
         """Write the reports, once nothing else can change `status`. Returns the exit code."""
+        from presmoke.report.console import Console
+        from presmoke.run.finish import keep_history, send_copies, write_up
+        from presmoke.run.retention import limit_old_runs
+
         settings, console, interrupts = self._settings, Console(), Interrupts()
         was_green = not self._exit_code
         with redirecting_signals(lambda number: None):
@@ -101,7 +109,7 @@ class Verdict:
                 interrupts.install()
             with self._recorder.journal:
                 self._adopt(status)
-                record = write_up(self._recorder, self.templates)
+                record = write_up(self._recorder, self._templates)
             if was_green and record.exit_code:
                 self._report_late("\n\n".join(record.problems))
             if self._is_own_run:

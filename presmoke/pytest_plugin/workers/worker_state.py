@@ -115,6 +115,10 @@ class Worker:
         self._set_timer(limit)
 
     @property
+    def is_connected(self) -> bool:
+        return self._node is not None
+
+    @property
     def is_fresh(self) -> bool:
         """Whether no test has run in its process."""
         return self._last is None and self.attempt is None
