@@ -15,10 +15,10 @@ from typing import IO, Any, NoReturn
 import execnet
 import pytest
 
-from presmoke.model.card import listing
-
 
 def _refuse(name: str) -> NoReturn:
+    from presmoke.model.card import listing
+
     installed = listing(f"{each} {version(each)}" for each in ("pytest", "pytest-xdist", "execnet"))
     pins = Path(__file__).parents[1] / "pins"
     raise pytest.UsageError(

@@ -110,7 +110,7 @@ def test_names_from_a_profile_stay_text(tmp_path):
     done = presmoke_analyze(job, "--out", tmp_path / "out")
     page = (tmp_path / "out/findings.html").read_text()
     assert done.returncode == 0 and "\x1b" not in done.stdout
-    assert "&lt;b&gt;?[2Jop" in page and not re.search("<[ibu]>", page)
+    assert "&lt;b&gt;op" in page and not re.search("<[ibu]>", page)
 
 
 def test_every_format_of_the_summary_is_still_read():

@@ -6,9 +6,9 @@ import signal
 import psutil
 import pytest
 
+from presmoke.accel.virtual import virtual_card
 from presmoke.cards.lock_dir import LockDir
 from presmoke.cards.notes import Notes
-from presmoke.cards.pool import virtual_card
 from tests.support.npu_smi import OWNED, install_npu_smi
 from tests.support.project import on_card, wait_until
 

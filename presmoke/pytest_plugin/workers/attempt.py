@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from presmoke.accel.ascend.codes import RUNTIME_CODES, deciding_group, find_codes
-from presmoke.accel.ascend.reported_error import reported_error
+from presmoke.accel.codes import deciding_group, find_codes, meanings_of, reported_error
 from presmoke.blame.classify import beside_neighbours, sign_of_codes
 from presmoke.blame.result import CaseInfo, Result
 from presmoke.keeper.protocol import TIMEOUT_RC
@@ -186,7 +185,7 @@ class WorkerAttempt:
 def runtime_error(code: str) -> str:
     """The message of a test that fails only because the device reported this code."""
     return (
-        f"the device reported runtime error {code}: {RUNTIME_CODES[code].meaning}. A test that "
+        f"the device reported runtime error {code}: {meanings_of([code])[code][1]}. A test that "
         "provokes it on purpose needs @pytest.mark.npu(provokes_error=True)"
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from presmoke.accel.ascend.variables import device_variables
+from presmoke.accel.backends import HARDWARE
 from presmoke.model.card import listing, name_cards
 from presmoke.model.layout import REPORTS_DIR
 from presmoke.pytest_plugin import internals
@@ -56,7 +56,7 @@ class Controller:
         # This process loads conftest.py too. Like a stage without a lease, it sees usable cards.
         patch = pytest.MonkeyPatch()
         config.add_cleanup(patch.undo)
-        for name, value in device_variables(cards[:count]).items():
+        for name, value in HARDWARE.device_variables(cards[:count]).items():
             patch.setenv(name, value)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -118,7 +118,10 @@ class Controller:
 
 class _Distributed:
     def __init__(self, pool_size: int, timeout: float | None) -> None:
+        # What workers need of the hardware is sent, since they start faster without its modules.
         self._given = {
+            "npu_archs": list(HARDWARE.archs),
+            "npu_visible_variable": HARDWARE.variables.visible_cards,
             "npu_pool_size": pool_size,
             "npu_timeout": timeout,
             "npu_reports_dir": REPORTS_DIR,

@@ -7,24 +7,23 @@ from typing import Any
 
 import pytest
 
-from presmoke.accel.ascend.variables import VISIBLE_DEVICES
-from presmoke.model.card import name_cards
-
 
 class CardNotLeased(pytest.fail.Exception):  # type: ignore[misc,name-defined]
     pass
 
 
 class LeaseGuard:
-    def __init__(self, cards: tuple[int, ...]) -> None:
+    def __init__(self, cards: tuple[int, ...], variable: str, visible: str) -> None:
+        """`variable` shows cards to the runtime, and the worker began with the value `visible`."""
         self._cards = cards
-        self._visible = os.environ[VISIBLE_DEVICES]
+        self._variable = variable
+        self._visible = visible
         self._refusal: CardNotLeased | None = None
 
     def check_collection(self) -> None:
-        if (visible := os.environ.get(VISIBLE_DEVICES)) != self._visible:
+        if (visible := os.environ.get(self._variable)) != self._visible:
             raise pytest.UsageError(
-                f'a conftest.py or a test module changed {VISIBLE_DEVICES} from "{self._visible}" '
+                f'a conftest.py or a test module changed {self._variable} from "{self._visible}" '
                 f'to "{visible}", and would use a card that is not leased. With --npu, remove that'
             )
 
@@ -33,16 +32,16 @@ class LeaseGuard:
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             __tracebackhide__ = True
-            if event == "os.putenv" and os.fsdecode(arguments[0]) == VISIBLE_DEVICES:
+            if event == "os.putenv" and os.fsdecode(arguments[0]) == self._variable:
                 self._check(os.fsdecode(arguments[1]))
             elif event == "subprocess.Popen" and arguments[3]:
-                self._check(str(arguments[3].get(VISIBLE_DEVICES, "")))
+                self._check(str(arguments[3].get(self._variable, "")))
 
         sys.addaudithook(audit)
 
     def reset(self) -> None:
         """Between tests. Without the variable, the next one would see every card."""
-        os.environ[VISIBLE_DEVICES] = self._visible
+        os.environ[self._variable] = self._visible
         self._refusal = None
 
     def fail_if_refused(self, report: pytest.TestReport, error: BaseException | None) -> None:
@@ -58,8 +57,10 @@ class LeaseGuard:
     def _check(self, value: str) -> None:
         __tracebackhide__ = True
         if any(int(card) not in self._cards for card in re.findall(r"(?<![-\d])\d{1,5}", value)):
+            from presmoke.model.card import name_cards
+
             self._refusal = CardNotLeased(
-                f'the test set {VISIBLE_DEVICES} to "{value}", but its worker has leased only '
+                f'the test set {self._variable} to "{value}", but its worker has leased only '
                 f"{name_cards(self._cards)}. Leave it alone, and ask for cards with "
                 "@pytest.mark.npu(cards=N)"
             )

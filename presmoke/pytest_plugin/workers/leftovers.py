@@ -2,23 +2,32 @@
 
 import os
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-import psutil
+if TYPE_CHECKING:
+    import psutil
 
 MAX_COMMAND_CHARS = 200
 
 
 class Leftovers:
+    """psutil is loaded only once there is a new process, since every worker would pay for it."""
+
     def __init__(self) -> None:
         self._keeper = os.getppid()
         """It adopts the orphans."""
-        self._seen = set(psutil.pids())
+        self._seen = set(os.listdir("/proc"))
         self._started_by: dict[psutil.Process, str] = {}
 
     def after(self, nodeid: str) -> list[str]:
         """Put the new ones down to this test. Returns a line on each that is still running."""
-        before, self._seen = self._seen, set(psutil.pids())
-        for pid in self._seen - before:
+        before, self._seen = self._seen, set(os.listdir("/proc"))
+        new = [int(name) for name in self._seen - before if name.isdigit()]
+        if not (new or self._started_by):
+            return []
+        import psutil
+
+        for pid in new:
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
                 if any(parent.pid == self._keeper for parent in process.parents()):

@@ -7,7 +7,6 @@ from functools import cache
 
 import pytest
 
-from presmoke.accel.ascend.chips import ARCHS
 from presmoke.pytest_plugin.lease import NpuLease
 from presmoke.util.errors import did_you_mean
 
@@ -23,11 +22,13 @@ def note_as_written(item: pytest.Item) -> None:
     item.stash[_AS_WRITTEN] = item.nodeid, any(item.iter_markers("skip"))
 
 
-def cards_or_skip(item: pytest.Item, lease: NpuLease, pool_size: int) -> int:
+def cards_or_skip(
+    item: pytest.Item, lease: NpuLease, pool_size: int, known_archs: Sequence[str]
+) -> int:
     """The cards that `@pytest.mark.npu` asks for. A test that cannot run here gets a skip mark."""
     most = 1
     for mark in item.iter_markers("npu"):
-        archs, cards = _arguments(mark, f"{item.nodeid}: @pytest.mark.npu", lease)
+        archs, cards = _arguments(mark, f"{item.nodeid}: @pytest.mark.npu", lease, known_archs)
         most = max(most, cards)
         if lease.arch not in archs:
             reason = f"needs {' or '.join(archs)}, and this card is {lease.arch}"
@@ -94,7 +95,9 @@ def _has_true_skipif(item: pytest.Item) -> bool:
     return any(condition is True for condition in conditions)
 
 
-def _arguments(mark: pytest.Mark, where: str, lease: NpuLease) -> tuple[list[str], int]:
+def _arguments(
+    mark: pytest.Mark, where: str, lease: NpuLease, known: Sequence[str]
+) -> tuple[list[str], int]:
     """A mistake is refused, or it would skip the test for ever."""
     if mark.args or mark.kwargs.keys() - {"arch", "cards", *_FLAGS}:
         keywords = "arch, cards, exclusive and provokes_error"
@@ -108,7 +111,7 @@ def _arguments(mark: pytest.Mark, where: str, lease: NpuLease) -> tuple[list[str
     is_many = isinstance(given, (list, tuple, set, frozenset)) and given
     archs = sorted(str(arch).lower() for arch in (given if is_many else [given]))
     for arch in archs:
-        if arch not in (*ARCHS, lease.arch):
-            hint = did_you_mean(arch, ARCHS) or f" (known: {', '.join(ARCHS)})"
+        if arch not in (*known, lease.arch):
+            hint = did_you_mean(arch, known) or f" (known: {', '.join(known)})"
             raise pytest.UsageError(f'{where}: unknown arch "{arch}"{hint}')
     return archs, int(cards)

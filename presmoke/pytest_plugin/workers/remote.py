@@ -34,7 +34,8 @@ class Remote:
         self.lease = NpuLease(tuple(cards), *about)
         self._config = config
         self._pid = os.getpid()
-        self._guard = LeaseGuard(self.lease.cards)
+        self._first_environ = dict(os.environ)
+        """From before any conftest.py was loaded."""
         # The controller reads these to show what a test printed before it hung or crashed.
         self._captures = {
             name: os.dup(number)
@@ -53,6 +54,8 @@ class Remote:
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self) -> None:
         self._given = self._config.workerinput  # type: ignore[attr-defined]
+        variable = self._given["npu_visible_variable"]
+        self._guard = LeaseGuard(self.lease.cards, variable, self._first_environ[variable])
         self._default_limit = self._leave_limit_to_pytest_timeout(self._given["npu_timeout"])
         self._channel = internals.ControllerChannel(self._config)
         self._config.option.maxfail = 0  # Only the controller knows which failures stand.
@@ -76,7 +79,8 @@ class Remote:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._guard.check_collection()
         given, least = self._given, self._config.option.presmoke_cards_per_worker
-        asked = (cards_or_skip(item, self.lease, given["npu_pool_size"]) for item in session.items)
+        pool_size, archs = given["npu_pool_size"], given["npu_archs"]
+        asked = (cards_or_skip(item, self.lease, pool_size, archs) for item in session.items)
         cards = [max(least, count) for count in asked]
         self._tests = describe(session.items, cards, given["npu_dist"])
 

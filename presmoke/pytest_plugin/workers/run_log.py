@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from presmoke.accel.ascend.codes import deciding_group
+from presmoke.accel.codes import deciding_group, meanings_of
 from presmoke.blame.result import CaseInfo, Result
 from presmoke.keeper.secrets import mask_file, mask_text, secrets_in
 from presmoke.model import events
@@ -165,6 +165,7 @@ class RunLog:
                 output=(0, self._write_logs(files, output)),
                 stuck=result.stuck,
                 codes=tuple(codes),
+                meanings=meanings_of(codes),
                 code_group=deciding_group(codes) if codes else None,
                 hints=attempt.hints if attempt else (),
             )

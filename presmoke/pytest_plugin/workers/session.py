@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from presmoke.accel.ascend.codes import deciding_group, find_codes
+from presmoke.accel.codes import deciding_group, find_codes
 from presmoke.blame.classify import sign_of_codes
 from presmoke.blame.result import CaseInfo
 from presmoke.cards.waiting import WaitLimit

@@ -5,7 +5,7 @@ import traceback
 import zlib
 from collections.abc import Iterator
 
-from presmoke.accel.ascend.codes import find_codes
+from presmoke.accel.codes import find_codes
 
 
 def symptoms_of(error: BaseException, has_failed: bool) -> dict[str, object]:

@@ -14,9 +14,8 @@ from typing import Any, Protocol
 import execnet
 import pytest
 
-from presmoke.accel.ascend.codes import find_codes
-from presmoke.accel.ascend.reported_error import reported_error
-from presmoke.accel.ascend.variables import RUNTIME_LOG_PATH
+from presmoke.accel.backends import HARDWARE
+from presmoke.accel.codes import find_codes, reported_error
 from presmoke.keeper.client import Keepers
 from presmoke.keeper.protocol import GRACE_S, Outcome
 from presmoke.keeper.secrets import mask_text, secrets_in
@@ -101,7 +100,7 @@ class Worker:
         locks: Sequence[int],
         limit: float,
     ) -> None:
-        self._runtime_logs = RuntimeLogs(Path(environ[RUNTIME_LOG_PATH]))
+        self._runtime_logs = RuntimeLogs(Path(environ[HARDWARE.variables.log_path]))
         self._secrets = secrets_in(environ)
         self._process = WorkerProcess(
             keepers,
