@@ -4,7 +4,8 @@
 
 A card is busy while a test's body runs on it. The session is timed as a whole process, with the
 start of every worker. Exits with 1 if it is not green or, at full size, if the target is missed.
-With --compare-with, the same session is also timed with the presmoke of that checkout.
+With --compare-with, the same session is also timed with the presmoke of that checkout, and so is
+a session of empty tests, which shows the whole overhead and has no target.
 """
 
 import argparse
@@ -56,7 +57,10 @@ def main() -> int:
     sizes = sorted(Counter(cards for cards, _ in tests).items())
     mix = ", ".join(f"{count} on {cards}" for cards, count in sizes)
     print(f"tests of {shortest:g} to {longest:g} s: {mix} of {CARDS} virtual cards", flush=True)
-    seconds, bound = time_session(tests, Path(__file__).parents[1])
+    ours = Path(__file__).parents[1]
+    for checkout in filter(None, [ours, other]):  # Neither should pay for compiling its modules.
+        time_session([(1, 0.0)], checkout)
+    seconds, bound = time_session(tests, ours)
     print(f"the session took {seconds:.1f} s; its tests would fill the cards for {bound:.1f} s")
     targets = [at_least("share of the time that the cards are busy", bound / seconds, MIN_BUSY)]
     if other:
@@ -65,6 +69,9 @@ def main() -> int:
         targets.append(
             at_most("time, as a multiple of the other's", seconds / before, MAX_SLOWDOWN)
         )
+        empty = [(1, 0.0)] * (20 if quick else 2000)
+        now, before = (time_session(empty, checkout)[0] for checkout in (ours, other))
+        print(f"{len(empty)} empty tests took {now:.2f} s, and {before:.2f} s with {other}")
     return 0 if judge(targets, quick=quick) else 1
 
 
@@ -76,6 +83,7 @@ def time_session(tests: list[tuple[int, float]], checkout: Path) -> tuple[float,
         flags = ["--npu", f"--npu-cards=virtual:{CARDS}", "-n", "auto", f"--basetemp={name}/tmp"]
         command = [sys.executable, "-m", "pytest", "-q", *flags]
         environ = {**project.env, "PYTHONPATH": str(checkout.resolve())}
+        environ.pop("PYTHONDONTWRITEBYTECODE", None)
         seconds = measure(command, cwd=project.root, env=environ).seconds
         busy = [float(line) for line in project.noted("busy")]
     if len(busy) != len(tests):
