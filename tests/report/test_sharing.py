@@ -37,6 +37,7 @@ def test_every_report_says_that_one_card_fails_a_case_and_offers_exec(shared_run
     for text in texts(shared_run):
         assert "card 0 fails this case, and other cards pass it" in text
         assert "--modes npu --case a_picky" in text
+    assert "      by hand: " in shared_run.stdout
 
 
 def test_the_trace_has_a_thread_for_each_slot(shared_run):

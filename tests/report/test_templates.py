@@ -63,7 +63,9 @@ def test_a_misspelt_name_gets_a_hint(project, run_dir):
 def test_a_template_is_compiled_once_and_again_if_its_copy_is_damaged(tmp_path, monkeypatch):
     compiled, compile_template = [], jinja2.Environment.compile
     monkeypatch.setattr("sys.dont_write_bytecode", False)
-    monkeypatch.setattr("presmoke.util.jinja.cache_from_source", lambda _: tmp_path / "templates.pyc")
+    monkeypatch.setattr(
+        "presmoke.util.jinja.cache_from_source", lambda _: tmp_path / "templates.pyc"
+    )
     monkeypatch.setattr(
         jinja2.Environment, "compile", lambda *a: compiled.append(a[2]) or compile_template(*a)
     )

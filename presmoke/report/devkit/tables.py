@@ -56,7 +56,9 @@ def failures_table(record: RunRecord) -> str:
     for result in record.results:
         if result.status is Status.FAIL or result.flaky:
             first: tuple[object, ...] = (result.status.value, result.reason, None, "0.000", None)
-            if result.attempts and (attempt := result.attempts[0]).status:
+            # A set-up has a first attempt on each host, and the row is about one that went wrong.
+            attempts = [a for a in result.attempts if a.went_wrong or not result.case.is_setup]
+            if attempts and (attempt := attempts[0]).status:
                 command = attempt.failing_step.command if attempt.failing_step else None
                 seconds = f"{attempt.duration_s:.3f}"
                 first = attempt.status.value, attempt.reason, attempt.rc, seconds, command
