@@ -167,26 +167,25 @@ def test_small(n):
 def test_neighbours_excuse_a_hang_and_never_a_wrong_result(suite):
     tests = """
 def test_racy():
+    wait_until(lambda: noted("hung"))
     print("the pool was out of memory, and has grown")
     out_of_memory = 2
     assert out_of_memory + len(neighbours()) == 2
 
 @pytest.mark.timeout(1, func_only=True)
 def test_hangs():
+    note("hung")
     while neighbours():
         time.sleep(300)
 
-@pytest.mark.parametrize("n", range(2))
-def test_small(n):
-    wait_until(lambda: len(noted("workers")) > 1)
+def test_small(): ...
 """
     suite.write(SHARING + tests)
     session = suite.npu("-n", "3", "--npu-workers-per-card=3", cards=1)
-    session.expect(1, passed=3, failed=1)
+    session.expect(1, passed=2, failed=1)
     racy, hangs = rows(session)["test_racy"], rows(session)["test_hangs"]
     assert racy["evidence"] == "failed on card 0 beside other cases, then passed alone on card 0"
-    assert hangs["needed_alone"] or len(hangs["attempts"]) == 1
-    assert not hangs["flaky"]
+    assert hangs["needed_alone"] and not hangs["flaky"]
 
 
 def test_a_card_without_room_for_every_worker_gets_fewer(suite):

@@ -78,7 +78,7 @@ def test_without_n_one_worker_takes_a_card_of_npu_cards(suite, project, monkeypa
             note("ran", worker_id, *CARDS)
             assert n != 1
     """)
-    suite.run("--npu").expect(1, passed=3, failed=1)
+    suite.run("--npu", "--npu-retries=0").expect(1, passed=3, failed=1)
     assert project.noted("ran") == ["gw0 5"] * 4
     assert project.noted("device") == ["up", "down"]
 

@@ -128,13 +128,17 @@ class WorkerAttempt:
 
     @property
     def lacked_memory(self) -> bool:
-        """Whether a code says so, or its first failure does, or the output before a crash."""
+        """Whether a code says so, or the output before a crash, or each of its failures.
+
+        A teardown that fails after the test is taken to follow from it.
+        """
         if deciding_group(self.codes) is CodeGroup.MEMORY:
             return True
-        failure = next((report for report in self.reports if report.failed), None)
-        if failure and self.cut_short_by is Reason.NONZERO_RC and not self.failed_first:
-            return says_out_of_memory("\n".join(text for _, text in failure.sections))
-        return hasattr(failure, "npu_lacked_memory")
+        failed = [report for report in self.reports if report.failed]
+        if failed and self.cut_short_by is Reason.NONZERO_RC and not self.failed_first:
+            return says_out_of_memory("\n".join(text for _, text in failed[0].sections))
+        failed = [report for report in failed if report.when != "teardown"] or failed
+        return bool(failed) and all(hasattr(report, "npu_lacked_memory") for report in failed)
 
     @property
     def spoils_process(self) -> bool:
