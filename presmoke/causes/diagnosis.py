@@ -69,11 +69,6 @@ def signature_of(record: RunRecord, result: CaseResult) -> str | None:
     return diagnose(record, attempt).signature if attempt else None
 
 
-def same_cause(first: str | None, second: str | None) -> bool:
-    """Whether two failures of one case, given by their signatures, surely have one cause."""
-    return first is not None and first == second
-
-
 @lru_cache(maxsize=2)
 def _diagnoses(record: RunRecord) -> dict[Attempt, Diagnosis]:
     """The cache of a run's diagnoses, so that each log is searched only once."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from presmoke.causes.diagnosis import diagnose, same_cause, signature_of
+from presmoke.causes.diagnosis import diagnose, signature_of
 from presmoke.causes.groups import causes_of
 from presmoke.model.case import Stage
 from presmoke.report.excerpts import quote_failure
@@ -190,7 +190,8 @@ def test_a_failure_is_the_same_in_another_run_only_if_all_its_errors_are(
     story("ci", before).report()
     (stored,) = json.loads((tmp_path / "ci/report.json").read_text())["results"]
     record = story("home", after).load()
-    assert same_cause(stored["fingerprint"], signature_of(record, record.results[0])) == is_same
+    signature = signature_of(record, record.results[0])
+    assert (signature is not None and signature == stored["fingerprint"]) == is_same
 
 
 def test_the_sample_logs_keep_the_signatures_that_the_last_release_stored(tmp_path):
@@ -202,11 +203,11 @@ def test_the_sample_logs_keep_the_signatures_that_the_last_release_stored(tmp_pa
     assert {r.case.id: signature_of(record, r) for r in record.results} == stored
 
 
-def test_a_failure_whose_log_is_gone_is_the_same_as_no_other(tmp_path):
+def test_a_failure_whose_log_is_gone_has_no_signature(tmp_path):
     record = Story(tmp_path).case("add", rc=1, output="error: no T").load()
     (tmp_path / record.results[0].deciding.files.stage_log(Stage.RUN)).unlink()
     lost = signature_of(record, record.results[0])
-    assert not same_cause(lost, lost)
+    assert lost is None
 
 
 def test_any_jumble_of_real_lines_has_a_cause_that_is_marked_once(tmp_path):
