@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from presmoke.accel.backends import HARDWARE, backend_of, resolve_choice
 from presmoke.accel.base import Backend, Survey
-from presmoke.accel.virtual import virtual_card as virtual_card
 from presmoke.cards.notes import Notes
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card, HostInfo, Slots, name_cards

@@ -4,7 +4,6 @@ from collections import defaultdict
 from pathlib import Path
 
 from presmoke.cloud.sources import names_in, small_file
-from presmoke.util.cgroup import Cgroup
 
 _ASCEND = "19e5"
 
@@ -24,14 +23,6 @@ def memory_mb(root: Path) -> int | None:
     words = (small_file(root / "proc/meminfo") or "").split()
     kib = _number(words[1]) if words[:1] == ["MemTotal:"] and len(words) > 1 else None
     return kib // 1024 if kib else None
-
-
-def cpu_limit(root: Path) -> float | None:
-    return Cgroup(root).cpu_limit()
-
-
-def memory_limit_mb(root: Path) -> int | None:
-    return Cgroup(root).memory_limit_mb()
 
 
 def accelerators(root: Path) -> tuple[str, ...]:

@@ -4,11 +4,8 @@ Keepers load this module, so it imports only the standard library.
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from presmoke.model.outcome import CodeGroup
+from collections.abc import Iterator
+from typing import NamedTuple
 
 
 class RuntimeCode(NamedTuple):
@@ -104,15 +101,3 @@ def _mentions(text: str) -> Iterator[tuple[tuple[int, int], str]]:
         yield match.span(1), _BY_REASON[match[1]]
     for match in _TASK_CODE.finditer(text):
         yield match.span(1), _BY_TASK_CODE.get(match[1].lower(), "")
-
-
-# Old import paths.
-def find_codes(text: str) -> list[str]:
-    return list(find_mentions(text))
-
-
-def deciding_group(codes: Iterable[str]) -> "CodeGroup | None":
-    from presmoke.model.outcome import CodeGroup
-
-    groups = {RUNTIME_CODES[code].group for code in codes if code in RUNTIME_CODES}
-    return next((group for group in CodeGroup if group.value in groups), None)

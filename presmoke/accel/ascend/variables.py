@@ -11,8 +11,6 @@ VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 CONTAINER_DEVICES = "ASCEND_VISIBLE_DEVICES"
 """Takes physical ids. The container runtime reads it."""
 
-RUNTIME_LOG_PATH = "ASCEND_PROCESS_LOG_PATH"
-
 
 def device_variables(cards: Collection[Card]) -> dict[str, str]:
     """The variables that show a process these cards and no others, numbered from 0."""
