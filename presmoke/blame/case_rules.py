@@ -168,6 +168,8 @@ class CaseRules:
                 answer = self._decide(case, history)
                 if isinstance(answer, Result) and answer.status is Status.PASS:
                     answer = self._accept_pass(case, history, has_controls) or answer
+                if isinstance(answer, Again):
+                    history.is_on_second_card = answer.purpose is Purpose.SECOND_CARD
                 if isinstance(answer, Wait):
                     del self._changed[case]
                 else:
@@ -177,7 +179,7 @@ class CaseRules:
     def _decide(self, case: CaseInfo, history: History) -> Result | Again | Wait:
         valid, last = history.valid, history.attempts[-1]
         if last.result.kind is Reason.NEIGHBOURS and not history.is_on_second_card:
-            return self._rerun(case, last, Purpose.ALONE)
+            return self._rerun_alone(case, last)
         if self._repeat > 1:
             counted = [a for a in history.attempts if a.result.kind is not Reason.NEIGHBOURS]
             return self._repeat_or_end(case, counted)
@@ -245,7 +247,6 @@ class CaseRules:
             return None
         if not found.elsewhere and not self._tries.admit(found.failure):
             return Wait()
-        history.is_on_second_card = True
         self.passes.pop(case, None)
         return again._replace(purpose=Purpose.SECOND_CARD)
 
@@ -306,6 +307,13 @@ class CaseRules:
             if sets := self._pools[host].for_retry(case.cards, tried, excluded, anywhere):
                 return Again(Purpose.RETRY, host, sets)
         return None
+
+    def _rerun_alone(self, case: CaseInfo, last: JudgedAttempt) -> Result | Again:
+        """On the same card if that has passed nothing since, or a dead one would never show."""
+        is_untested = all(c.is_clear and not c.has_passed_since(last.began) for c in last.cards)
+        if is_untested and self._retries and (again := self._on(case, last.cards)):
+            return again._replace(purpose=Purpose.ALONE)
+        return self._rerun(case, last, Purpose.ALONE)
 
     def _rerun(
         self, case: CaseInfo, last: JudgedAttempt, purpose: Purpose = Purpose.RERUN

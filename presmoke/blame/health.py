@@ -75,6 +75,9 @@ class CardHealth:
     def has_passed(self) -> bool:
         return self._last_pass >= 0
 
+    def has_passed_since(self, began: int) -> bool:
+        return self._last_pass > began
+
     def is_answered_by(self, case: CaseInfo) -> bool:
         """Whether a pass of this case would clear `disputed_skip`. It must really use the card."""
         return self.disputed_skip is not None and (case.uses_card or case is self.disputed_skip)

@@ -68,7 +68,13 @@ class Evidence:
         is_npu = attempt.files.name.endswith("__npu") and attempt.kind is not Reason.TIMEOUT
         return bool(host and host.lacks_runtime and is_npu)
 
+    def _was_crowded_out(self, attempt: Attempt) -> bool:
+        cards = (self._cards[attempt.host, card] for card in attempt.cards)
+        return attempt.kind is Reason.NEIGHBOURS and not any(card.in_quarantine for card in cards)
+
     def assign_blame(self, result: CaseResult) -> None:
+        was_crowded_out = any(map(self._was_crowded_out, result.attempts))
+        result.needed_alone = was_crowded_out and result.status is Status.PASS
         if result.kind is Reason.SLOWER:
             result.blame, result.evidence = "case", story(result.attempts, self._record)
             return

@@ -109,16 +109,12 @@ class CaseResult(Struct, eq=False):
     blame: Blame = None
     evidence: str = ""
     origin: Origin | None = None
+    needed_alone: bool = False
+    """It passed once it had a card to itself, and not before, though the card was sound."""
 
     @property
     def flaky(self) -> bool:
         return self.status is Status.PASS and any(a.went_wrong for a in self.attempts)
-
-    @property
-    def needed_alone(self) -> bool:
-        """Whether it passed once it had its card to itself, and not before."""
-        was_crowded = any(attempt.kind is Reason.NEIGHBOURS for attempt in self.attempts)
-        return was_crowded and self.status is Status.PASS
 
     @property
     def duration_s(self) -> float:

@@ -460,4 +460,5 @@ class Scheduler:
 
 
 def _is_task_of(demand: Demand | None, task: Task) -> bool:
-    return demand is not None and (demand.host, demand.checks) == (task.host, task.checks)
+    begun = task.purpose, task.host, task.checks
+    return demand is not None and (demand.purpose, demand.host, demand.checks) == begun

@@ -6,13 +6,14 @@ from functools import partial
 import pytest
 
 from presmoke.blame.case_rules import CaseRules
+from presmoke.model.case import Stage
 from presmoke.model.events import CaseFinished, RunResumed, RunStopped, StageStarted
-from presmoke.model.outcome import Status
+from presmoke.model.outcome import Purpose, Status
 from presmoke.record.fold import RecordBuilder
 from presmoke.run.resume import progress as progress_of
 from tests.schedule.audit import Audit
 from tests.schedule.scenarios import random_cases, random_simulation
-from tests.schedule.simulator import Simulation, is_of_a_control, make_host
+from tests.schedule.simulator import Effect, Simulation, is_of_a_control, make_case, make_host
 from tests.schedule.world import World
 
 SEEDS_PER_TEST = 200
@@ -69,7 +70,26 @@ def test_a_resume_runs_just_what_has_no_outcome():
     check(range(SEEDS_PER_TEST), check_one)
 
 
-def test_the_reports_replay_agrees_with_the_judge(monkeypatch):
+def with_slow_controls(seed):
+    """Cases of two cards fail at random. Card 0 goes bad while the first control is verified."""
+    rng, bad = random.Random(seed), set()
+
+    def behave(order):
+        is_control = order.purpose is Purpose.CONTROL
+        if is_control and order.stage is Stage.VERIFY:
+            bad.add(0)
+            return Effect(5)
+        is_unlucky = order.cards and not is_control and rng.random() < 0.5
+        return Effect(bool(order.cards), rc=int(bool(is_unlucky or bad.intersection(order.cards))))
+
+    cases = [make_case(f"c{number}", cards=2) for number in range(8)]
+    return Simulation(cases, [make_host("h", 4)], behave)
+
+
+@pytest.mark.parametrize(
+    ("simulation", "seeds"), [(random_simulation, 200), (with_slow_controls, 30)]
+)
+def test_the_reports_replay_agrees_with_the_judge(monkeypatch, simulation, seeds):
     """The reports know only the journal, and must find the same attempts open, void and blamed."""
     judged = []
     note = CaseRules.note
@@ -81,7 +101,7 @@ def test_the_reports_replay_agrees_with_the_judge(monkeypatch):
 
     def check_one(seed):
         judged.clear()
-        record = random_simulation(seed).run().record()
+        record = simulation(seed).run().record()
         builder = RecordBuilder(record.directory, record.events)
         replayed = {
             (key, attempt.number): facts(builder.evidence.judged[attempt])
@@ -92,4 +112,4 @@ def test_the_reports_replay_agrees_with_the_judge(monkeypatch):
         with_a_result = (attempt for attempt in judged if not attempt.result.kind.cuts_short)
         assert replayed == {(a.case.key, a.result.attempt): facts(a) for a in with_a_result}
 
-    check(range(SEEDS_PER_TEST), check_one)
+    check(range(seeds), check_one)

@@ -248,3 +248,12 @@ def test_a_card_does_not_wait_for_a_control_that_verifies_where_none_is_coming()
     wrong = [make_case(f"wrong{number}", [Stage.RUN, Stage.VERIFY]) for number in range(3)]
     simulation = simulate([*wrong, *suite(20, stages=[Stage.RUN])], 2, behave)
     assert max(e.time for e in runs_of(simulation) if e.purpose is Purpose.FIRST) <= 12
+
+
+@pytest.mark.parametrize("slots", [2, 4])
+def test_a_shared_card_that_hangs_is_found_and_no_case_is_said_to_need_a_card_alone(slots):
+    for seed in SEEDS:
+        host = make_host("h", 4, npu_slots=slots)
+        record = Simulation(suite(60), [host], with_bad_card(seed, Fault.HANGS)).run().record()
+        assert record.counts["PASS"] == 60 and quarantined(record) == [1], seed
+        assert not any(result.needed_alone for result in record.results), seed
