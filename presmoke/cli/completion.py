@@ -2,7 +2,7 @@
 
 import argparse
 
-import shtab  # type: ignore[import-not-found, unused-ignore]
+import shtab
 
 from presmoke.cli import SUBCOMMANDS, module_of
 from presmoke.settings.flags import WholeParser
