@@ -1,3 +1,3 @@
 """The smoke gate for Huawei Ascend NPU repositories."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
