@@ -75,8 +75,7 @@ def _first_builds(settings: Settings) -> int:
     """A guess at how many start at once, from the settings alone."""
     if settings.cards is None or settings.dry_run or settings.hosts or settings.scheduler:
         return 1
-    cards = settings.cards.virtual or len(settings.cards.ids)
-    return min(cards * (settings.jobs or 1), MAX_SPARE_KEEPERS)
+    return min(settings.cards.size * (settings.jobs or 1), MAX_SPARE_KEEPERS)
 
 
 def _program() -> list[str]:

@@ -119,8 +119,8 @@ def order_without_a_host(settings: Settings, selected: Selected) -> Ordering:
 
     device_files = glob.glob(settings.card_dev_glob)
     choice = settings.cards
-    if not (choice and any(choice)) and not device_files and not shutil.which("npu-smi"):
+    if not (choice and choice.size) and not device_files and not shutil.which("npu-smi"):
         choice = settings.fallback_cards
-    count = (choice.virtual or len(choice.ids) if choice else 0) or len(device_files) or 1
+    count = (choice.size if choice else 0) or len(device_files) or 1
     capacity = order.Capacity(choose_slots(settings, count, usable_cpus()).builds, count)
     return order_cases(settings, selected, capacity, virtual=bool(choice and choice.virtual))

@@ -22,6 +22,11 @@ class CardChoice(NamedTuple):
     ids: tuple[int, ...] = ()
     virtual: int = 0
 
+    @property
+    def size(self) -> int:
+        """0 for `auto`."""
+        return len(self.ids) or self.virtual
+
     def __str__(self) -> str:
         if self.virtual:
             return f"virtual:{self.virtual}"
