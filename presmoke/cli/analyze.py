@@ -1,9 +1,10 @@
 """Say where a profiled job spends its time, from a profile directory or a run directory."""
 
 import argparse
-import gc
 import sys
 from pathlib import Path
+
+from presmoke.util.collector import without_garbage
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,11 +30,8 @@ def execute(args: argparse.Namespace) -> int:
     from presmoke.util.text import one_line
 
     # A large job makes millions of objects and no cycles; the collector would only rescan them.
-    gc.disable()
-    try:
+    with without_garbage():
         analysis, out = analyse(args.directory, args.out, args.mode)
-    finally:
-        gc.enable()
     if args.json:
         sys.stdout.buffer.write(msgspec.json.encode(analysis) + b"\n")
     elif out:

@@ -1,7 +1,6 @@
 """Lease cards, and run a command on them with a stage's variables. With none, run your shell."""
 
 import argparse
-import gc
 import os
 import shlex
 import signal
@@ -13,6 +12,7 @@ from presmoke.keeper.client import Keepers
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import OPTIONS, Settings
+from presmoke.util.collector import without_garbage
 from presmoke.util.errors import PresmokeError
 from presmoke.util.interrupts import Interrupted, Interrupts, ending_with_the_job
 from presmoke.util.text import one_line
@@ -72,16 +72,13 @@ def _run(
     interrupts: Interrupts,
     exits: ExitStack,
 ) -> int:
-    # The imports leave no garbage, so the collector need not search them, now or at exit.
-    gc.disable()
-    from presmoke.host.environment import callers_environment
-    from presmoke.model.card import name_cards
-    from presmoke.model.case import Case, Stage
-    from presmoke.run.exec.session import Session
-    from presmoke.run.under_test.arch import default_arch
+    with without_garbage():
+        from presmoke.host.environment import callers_environment
+        from presmoke.model.card import name_cards
+        from presmoke.model.case import Case, Stage
+        from presmoke.run.exec.session import Session
+        from presmoke.run.under_test.arch import default_arch
 
-    gc.freeze()
-    gc.enable()
     environ = callers_environment()
     vars(settings).update(hosts=None, scheduler=None)  # The command runs on this machine.
     default_arch(settings, environ, keepers)

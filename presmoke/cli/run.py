@@ -10,6 +10,7 @@ from presmoke.keeper.client import Keepers
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
+from presmoke.util.collector import without_garbage
 from presmoke.util.errors import PresmokeError
 from presmoke.util.interrupts import Interrupted, Interrupts, ending_with_the_job
 
@@ -49,9 +50,10 @@ def _run_gate(args: argparse.Namespace, interrupts: Interrupts) -> int:
     # The keepers start on another core while this process does its heavy imports.
     with Keepers() as keepers:
         keepers.start_spare_keepers(_first_builds(settings))
-        from presmoke.host.environment import callers_environment
-        from presmoke.report.console import Console
-        from presmoke.run.gate import Gate
+        with without_garbage():
+            from presmoke.host.environment import callers_environment
+            from presmoke.report.console import Console
+            from presmoke.run.gate import Gate
 
         console = Console(
             settings.verbose,

@@ -1,7 +1,6 @@
 """Show what a run is doing, and what has failed so far."""
 
 import argparse
-import gc
 import os
 import sys
 import time
@@ -14,6 +13,7 @@ from presmoke.record.live import RunStatus, latest_run, status_of
 from presmoke.report.console.output import Line, Output, Span
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
+from presmoke.util.collector import without_garbage
 from presmoke.util.text import abridged, duration
 
 LISTED_FAILURES = 20
@@ -39,11 +39,8 @@ def named_run(args: argparse.Namespace) -> Path:
 
 
 def execute(args: argparse.Namespace) -> int:
-    gc.disable()  # A large journal is many objects and no cycles.
-    try:
+    with without_garbage():
         status = status_of(named_run(args), time.time())
-    finally:
-        gc.enable()
     if args.json:
         Output(sys.stdout).print_json(status)
     else:

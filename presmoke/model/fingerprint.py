@@ -1,7 +1,9 @@
 """All that bears on the outcomes of a run. Outcomes add up only where it is the same."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -11,7 +13,7 @@ STAMP = "@"
 """In the digest of a file that is too large to be read whole, this comes before its mtime."""
 
 
-class Files(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Files(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     """What the commit does not say about a checkout: digests, by path from the project root."""
 
     tracked: dict[str, str] = {}
@@ -29,6 +31,13 @@ class Files(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def untracked(self) -> dict[str, str]:
         return {**self.others, **self.of_cases, **(self.inputs or {})}
+
+    @cached_property
+    def digest_of_edits(self) -> str:
+        """Empty where the checkout is its commit."""
+        changed = {**self.of_cases, **self.tracked}
+        edits = sorted(item for item in changed.items() if item[1] != WRITTEN_BY_A_RUN)
+        return hashlib.sha256(ascii(edits).encode()).hexdigest()[:16] if edits else ""
 
     def unlike(self, other: "Files", same_cases: bool) -> list[str]:
         """The paths in which two checkouts differ. Runs of other cases look at other files."""

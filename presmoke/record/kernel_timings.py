@@ -1,8 +1,5 @@
 """The kernel timings of a run's attempts, with the hardware that they were taken on."""
 
-import hashlib
-
-from presmoke.model.fingerprint import WRITTEN_BY_A_RUN, Files
 from presmoke.model.profile import KernelTimings
 from presmoke.record.run import Attempt, RunRecord
 
@@ -17,11 +14,5 @@ def timings_of(record: RunRecord, attempt: Attempt | None) -> KernelTimings:
         arch=record.start.plan.arch,
         card_name=", ".join(names) or None,
         has_profile=attempt.has_profile,
-        edits=_digest_of_edits(record.fingerprint.files),
+        edits=files.digest_of_edits if (files := record.fingerprint.files) else "",
     )
-
-
-def _digest_of_edits(files: Files | None) -> str:
-    changed = {**files.of_cases, **files.tracked} if files else {}
-    edits = sorted(item for item in changed.items() if item[1] != WRITTEN_BY_A_RUN)
-    return hashlib.sha256(ascii(edits).encode()).hexdigest()[:16] if edits else ""
