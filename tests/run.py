@@ -12,7 +12,7 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 
 LINTERS = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]
 # More workers than cores, since most tests sleep while a child process works.
-PYTEST = ["pytest", "-n", "3"]
+PYTEST = ["pytest", "-n", "4", "--dist", "worksteal"]
 
 # The pure core, and a few files that drive it through real processes.
 QUICK = [
