@@ -47,19 +47,23 @@ class Bisection:
     async def run(self, out: Path) -> None:
         """Sets `answer`, unless a signal comes first. `out` gets a run directory per trial."""
         async with self._runner.opened(out, self._say):
-            while not self._runner.signals:
-                rounds, trials = self.search.rounds, self.search.next_round(self._width())
-                if isinstance(trials, Answer):
-                    answer = await self._checked(trials, out)
-                    self.answer = None if self._runner.signals else answer
-                    return
-                good, bad = self.search.span
-                title = f"round {rounds + 1}" if self.search.rounds > rounds else "confirming"
-                self._say(
-                    f"{title}: {count(bad - good, 'commit')} left, {count(len(trials), 'run')}"
-                )
-                for finding in asyncio.as_completed([self._try(trial, out) for trial in trials]):
-                    self._note(await finding)
+            with self._runner.watching_checkout() as opened:
+                answer = await self._find(out)
+            if answer:
+                answer = await self._checked(answer, out, was_checkout_read=bool(opened))
+            self.answer = None if self._runner.signals else answer
+
+    async def _find(self, out: Path) -> Answer | None:
+        while not self._runner.signals:
+            rounds, trials = self.search.rounds, self.search.next_round(self._width())
+            if isinstance(trials, Answer):
+                return trials
+            good, bad = self.search.span
+            title = f"round {rounds + 1}" if self.search.rounds > rounds else "confirming"
+            self._say(f"{title}: {count(bad - good, 'commit')} left, {count(len(trials), 'run')}")
+            for finding in asyncio.as_completed([self._try(trial, out) for trial in trials]):
+                self._note(await finding)
+        return None
 
     def _width(self) -> int:
         if installers_of(self._settings):
@@ -69,17 +73,19 @@ class Bisection:
             return max(1, min(slots.builds, len(self._cards) * slots.npu_slots // cards))
         return min(slots.builds, slots.cpu_run_slots)
 
-    async def _checked(self, answer: Answer, out: Path) -> Answer:
+    async def _checked(self, answer: Answer, out: Path, was_checkout_read: bool) -> Answer:
         """Run the last good commit once more, alone, to see whether its own code is what runs.
 
-        If the good end failed, that run may tell why.
+        If the good end failed, that run may tell why. Where the search neither installed anything
+        nor read this checkout, a dry run is enough: only the installed copies are left to look at.
         """
         if not answer.candidates and (answer.at or "good end" not in answer.problem):
             return answer
         at = answer.candidates[0] - 1 if answer.candidates else 0
         isolation = self._runner.isolation(self._commits[at], self._cases)
+        is_dry = not (answer.problem or was_checkout_read or self._runner.has_installed)
         try:
-            record = await self._run(Trial(at, 1, True), out, isolation)
+            record = await self._run(Trial(at, 1, True), out, isolation, is_dry)
         except PresmokeError as error:
             return Answer(problem=answer.problem or f"the case cannot be judged ({error})", at=at)
         doubt = isolation.breach
@@ -99,12 +105,15 @@ class Bisection:
         keys = {case.key for case in self._cases}
         return _finding(trial, record, [r for r in record.results if r.case.key in keys])
 
-    async def _run(self, trial: Trial, out: Path, isolation: Isolation | None = None) -> RunRecord:
+    async def _run(
+        self, trial: Trial, out: Path, isolation: Isolation | None = None, is_dry: bool = False
+    ) -> RunRecord:
         commit = self._commits[trial.commit]
         options: dict[str, object] = {
             "exact_filter": tuple({case.id for case in self._cases}),
             "repeat": trial.repeat,
             "retries": 0 if trial.is_quick else None,
+            "dry_run": is_dry,
         }
         if self._cards:
             ids = tuple(card.id for card in self._cards)

@@ -66,7 +66,7 @@ class Isolation:
         if not has_setups:
             look_at_what_is_installed()
         with (
-            watching_opens(self._source_directories(environ)) as opened,
+            watching_opens(source_directories(self._settings, environ)) as opened,
             watching_opens(code.directories, may_miss=True) as opened_there,
         ):
             yield
@@ -89,25 +89,6 @@ class Isolation:
         set_up = {r.case.id for r in run.results if r.case.is_setup and r.status is Status.PASS}
         installed = {c.key for c in self._cases if c.is_setup or set_up.intersection(c.setups)}
         return {key: name for key, name in self._unread.items() if key not in installed}
-
-    def _source_directories(self, environ: Mapping[str, str]) -> list[Path]:
-        settings = self._settings
-        others = (
-            *(Path(presmoke.__file__).parent, settings.own_dir, settings.card_lock_dir),
-            *(settings.run_lock_path.parent, HARDWARE.runtime_home(environ)),
-        )
-        skipped = {path.resolve() for path in others if path}
-
-        def has_sources(path: Path) -> bool:
-            is_foreign = any(os.path.lexists(path / name) for name in _NOT_SOURCES)
-            is_scratch = path.name == ".git" or path.name.startswith(PREFIX)
-            return not (is_foreign or is_scratch or path in skipped)
-
-        found = []
-        for directory, names, _ in os.walk(self._top):
-            found.append(Path(directory))
-            names[:] = [name for name in names if has_sources(Path(directory, name))]
-        return found
 
     def _installed_copies(
         self, root: Path, worktree: Path, changed: Sequence[Path], environ: Mapping[str, str]
@@ -159,6 +140,26 @@ class Isolation:
         )
         is_named = re.search(rf"(?<![\w.-]){re.escape(path.name)}(?![\w.-])", words)
         return bool(is_named or path_matcher(*case.inputs)(name))
+
+
+def source_directories(settings: Settings, environ: Mapping[str, str]) -> list[Path]:
+    """Those of the user's checkout."""
+    others = (
+        *(Path(presmoke.__file__).parent, settings.own_dir, settings.card_lock_dir),
+        *(settings.run_lock_path.parent, HARDWARE.runtime_home(environ)),
+    )
+    skipped = {path.resolve() for path in others if path}
+
+    def has_sources(path: Path) -> bool:
+        is_foreign = any(os.path.lexists(path / name) for name in _NOT_SOURCES)
+        is_scratch = path.name == ".git" or path.name.startswith(PREFIX)
+        return not (is_foreign or is_scratch or path in skipped)
+
+    found = []
+    for directory, names, _ in os.walk(git.top_level(settings.project_root.resolve())):
+        found.append(Path(directory))
+        names[:] = [name for name in names if has_sources(Path(directory, name))]
+    return found
 
 
 def _has_same_content(file: Path, other: Path) -> bool:

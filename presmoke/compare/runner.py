@@ -4,7 +4,7 @@ import asyncio
 import pickle
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
 from presmoke.compare.installs import (
@@ -14,9 +14,10 @@ from presmoke.compare.installs import (
     note_ran_elsewhere,
     ran_elsewhere,
 )
-from presmoke.compare.isolation import Isolation
+from presmoke.compare.isolation import Isolation, source_directories
 from presmoke.compare.revisions import Commit
 from presmoke.compare.run_settings import settings_at, settings_for_setups
+from presmoke.compare.watch import watching_opens
 from presmoke.compare.worktrees import Worktrees
 from presmoke.host.environment import capture_environment, find_bash
 from presmoke.keeper.client import Keepers, python_command
@@ -73,7 +74,7 @@ class CommitRunner:
         self._keepers = keepers
         self.signals = signals
         self._jobs = Jobs(keepers)
-        self._has_installed = False
+        self.has_installed = False
         self._one_install = asyncio.Lock()
 
     @asynccontextmanager
@@ -86,7 +87,7 @@ class CommitRunner:
         finally:
             self._worktrees.close()
             try:
-                if self._has_installed and (owed := ran_elsewhere(self._settings)):
+                if self.has_installed and (owed := ran_elsewhere(self._settings)):
                     say(f"running {listed(sorted(owed))} for this checkout again")
                     await self._restore(log_dir / RESTORE_LOG)
             finally:
@@ -119,6 +120,10 @@ class CommitRunner:
             self._worktrees.remove_files(worktree)
             with suppress(OSError):
                 remove_tree(out / BUILD_DIR)
+
+    def watching_checkout(self) -> AbstractContextManager[set[Path]]:
+        """On leaving, the set is empty only if nothing in the user's checkout was opened."""
+        return watching_opens(source_directories(self._settings, self._environ), may_miss=True)
 
     def isolation(self, commit: Commit, cases: Sequence[Case]) -> Isolation:
         return Isolation(self._settings, cases, commit.hash, self._keepers)
@@ -162,7 +167,7 @@ class CommitRunner:
         async with self._one_install:
             before = ran_elsewhere(self._settings)
             note_ran_elsewhere(self._settings, before | installers)
-            self._has_installed = True
+            self.has_installed = True
             yield unused
             note_ran_elsewhere(self._settings, before | (installers - unused))
 

@@ -1,6 +1,7 @@
 """What is installed while, and after, cases run at another commit."""
 
 import json
+import shutil
 
 import pytest
 
@@ -132,6 +133,18 @@ def test_bisect_names_no_commit_if_this_checkouts_code_ran_at_the_others(project
     project.write("state", "bad\n")
     done = project.command("bisect", "add", good=good, cards="virtual:1")
     assert done.code == 1 and "state was read from this checkout" in done.stdout, done
+
+
+def test_bisect_names_no_commit_if_a_copy_of_this_checkouts_code_is_installed(project):
+    project.case("add", run="[ ! -e strict ] || tool")
+    project.write("tool", "#!/bin/sh\nexit 0\n")
+    good = project.commit()
+    project.write("cases/add/strict", "")
+    project.commit()
+    shutil.copy(project.write("tool", "#!/bin/sh\nexit 1\n"), project.bin)
+    (project.bin / "tool").chmod(0o755)
+    done = project.command("bisect", "add", good=good, cards="virtual:4")
+    assert done.code == 1 and "is a copy of this checkout's tool" in done.stdout, done
 
 
 def test_no_run_is_green_while_a_setup_that_ran_elsewhere_skips_itself_here(branch):
