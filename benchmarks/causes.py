@@ -27,7 +27,7 @@ LOG_BYTES = 10**6
 DISTINCT_LOGS = 100
 """The others are hard links, which spares the disk. Each is still read and searched."""
 MAX_SECONDS, MAX_GROWTH = 10, 1.5
-SAMPLES = CHECKOUT / "tests/report/logs"
+SAMPLES = CHECKOUT / "tests/causes/logs"
 FILLERS = (
     "[{0:3}%] Building CXX object src/ops/CMakeFiles/kernels.dir/op_{1}/tiling.cpp.o\n",
     "[INFO] RUNTIME({1},demo):2026-03-09-10:35:02.204.{0} [runtime.cc:1420] stream {0} created\n",
