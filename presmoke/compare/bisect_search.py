@@ -49,6 +49,9 @@ class Answer(NamedTuple):
     at: int = 0
 
 
+GOOD_END_FAILS = Answer(problem="the case already failed on the good end", at=0)
+
+
 class Search:
     """Call `next_round` and `note` each trial's finding, until it returns an Answer."""
 
@@ -101,7 +104,7 @@ class Search:
         if self._passes(self._last):
             return Answer(problem="the case passed on the bad end", at=self._last)
         if any(each.failures and each.is_firm for each in self._findings[0]):
-            return Answer(problem="the case already failed on the good end", at=0)
+            return GOOD_END_FAILS
         for commit in self.span:
             if any(map(self._is_unrelated_build_failure, self._findings[commit])):
                 return Answer(problem="the case is flaky: its build sometimes failed", at=commit)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from presmoke.causes.diagnosis import failing_attempt
 from presmoke.causes.groups import headline_of
-from presmoke.compare.bisect_search import Answer, Finding, Search, Trial
+from presmoke.compare.bisect_search import GOOD_END_FAILS, Answer, Finding, Search, Trial
 from presmoke.compare.installs import installers_of
 from presmoke.compare.isolation import ADVICE, Isolation
 from presmoke.compare.revisions import Commit
@@ -79,7 +79,7 @@ class Bisection:
         If the good end failed, that run may tell why. Where the search neither installed anything
         nor read this checkout, a dry run is enough: only the installed copies are left to look at.
         """
-        if not answer.candidates and (answer.at or "good end" not in answer.problem):
+        if not answer.candidates and answer != GOOD_END_FAILS:
             return answer
         at = answer.candidates[0] - 1 if answer.candidates else 0
         isolation = self._runner.isolation(self._commits[at], self._cases)

@@ -83,7 +83,7 @@ class KernelGate:
             self._recorder.note(KernelsReferenced(case=key.id, mode=key.mode, reference=reference))
         record = self._builder.record
         passed = [result for result in record.results if result.status is Status.PASS]
-        has_profiles = any(timings_of(record, r.deciding).has_profile for r in record.results)
+        has_profiles = any(r.deciding.has_profile for r in record.results if r.deciding)
         if self._fail_on_slower and passed and not (self._baselines or has_profiles):
             reason = "--fail-on-slower compares nothing: neither run has profiles. Add --profile"
             self._recorder.note(RunStopped(reason=reason))

@@ -21,8 +21,6 @@ from presmoke.record.run import CaseResult, RunRecord
 from presmoke.util.errors import PresmokeError
 
 RUNS_KEPT = 200
-KERNELS_KEPT = 12
-"""Of each case in each run: those with the largest totals."""
 RUNS_ALONE = 30
 """For so many runs a case that needed its card alone gets that. Then it shares again."""
 RUNS_CONSULTED = 10
