@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -231,7 +232,8 @@ class Judge:
         self._held.update(each.checks for each in self._running.values() if each.checks)
         for card in (card for card in in_doubt if card not in self._held):
             taken = {*self._running, *further, *review.outcomes, *review.demands}
-            if control := self._trials.choose_control(card, taken, self._may_yield_a_control):
+            can_wait = partial(self._may_yield_a_control, review)
+            if control := self._trials.choose_control(card, taken, can_wait):
                 sets = pool.for_control(card, control.case.cards)
                 choices = tuple(tuple(each.card.id for each in cards) for cards in sets)
                 review.demands[control.case] = Demand(
@@ -239,7 +241,7 @@ class Judge:
                 )
             # Where no case that has passed would do, the next one hardly will.
             would_do = [each.can_clear(card) for each in self._controls] or [True]
-            if control or (any(would_do) and self._may_yield_a_control(set())):
+            if control or (any(would_do) and can_wait(set())):
                 self._held.add(card)
             if not control and any(would_do) and (awaited := self._trials.awaited_control(card)):
                 review.hurry.append(awaited)
@@ -258,13 +260,16 @@ class Judge:
         has_chances = len(card.failed_controls) < FAILED_CONTROLS
         return has_chances and (is_urgent or not self._runner.has_new_work(card.host))
 
-    def _may_yield_a_control(self, but_samples: set[object]) -> bool:
-        """Whether cards with nothing open are at work on a case that would do."""
-        return any(
-            case.may_be_control and case.sample not in but_samples
+    def _may_yield_a_control(self, review: Review, but_samples: set[object]) -> bool:
+        """Whether a case that would do has just passed, or runs on cards with nothing open."""
+        passed = (c for c, r in review.outcomes.items() if c.cards and r.status is Status.PASS)
+        running = (
+            case
             for case, (cards, _, checks) in self._running.items()
             if cards and checks is None and all(card.is_clear for card in cards)
         )
+        cases = itertools.chain(passed, running)
+        return any(case.may_be_control and case.sample not in but_samples for case in cases)
 
     def _apply_probes(self) -> None:
         """Only the built-in probe may be at fault itself. The user's own is always believed."""
