@@ -54,7 +54,7 @@ class Contenders:
 
     def presmoke_afresh(self, **variables: str) -> Cost:
         """With no timings, and no card under suspicion."""
-        scratch = self._root / os.urandom(4).hex()
+        scratch = self._root.with_name(os.urandom(4).hex())  # In the project, it would be read.
         fresh = {"PRESMOKE_HISTORY": f"{scratch}.db", "PRESMOKE_CARD_LOCK_DIR": str(scratch)}
         return self.presmoke(**fresh, **variables)
 

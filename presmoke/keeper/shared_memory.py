@@ -19,7 +19,7 @@ class Segments:
     """A segment is the job's if it is new, the job had it mapped, and nobody has it any more."""
 
     def __init__(self) -> None:
-        self._before = self._latest = _listing()
+        self._before = self._latest = _inodes()
         self._looks_due = 0
         self._mapped: set[int] = set()
         """The inodes of the segments that a process of the job was seen to map."""
@@ -29,24 +29,25 @@ class Segments:
 
     def look_if_changed(self) -> None:
         """Call it while the job runs: a process that someone else kills shows nothing later."""
-        listing = _listing()
-        if listing.keys() - self._latest.keys():
+        inodes = _inodes()
+        if inodes - self._latest:
             self._looks_due = 2  # A segment is made before it is mapped.
-        self._latest = listing
+        self._latest = inodes
         if self._looks_due:
             self._looks_due -= 1
             self.look(tree.descendants())
 
     def look(self, processes: Sequence[tree.Process]) -> None:
         """A thread reads, since the maps of a process that is stuck in a driver can block."""
-        if _listing() and not (self._reader and self._reader.is_alive()):
+        if _inodes() and not (self._reader and self._reader.is_alive()):
             self._reader = threading.Thread(target=self._read_maps, args=[processes], daemon=True)
             self._reader.start()
             self._reader.join(LOOK_PATIENCE_S)
 
     def clean_up(self, names_unseen: bool) -> None:
         """Once the job's processes are gone. With `names_unseen`, some died before a look."""
-        for inode, path in _listing().items():
+        for entry in (each for each in _entries() if each.is_file(follow_symlinks=False)):
+            inode, path = entry.inode(), entry.path
             is_new = inode not in self._before
             if inode in self._mapped:
                 is_gone = is_new and _is_unused(path) and _remove(path)
@@ -75,13 +76,15 @@ def _names(paths: Sequence[str]) -> str:
     return os.fsencode(", ".join(sorted(paths)[:MAX_NAMED])).decode(errors="replace") + more
 
 
-def _listing() -> dict[int, str]:
-    """The path of each segment, by its inode."""
+def _entries() -> list[os.DirEntry[str]]:
     try:
-        with os.scandir(DIRECTORY) as entries:
-            return {e.inode(): e.path for e in entries if e.is_file(follow_symlinks=False)}
+        return list(os.scandir(DIRECTORY))
     except OSError:
-        return {}
+        return []
+
+
+def _inodes() -> set[int]:
+    return set(map(os.DirEntry.inode, _entries()))
 
 
 def _is_unused(path: str) -> bool:

@@ -1,9 +1,7 @@
 """Stages that wait for the test, and ways to watch what a run leaves behind."""
 
-import os
 import subprocess
 from contextlib import contextmanager, suppress
-from signal import SIGKILL
 
 import psutil
 
@@ -69,6 +67,11 @@ def server(argv, log, env=None):
     try:
         yield process
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, SIGKILL)
+        # Python's resource tracker outlives the others, to remove their semaphores from /dev/shm.
+        family = [leader := psutil.Process(process.pid), *leader.children(recursive=True)]
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                if "resource_tracker" not in " ".join(member.cmdline()):
+                    member.kill()
         process.wait()
+        wait_until(lambda: all(map(is_gone, family)), "the server's processes to end")
