@@ -37,7 +37,7 @@ from presmoke.report.templates import Templates
 from presmoke.report.write import withdraw_reports
 from presmoke.run import ordering, resume
 from presmoke.run.event_loop import EventLoop
-from presmoke.run.exec.locks import wait_for_exec_builds
+from presmoke.run.exec.locks import after_execs, wait_for_exec_builds
 from presmoke.run.finish import check_destinations, keep_history, send_copies, write_up
 from presmoke.run.header import run_started
 from presmoke.run.retention import limit_old_runs
@@ -97,6 +97,7 @@ class Gate(Struct):
                 if fleet and not settings.is_other_commit:  # Its parent has seen to that.
                     self._check_code_under_test(selected, fingerprint, hosts, cluster)
                 order = self._order(selected, hosts)
+                order = order._replace(cases=after_execs(order.cases, settings))
 
             # Before the journal is touched, since that tells when a killed run ended.
             times = RunTimes(settings.own_dir)

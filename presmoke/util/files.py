@@ -1,5 +1,6 @@
 """Read files as people save them, and write files that are never seen half done."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -47,6 +48,29 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+def name_for(text: str) -> str:
+    """A short file name that stands for any text."""
+    import hashlib  # Keepers load this module.
+
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
+
+
+def try_lock(descriptor: int, how: int = fcntl.LOCK_EX) -> bool:
+    """Take an flock, unless another holds it. A file system without locks refuses nobody."""
+    try:
+        fcntl.flock(descriptor, how | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return True
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a process holds an exclusive flock on the file."""
+    with suppress(OSError), path.open("rb") as file:
+        return not try_lock(file.fileno(), fcntl.LOCK_SH)
+    return False
 
 
 def hide_from_git(directory: Path) -> None:

@@ -139,16 +139,35 @@ def test_a_set_up_waits_for_the_run_that_it_would_disturb(project):
     assert project.noted("log") == ["installed", "removed"] * 2
 
 
-def test_a_run_waits_for_its_build_but_not_for_its_command(project):
-    project.case("a", build=f"{until('built')}; echo $PRESMOKE_PID > maker", run="cat maker")
-    run = start(project, "a", until("done"))
+def test_a_run_waits_for_its_build_and_only_that_case_for_its_command(project):
+    project.case("a", build=until("built"), run="true", verify="grep right result")
+    project.case("b", run='touch "$NOTES/ran-b"')
+    run = start(project, "a", f"{until('write')}; echo right > result; {until('done')}")
     built = awaited(project, "built")
     gate = project.start()
     wait_until(lambda: "waiting for `presmoke exec --case`" in gate.stdout + gate.stderr)
     built.touch()
-    assert len(gate.wait().assert_all_agree(0)["a"].attempts) == 1
+    wait_until(lambda: f"waiting for {project.root}/cases/a, held by" in gate.stdout)
+    wait_until((project.notes / "ran-b").exists)
+
+    awaited(project, "write").touch()
     awaited(project, "done").touch()
+
     assert run.wait().code == 0
+    gate.wait().assert_all_agree(1)
+    assert (gate["a"].status, gate["b"].status) == ("FAIL", "PASS")
+
+
+def test_its_teardown_and_a_run_that_needs_its_case_do_not_wait_for_each_other(project):
+    project.write("presmoke.toml", SETUP)
+    project.case("a", needs=["install"])
+    run = start(project, "a", until("done"))
+    done = awaited(project, "done")
+    gate = project.start()
+    wait_until(lambda: f"waiting for {project.root}/cases/a" in gate.stdout)
+    done.touch()
+    gate.wait().assert_all_agree(0)
+    assert (run.wait().code, project.noted("log")) == (0, ["installed"] * 2 + ["removed"] * 2)
 
 
 def test_a_suites_item_starts_in_the_root_and_waits_for_its_group_lock(project):

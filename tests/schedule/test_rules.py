@@ -257,3 +257,15 @@ def test_a_shared_card_that_hangs_is_found_and_no_case_is_said_to_need_a_card_al
         record = Simulation(suite(60), [host], with_bad_card(seed, Fault.HANGS)).run().record()
         assert record.counts["PASS"] == 60 and quarantined(record) == [1], seed
         assert not any(result.needed_alone for result in record.results), seed
+
+
+def test_a_control_is_not_repeated_when_another_case_has_just_passed():
+    def behave(order):
+        """The first control fails at the moment at which the slow cases pass."""
+        if order.cards == (3,):
+            return Effect(1, rc=1)
+        return Effect(2 if order.key.id == "c0" else 3)
+
+    record = simulate(suite(6, stages=[Stage.RUN]), 6, behave).record()
+    controls = [check.case for check in record.cards["h", 3].checks]
+    assert (quarantined(record), len(controls), len(set(controls))) == ([3], 3, 3)

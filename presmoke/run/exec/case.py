@@ -52,12 +52,13 @@ class CaseBuilder:
         session, root = self._session, self._settings.project_root
         names = [*map(str, self._plan.own_paths(root)), *self._plan.shared_things(root)]
         claim = self._exits.enter_context(closing(locks.Claim(self._settings, set(names))))
-        self._choose_place(claim)
+        is_in_the_checkout = self._choose_place(claim)
         settings, plan = self._settings, self._plan
         session.begin(settings)
         texts = {case.group_lock for case in plan.cases if case.group_lock}
-        paths = [resolve_group_lock(text, session.environ, root) for text in texts]
-        session.hold_paths(paths, plan.case.label)
+        texts.update(map(locks.as_group_lock, plan.own_paths(root) if is_in_the_checkout else ()))
+        self._paths = [resolve_group_lock(text, session.environ, root) for text in texts]
+        session.hold_paths(self._paths, plan.case.label)
         self._exits.callback(self._tidy_up)
         with ExitStack() as building:
             building.callback(claim.let_runs_start)
@@ -72,8 +73,11 @@ class CaseBuilder:
         self._exits.enter_context(self._noting_writes(plan.case))
         return workspace
 
-    def _choose_place(self, claim: locks.Claim) -> None:
-        """Work in the checkout if nobody else does, else in a copy, or else wait."""
+    def _choose_place(self, claim: locks.Claim) -> bool:
+        """Work in the checkout if nobody else does, else in a copy, or else wait.
+
+        Returns whether the place is the checkout.
+        """
         session, settings, label = self._session, self._settings, self._plan.case.label
         root = settings.project_root
         shared = self._plan.shared_things(root)
@@ -98,6 +102,7 @@ class CaseBuilder:
             self._plan = self._plan.changed(partial(moved, root=root, copy=place))
             self._settings = copy.copy(settings)
             vars(self._settings)["project_root"] = place
+        return self._settings is settings
 
     def _attempt(self, case: Case, stages: Sequence[Stage], outputs: CaseOutputs) -> Workspace:
         """What the stages write goes into the ledgers, so that later runs do not find it there."""
@@ -162,7 +167,9 @@ class CaseBuilder:
             find_run = partial(locks.live_run, session.settings)
             if run := find_run():
                 session.say(f"the teardown waits for {run} in this checkout; Ctrl-C skips it")
+                session.hold_paths((), "")  # The run may be waiting for them.
                 locks.wait_until_gone(find_run, math.inf)
+                session.hold_paths(self._paths, "teardown")
             for workspace, stage in due:
                 try:
                     _check(workspace.case, stage, self._run_stage(workspace, stage))

@@ -1,20 +1,25 @@
-"""Keep the builds of `exec --case` out of the way of a run in the same checkout, and of each other.
+"""Keep `exec --case` and a run in the same checkout, or two such commands, off each other's files.
 
 An `exec` takes the build lock and then looks for a run. A run takes its run lock and then waits for
-the build lock. So one of the two always sees the other.
+the build lock. So one of the two always sees the other. The run's cases whose files an `exec` still
+uses then wait for its lease on those paths, since a verify could pass on what the command wrote.
 """
 
 import fcntl
-import hashlib
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from presmoke.host.output_ledger import Ledgers
 from presmoke.host.run_lock import running_pid
+from presmoke.model.case import Case
+from presmoke.model.locations import output_locations
 from presmoke.settings.table import Settings
+from presmoke.util.files import is_locked, name_for, try_lock
 
 POLL_INTERVAL_S = 0.1
 EXEC_SESSION = b"exec"
@@ -29,9 +34,27 @@ def exec_dir(settings: Settings) -> Path:
 def wait_for_exec_builds(settings: Settings, say: Callable[[str], object]) -> None:
     """A run calls this once it has the run lock, and before it leases anything."""
     with suppress(OSError), open(exec_dir(settings) / _BUILD_LOCK, "rb") as file:
-        if not _try_lock(file.fileno()):
+        if not try_lock(file.fileno()):
             say("waiting for `presmoke exec --case` to finish a build in this checkout")
             fcntl.flock(file, fcntl.LOCK_EX)
+
+
+def after_execs(cases: Sequence[Case], settings: Settings) -> list[Case]:
+    """The cases, with a `group_lock` on each one whose files an `exec` is using."""
+    claimed = {file.name for file in exec_dir(settings).glob("*.lock") if is_locked(file)}
+    locations = output_locations(cases) if claimed else {}
+
+    def with_lock(case: Case) -> Case:
+        own = (settings.project_root / each.path for each in locations.get(case.key, ()))
+        around = (path for each in own for path in (each, *each.parents))
+        used = next((path for path in around if _lock_file(str(path)) in claimed), None)
+        return replace(case, group_lock=case.group_lock or as_group_lock(used)) if used else case
+
+    return list(map(with_lock, cases))
+
+
+def as_group_lock(path: Path) -> str:
+    return str(path).replace("$", "$$")
 
 
 def live_run(settings: Settings) -> str | None:
@@ -59,7 +82,7 @@ class Claim:
 
     def __init__(self, settings: Settings, names: Iterable[str]) -> None:
         self._settings = settings
-        self._files = sorted(hashlib.sha256(os.fsencode(name)).hexdigest()[:16] for name in names)
+        self._files = sorted(map(_lock_file, names))
         self._building, self._using = ExitStack(), ExitStack()
 
     def take(self) -> str | None:
@@ -67,8 +90,8 @@ class Claim:
         exec_dir(self._settings).mkdir(parents=True, exist_ok=True)
         fcntl.flock(self._open(_BUILD_LOCK, self._building), fcntl.LOCK_SH)
         user = live_run(self._settings)
-        descriptors = (self._open(f"{name}.lock", self._using) for name in self._files)
-        if user is None and not all(map(_try_lock, descriptors)):
+        descriptors = (self._open(name, self._using) for name in self._files)
+        if user is None and not all(map(try_lock, descriptors)):
             user = "another `presmoke exec`"
         if user:
             self.close()
@@ -87,9 +110,5 @@ class Claim:
         return descriptor
 
 
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _lock_file(name: str) -> str:
+    return f"{name_for(name)}.lock"

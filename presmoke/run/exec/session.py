@@ -70,9 +70,9 @@ class Session:
         return made
 
     def hold_paths(self, paths: Sequence[str], purpose: str) -> None:
-        """Lease `group_lock` paths until the session ends."""
-        if paths:
-            self._held.append(self._paths.acquire_paths(paths, self._label(purpose)))
+        """Lease `group_lock` paths, in place of those held so far, until the session ends."""
+        self._paths.close()
+        self._held = [self._paths.acquire_paths(paths, self._label(purpose))] if paths else []
 
     @contextmanager
     def lease(self, cards: int, purpose: str) -> Iterator[Lease | None]:
