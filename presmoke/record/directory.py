@@ -27,6 +27,7 @@ from presmoke.record.fold import load_run
 from presmoke.record.in_use import is_in_use
 from presmoke.record.journal import Journal
 from presmoke.record.run import RunRecord
+from presmoke.record.run_times import keep_end
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import hide_from_git, remove_tree
 
@@ -120,6 +121,7 @@ def tidy(record: RunRecord) -> None:
             with suppress(OSError):
                 os.rmdir(directory)
     if (run_dir / RUNNING_DIR).is_dir():
+        keep_end(run_dir)
         for result in record.results:
             for attempt in result.attempts:
                 unfiled = AttemptFiles.while_running(result.case.file_name, attempt.number)

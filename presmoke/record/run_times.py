@@ -65,6 +65,12 @@ class RunTimes:
                     marker.write_bytes(b"")
 
 
+def keep_end(run_dir: Path) -> None:
+    """Date a killed run's journal by its last stage, before the logs that show that time go."""
+    with suppress(OSError):
+        os.utime(run_dir / JOURNAL, ns=(_last_sign_of_life(run_dir),) * 2)
+
+
 def _last_sign_of_life(run_dir: Path) -> int:
     """A keeper writes to the log when its stage has ended, unless the machine went down."""
     booted = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
