@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from presmoke.accel.ascend.backend import Ascend
 from presmoke.accel.base import Backend, Environ
 from presmoke.accel.virtual import Virtual
-from presmoke.model.card import Card
+from presmoke.model.card import Card, HostInfo
 
 HARDWARE: Backend = Ascend()
 """Use it for what does not depend on the cards of a run: virtual cards imitate its software."""
@@ -15,6 +15,11 @@ _VIRTUAL: Backend = Virtual()
 def backend_of(cards: Iterable[Card]) -> Backend:
     """A run without cards needs no hardware."""
     return _VIRTUAL if all(card.virtual for card in cards) else HARDWARE
+
+
+def are_virtual(hosts: Iterable[HostInfo]) -> bool:
+    """Whether any of their cards is. Such a run is kept apart from real ones in the history."""
+    return any(card.virtual for host in hosts for card in host.cards)
 
 
 def backend_of_stage(environ: Environ) -> Backend:

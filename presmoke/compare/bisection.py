@@ -144,7 +144,7 @@ def _finding(trial: Trial, record: RunRecord, results: Sequence[CaseResult]) -> 
     for result in results:
         if result.kind is Reason.SLOWER:
             return Finding(trial, failures=_passes(result), note=result.reason)
-        failed = [a for a in result.attempts if a.went_wrong and a.status is Status.FAIL]
+        failed = [a for a in result.attempts if a.has_failed]
         attempt = failing_attempt(result) or (failed[0] if failed and result.flaky else None)
         if attempt and attempt.kind is not Reason.BROKEN and result.blame != "card":
             in_build = attempt.steps[-1].stage in (Stage.CLEAN, Stage.BUILD) and not attempt.cards

@@ -17,6 +17,7 @@ from presmoke.record.kernel_timings import timings_of
 from presmoke.record.recorder import Recorder
 from presmoke.record.run import CaseResult
 from presmoke.report import summaries
+from presmoke.util.text import listed
 
 _NO_BASELINE = "the baseline has no profile of this case. Make a new baseline, with profiles"
 
@@ -78,10 +79,9 @@ class KernelGate:
 
     def conclude(self, history: History) -> None:
         """Record what the reports show of kernels, and warn of what fails no case."""
-        events = self._recorder.journal.events
-        for key, reference in kernel_references(events, history, self._baselines).items():
-            self._recorder.note(KernelsReferenced(case=key.id, mode=key.mode, reference=reference))
         record = self._builder.record
+        for key, reference in kernel_references(record, history, self._baselines).items():
+            self._recorder.note(KernelsReferenced(case=key.id, mode=key.mode, reference=reference))
         passed = [result for result in record.results if result.status is Status.PASS]
         has_profiles = any(r.deciding.has_profile for r in record.results if r.deciding)
         if self._fail_on_slower and passed and not (self._baselines or has_profiles):
@@ -99,9 +99,8 @@ class KernelGate:
                 comparison = slowdowns.compare_kernels(self._baselines[key], timings)
                 if comparison.note:
                     by_note[comparison.note].append(result)
-                elif gone := comparison.vanished:
-                    more = f" and {len(gone) - 1} more" if len(gone) > 1 else ""
-                    by_note[f"gone since the baseline: {gone[0].label}{more}"].append(result)
+                elif gone := [kernel.label for kernel in comparison.vanished]:
+                    by_note[f"gone since the baseline: {listed(gone)}"].append(result)
         yield from (f"{summaries.names(results)}: {note}" for note, results in by_note.items())
 
     def _slow_cards(self) -> Iterator[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from presmoke.accel.backends import HARDWARE, backend_of
 from presmoke.compare.isolation import ADVICE, Isolation
 from presmoke.compare.loader import load_report, report_of
 from presmoke.compare.origins import blocked_cases, compare_failures, failures_of
@@ -70,7 +71,7 @@ class Comparison:
         settings = self._settings
         if self.baseline is None:
             return
-        if self.baseline.virtual and any(not card.virtual for h in hosts for card in h.cards):
+        if self.baseline.virtual and any(backend_of(host.cards) is HARDWARE for host in hosts):
             raise _refusal(settings, "its cards were virtual, and these are real")
         may_excuse = settings.allow_known_failures and self.commit is None
         is_rerun = settings.rerun_failed is not None

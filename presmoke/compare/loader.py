@@ -12,7 +12,6 @@ from presmoke.cloud.url import is_url
 from presmoke.compare.report_file import Report
 from presmoke.model.events import Event
 from presmoke.model.layout import JOURNAL
-from presmoke.model.outcome import Status
 from presmoke.record.fold import RecordBuilder
 from presmoke.record.journal import read_journal
 from presmoke.record.timing_reports import MAX_REPORT_BYTES
@@ -59,7 +58,6 @@ def report_of(run_dir: Path, events: Sequence[Event]) -> Report:
     report = msgspec.json.decode(b"".join(run_report(record)), type=Report)
     report.cann = record.fingerprint.cann
     for reported, result in zip(report.results, record.results, strict=True):
-        failed = (a for a in result.attempts if a.went_wrong and a.status is Status.FAIL)
-        counting = (attempt for attempt in failed if not builder.evidence.is_void(attempt))
+        counting = (a for a in result.attempts if a.has_failed and not builder.evidence.is_void(a))
         reported.signatures = frozenset(diagnose(record, each).signature for each in counting)
     return report

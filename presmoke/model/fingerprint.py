@@ -7,6 +7,8 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from presmoke.util.text import listed
+
 WRITTEN_BY_A_RUN = "output"
 """In place of the digest of a file that last changed while a run was going."""
 STAMP = "@"
@@ -91,8 +93,7 @@ class Fingerprint(Struct, frozen=True, kw_only=True):
         """What sets two shards apart. Each machine may have its own limits and stray files."""
         names = [name for name, _, _ in _differing(self._named(), other._named())]
         if self.files and other.files and (paths := self.files.unlike(other.files, False)):
-            more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
-            names.append(f"uncommitted changes ({paths[0]}{more})")
+            names.append(f"uncommitted changes ({listed(paths)})")
         return names
 
     def _named(self) -> dict[str, str]:

@@ -231,7 +231,7 @@ def _outweighs(setup: CaseResult, status: Status) -> bool:
 
 def _derive_outcome(result: CaseResult) -> None:
     result.deciding = result.attempts[-1] if result.attempts else None
-    failed = [a for a in result.attempts if a.went_wrong and a.status is Status.FAIL]
+    failed = [a for a in result.attempts if a.has_failed]
     if failed:
         result.deciding = failed[-1]
         result.status, result.kind, result.reason = Status.FAIL, failed[-1].kind, failed[-1].reason
@@ -250,5 +250,5 @@ def _count_on_cards(result: CaseResult, record: RunRecord) -> None:
         for card_id in attempt.cards:
             if card := record.cards.get((attempt.host, card_id)):
                 card.busy_s += sum(step.duration_s for step in leased)
-                card.failed += attempt.went_wrong and attempt.status is Status.FAIL
+                card.failed += attempt.has_failed
                 card.passed += attempt.status is Status.PASS

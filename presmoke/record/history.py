@@ -259,7 +259,7 @@ def _result_row(result: CaseResult, durations: Durations, cause: str | None) -> 
     """A failure that was let through is a failure here."""
     status = Status.FAIL if result.kind is Reason.KNOWN_FAILURE else result.status
     elapsed = sum(step.duration_s for attempt in result.attempts for step in attempt.steps)
-    failed = (a for a in result.attempts if a.went_wrong and a.status is Status.FAIL)
+    failed = (a for a in result.attempts if a.has_failed)
     # One to a card, or the tries that look into a failure would count as further failures.
     cards = sorted({(attempt.host, card) for attempt in failed for card in attempt.cards})
     return (

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from presmoke.model.case import CaseKey
-from presmoke.model.events import Event, HostJoined, ProfileAnalysed, RunStarted
 from presmoke.model.profile import EarlierTimings, KernelReference, KernelTimings
 from presmoke.record.history import History
+from presmoke.record.run import RunRecord
 from presmoke.util import git
 from presmoke.util.errors import PresmokeError
 
@@ -17,16 +17,14 @@ MAX_COMMITS = 20_000
 
 
 def kernel_references(
-    events: Sequence[Event], history: History, baselines: Mapping[CaseKey, KernelTimings]
+    record: RunRecord, history: History, baselines: Mapping[CaseKey, KernelTimings]
 ) -> dict[CaseKey, KernelReference]:
     """The reference of each profiled case that has a baseline or earlier timings."""
-    start = next(event for event in events if isinstance(event, RunStarted))
-    keys = sorted({event.key for event in events if isinstance(event, ProfileAnalysed)})
-    hosts = (event.info for event in events if isinstance(event, HostJoined))
-    virtual = any(card.virtual for host in hosts for card in host.cards)
+    start = record.start
+    keys = sorted(r.case.key for r in record.results if any(a.analysis for a in r.attempts))
     earlier: dict[CaseKey, tuple[EarlierTimings, ...]] = {}
     with suppress(PresmokeError):  # Adding this run to the history warns of the same trouble.
-        earlier = history.kernels(keys, start, virtual, RUNS_IN_A_TREND) if keys else {}
+        earlier = history.kernels(keys, start, record.is_virtual, RUNS_IN_A_TREND) if keys else {}
     ancestry = _Ancestry(Path(start.project_root), start.commit)
     references = {}
     for key in keys:

@@ -46,7 +46,7 @@ def of_run(record: RunRecord) -> Iterator[str]:
 
 def reports_of(record: RunRecord) -> Iterator[str]:
     yield from _REPORTS
-    attempts = [attempt for result in record.results for attempt in result.attempts]
+    attempts = record.attempts
     if any(attempt.tests for attempt in attempts):
         yield _INNER_TESTS
     names = Directories()

@@ -79,6 +79,11 @@ class Attempt(Struct, eq=False):
         return self.status is not Status.PASS and not self.kind.cuts_short
 
     @property
+    def has_failed(self) -> bool:
+        """It went wrong, and did not skip itself."""
+        return self.went_wrong and self.status is Status.FAIL
+
+    @property
     def failing_step(self) -> Step | None:
         return self.steps[-1] if self.status is Status.FAIL else None
 
@@ -156,6 +161,10 @@ class RunRecord(Struct, eq=False, dict=True):
     elapsed_s: float = 0.0
     """Without the pauses before resumes."""
 
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [attempt for result in self.results for attempt in result.attempts]
+
     @cached_property
     def counts(self) -> dict[str, int]:
         tally = Counter(result.status for result in self.results)
@@ -205,7 +214,7 @@ class RunRecord(Struct, eq=False, dict=True):
         """The hosts that cannot reach their cards, on which every case skipped itself."""
         hosts = []
         for name, host in self.hosts.items():
-            attempts = (a for r in self.results for a in r.attempts if a.host == name and a.cards)
+            attempts = (each for each in self.attempts if each.host == name and each.cards)
             is_unfit = host.npu_smi_error or host.lacks_runtime
             if is_unfit and {a.status for a in attempts} == {Status.SKIP}:
                 hosts.append(host)

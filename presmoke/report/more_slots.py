@@ -34,7 +34,7 @@ def more_slots_hint(record: RunRecord, busy_share: float, cards: int) -> str | N
 
 def _seconds_with_sharing(record: RunRecord, seconds: float, cards: int) -> float:
     """The longest of what would be left: the cards' work, the builds, the CPU time, one case."""
-    attempts = [attempt for result in record.results for attempt in result.attempts]
+    attempts = record.attempts
     steps = [step for attempt in attempts for step in attempt.steps]
     shared = sum(s.duration_s for a in filter(_could_share, attempts) for s in a.steps if s.cards)
     builders = sum(host.slots.builds for host in record.hosts.values())

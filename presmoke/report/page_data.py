@@ -57,7 +57,7 @@ class _Data:
         self._record = record
         self._headlines = headlines_of(record)
         self._causes = {r: n for n, cause in enumerate(causes_of(record)) for r in cause.headlines}
-        attempts = [attempt for result in record.results for attempt in result.attempts]
+        attempts = record.attempts
         failed = sum(attempt.status is Status.FAIL for attempt in attempts)
         steps = sum(len(attempt.steps) for attempt in attempts)
         self._failing_chars = min(MOST_OF_A_FAILING_OUTPUT, FAILING_OUTPUT_BUDGET // (failed or 1))

@@ -43,14 +43,13 @@ def run_gauges(record: RunRecord) -> list[Gauge]:
 
 
 def _of_the_run(record: RunRecord) -> Iterator[Gauge]:
-    attempts = [attempt for result in record.results for attempt in result.attempts]
     passed = int(record.verdict is Status.PASS)
     for name, unit, meaning, value in (
         ("passed", "", "1 if the verdict is PASS, else 0.", passed),
         ("exit_code", "", "The gate's exit code.", record.exit_code),
         ("end_time", "s", "When the run ended, since the epoch.", record.ended),
         ("duration", "s", "How long the run took.", record.elapsed_s),
-        ("attempts", "", "Attempts of all cases.", len(attempts)),
+        ("attempts", "", "Attempts of all cases.", len(record.attempts)),
         ("flaky_cases", "", "Cases that passed only on a later try.", len(record.flaky)),
     ):
         yield Gauge(f"presmoke.run.{name}", unit, meaning, [({}, value)])
@@ -59,7 +58,7 @@ def _of_the_run(record: RunRecord) -> Iterator[Gauge]:
     yield Gauge("presmoke.run.cases", "", "Cases by their final status.", counts)
 
     seconds = {stage.value: 0.0 for stage in Stage if stage is not Stage.CLEANUP}
-    for step in (step for attempt in attempts for step in attempt.steps):
+    for step in (step for attempt in record.attempts for step in attempt.steps):
         seconds[step.stage.value] += step.duration_s
     times: list[Point] = [({"stage": stage}, total) for stage, total in seconds.items()]
     yield Gauge("presmoke.stage.duration", "s", "Time in each stage, over all attempts.", times)

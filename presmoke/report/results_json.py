@@ -103,14 +103,13 @@ def _tests(tests: InnerTests | None) -> Json | None:
 
 def _attempt(record: RunRecord, attempt: Attempt) -> Json:
     files = attempt.files
-    has_failed = attempt.went_wrong and attempt.status is Status.FAIL
     return {
         "host": attempt.host,
         "cards": attempt.cards,
         "status": attempt.status,
         "reason": attempt.reason,
         "steps": [step_row(step) for step in attempt.steps],
-        "fingerprint": diagnose(record, attempt).signature if has_failed else None,
+        "fingerprint": diagnose(record, attempt).signature if attempt.has_failed else None,
         "number": attempt.number,
         "purpose": attempt.purpose,
         "neighbours": attempt.had_neighbours,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from presmoke.accel.backends import are_virtual
 from presmoke.compare.kernel_gate import KernelGate
 from presmoke.host.fleet import Fleet, ThisMachine
 from presmoke.host.host import RunContext
@@ -200,8 +201,9 @@ class Gate(Struct):
             builds=sum(host.slots.builds for host in hosts),
             cards=max(1, sum(len(host.pool) * host.slots.npu_slots for host in hosts)),
         )
-        virtual = any(card.virtual for host in hosts for card in host.cards)
-        return ordering.order_cases(self.settings, selected, capacity, virtual, len(hosts))
+        return ordering.order_cases(
+            self.settings, selected, capacity, are_virtual(hosts), len(hosts)
+        )
 
     def _open_journal(
         self,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from presmoke.accel.backends import are_virtual
 from presmoke.blame.result import Result
 from presmoke.model.card import HostInfo
 from presmoke.model.case import CaseKey
@@ -22,6 +23,7 @@ from presmoke.settings.table import LAST_RUN, Settings
 from presmoke.suite.select import Selected
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import write_atomically
+from presmoke.util.text import abridged, listed
 
 _LAST_RUN_FILE = "last_run"
 MAX_CHANGES_NAMED = 5
@@ -155,9 +157,7 @@ def _check_resumable(
 
 
 def _summary(changes: Iterable[str]) -> str:
-    named = list(changes)
-    more = len(named) - MAX_CHANGES_NAMED
-    return "; ".join(named[:MAX_CHANGES_NAMED]) + (f"; and {more} more" if more > 0 else "")
+    return "; ".join(abridged(list(changes), MAX_CHANGES_NAMED))
 
 
 def progress(builder: RecordBuilder) -> dict[CaseKey, Progress]:
@@ -174,20 +174,18 @@ def _progress_of(result: CaseResult, evidence: Evidence) -> Progress:
     if result.is_final:
         host = result.deciding.host if result.deciding else None
         return Progress(made, host, Result(result.status, result.kind))
-    failed = (a for a in result.attempts if a.went_wrong and a.status is Status.FAIL)
-    failures = [(a.result, a.host, a.cards) for a in failed if not evidence.is_void(a)]
-    return Progress(made, None, None, failures)
+    counting = (a for a in result.attempts if a.has_failed and not evidence.is_void(a))
+    return Progress(made, None, None, [(a.result, a.host, a.cards) for a in counting])
 
 
 def check_same_kind_of_cards(earlier: RunRecord, hosts: Sequence[HostInfo]) -> None:
-    kinds = {card.virtual for host in hosts for card in host.cards}
-    if earlier.cards and kinds - {earlier.is_virtual}:
+    has_cards = any(host.cards for host in hosts)
+    if earlier.cards and has_cards and are_virtual(hosts) != earlier.is_virtual:
         raise _refusal(earlier, f"its cards were {'virtual' if earlier.is_virtual else 'real'}")
 
 
 def _some(word: str, keys: set[CaseKey]) -> str:
-    more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
-    return f"{word} {min(keys).label}{more}" if keys else ""
+    return f"{word} {listed([key.label for key in sorted(keys)])}" if keys else ""
 
 
 def _refusal(earlier: RunRecord, difference: str) -> PresmokeError:

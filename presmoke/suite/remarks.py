@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from presmoke.util.errors import PresmokeError
+from presmoke.util.text import abridged
 
 MAX_NAMED = 5
 
@@ -17,9 +18,7 @@ class Remarks(Struct):
     def refuse_unmatched(self, *, excused: bool = False) -> None:
         """Raise for the unmatched names so far. If they are excused, they become warnings."""
         if self.unmatched and not excused:
-            more = len(self.unmatched) - MAX_NAMED
-            lines = self.unmatched[:MAX_NAMED] + [f"and {more} more"] * (more > 0)
-            raise PresmokeError("\n".join(lines))
+            raise PresmokeError("\n".join(abridged(self.unmatched, MAX_NAMED)))
         self.warnings += self.unmatched
         self.unmatched.clear()
 

@@ -9,6 +9,7 @@ from presmoke.settings.table import Settings
 from presmoke.suite.select import Selected
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import read_text, write_atomically
+from presmoke.util.text import abridged
 
 MAX_SCHEDULE_BYTES = 64 * 2**20
 _COMMENT = re.compile(r"(?:^|\s)#.*")
@@ -49,8 +50,7 @@ def _check_strictly(path: Path, entries: Sequence[tuple[int, str]], planned: set
         seen.add(case_id)
     problems += [f"{case_id} is missing" for case_id in sorted(planned - seen)]
     if problems:
-        more = f"; and {len(problems) - 10} more" if len(problems) > 10 else ""
-        raise PresmokeError(f"{path}: {'; '.join(problems[:10])}{more}")
+        raise PresmokeError(f"{path}: {'; '.join(abridged(problems, 10))}")
 
 
 def export_schedule(cases: Sequence[Case], path: Path) -> None:

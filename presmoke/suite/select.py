@@ -84,8 +84,9 @@ def select(settings: Settings, only: Mapping[CaseKey, str] | None = None) -> Sel
     everything = _split(cases, settings, remarks.warnings)
     test_ids = {definition.id for definition in tests}
     if lost := sorted(key for key in only or () if key not in everything and key.id in test_ids):
-        more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
-        remarks.warnings.append(f"asked for, but filtered out: {lost[0].label}{more}")
+        remarks.warnings.append(
+            f"asked for, but filtered out: {listed([key.label for key in lost])}"
+        )
     index = settings.shard.index if settings.shard else 1
     own = linker.with_setups([case for case in cases if everything[case.key] == index])
     for case in own:
@@ -147,9 +148,8 @@ def _named_cases(
     asked = {key.id for key in only or ()}
     if gone := sorted(i for i in asked - linker.by_id.keys() if not is_excluded(i, settings)):
         source = settings.cases_from or "--rerun-failed"
-        more = f" and {len(gone) - 1} more" if len(gone) > 1 else ""
         remarks.unmatched.append(
-            f"{source}: no case matches {gone[0]}{more}{closest_hint(gone[0], linker.by_id)}. "
+            f"{source}: no case matches {listed(gone)}{closest_hint(gone[0], linker.by_id)}. "
             "Leave a case that is gone out with --exclude"
         )
     is_empty = not any(only is None or definition.id in asked for definition in chosen)

@@ -26,7 +26,7 @@ def run_of(directory, commit, method="level1", **medians):
 def picture(record, history, baseline):
     (result,) = baseline.results
     baselines = {result.case.key: timings_of(baseline, result.deciding)}
-    for key, reference in kernel_references(record.events, history, baselines).items():
+    for key, reference in kernel_references(record, history, baselines).items():
         event = KernelsReferenced(
             time=record.ended, case=key.id, mode=key.mode, reference=reference
         )

@@ -51,7 +51,7 @@ def steps_after(runs, root, commits, directory, larger_kernels=0):
         if "+" in run:
             record.fingerprint = replace(record.fingerprint, files=Files(tracked={"mm.c": run}))
         history.add(record)
-    ((key, reference),) = kernel_references(record.events, history, {}).items()
+    ((key, reference),) = kernel_references(record, history, {}).items()
     record.events.append(KernelsReferenced(case=key.id, mode=key.mode, reference=reference))
     (chart,) = kernel_charts(record).values()
     page = Templates(None, print).render("page/kernels.html.j2", chart=chart)
