@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from presmoke.accel.ascend.backend import Ascend
 from presmoke.accel.base import Backend, Environ
 from presmoke.accel.virtual import Virtual
-from presmoke.model.card import Card, HostInfo
+from presmoke.model.card import Card, CardChoice, HostInfo
 
 HARDWARE: Backend = Ascend()
 """Use it for what does not depend on the cards of a run: virtual cards imitate its software."""
@@ -27,6 +27,6 @@ def backend_of_stage(environ: Environ) -> Backend:
     return _VIRTUAL if _VIRTUAL.stage_variables.items() <= environ.items() else HARDWARE
 
 
-def resolve_choice(ids: Iterable[int], virtual: int) -> tuple[Backend, list[int]]:
-    """The back end and the ids that the fields of a `CardChoice` stand for."""
-    return _VIRTUAL if virtual else HARDWARE, list(ids or range(virtual))
+def resolve_choice(choice: CardChoice) -> tuple[Backend, list[int]]:
+    """The back end and the ids that a value of --cards stands for."""
+    return _VIRTUAL if choice.virtual else HARDWARE, list(choice.ids or range(choice.virtual))

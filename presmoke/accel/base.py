@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from presmoke.model.card import Card, HostInfo
+from presmoke.model.card import Card, CardChoice, HostInfo
 from presmoke.model.check import Check
 
 Environ = Mapping[str, str]
@@ -85,8 +85,8 @@ class Backend(Protocol):
     def cards(self, ids: Sequence[int], found: Survey, source: str, namespace: str) -> list[Card]:
         """The cards that the setting `source` names. `namespace` keeps them to one host."""
 
-    def cards_option(self, ids: Sequence[int]) -> str:
-        """A value of --cards that includes these cards."""
+    def choice_of(self, ids: Sequence[int]) -> CardChoice:
+        """The value of --cards for these cards. As text, it may include others."""
 
     def withheld(self, cards: Sequence[Card], environ: Environ) -> dict[int, str]:
         """The cards that this container sees but was not granted, each with the reason."""

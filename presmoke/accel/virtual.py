@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from presmoke.accel.ascend.backend import Ascend
 from presmoke.accel.base import Environ, Survey
-from presmoke.model.card import Card, HostInfo
+from presmoke.model.card import Card, CardChoice, HostInfo
 from presmoke.model.check import Check, Severity
 
 
@@ -24,8 +24,8 @@ class Virtual(Ascend):
     def cards(self, ids: Sequence[int], found: Survey, source: str, namespace: str) -> list[Card]:
         return [virtual_card(card_id, namespace) for card_id in ids]
 
-    def cards_option(self, ids: Sequence[int]) -> str:
-        return f"virtual:{max(ids) + 1}"
+    def choice_of(self, ids: Sequence[int]) -> CardChoice:
+        return CardChoice(tuple(ids), virtual=max(ids) + 1)
 
     def require_access(self, cards: Sequence[Card], found: Survey) -> None:
         pass

@@ -1,11 +1,13 @@
 """The cases and results that the rules are about."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from presmoke.model.case import CaseKey
+from presmoke.model.events import CardChecked, CaseFinished
 from presmoke.model.outcome import Reason, Sign, Status
 
 
@@ -44,6 +46,34 @@ class Result(NamedTuple):
     @property
     def reason(self) -> str:
         return self.kind.text(self.detail)
+
+    def ending_case(self, key: CaseKey) -> CaseFinished:
+        """The event that makes this the case's outcome."""
+        return CaseFinished(
+            case=key.id,
+            mode=key.mode,
+            status=self.status,
+            reason=self.reason,
+            kind=self.kind,
+            attempt=self.attempt,
+        )
+
+    def ending_control(
+        self, key: CaseKey, host: str, card: int, cards: Sequence[int], log_file: str
+    ) -> CardChecked:
+        """The event for a control that checked `card`, and held `cards` to do so."""
+        return CardChecked(
+            host=host,
+            card=card,
+            kind="control",
+            case=key,
+            status=self.status,
+            reason=self.reason,
+            duration_s=round(self.seconds, 6),
+            log_file=log_file,
+            partners=tuple(other for other in cards if other != card),
+            verified=self.sign is Sign.VERIFIED,
+        )
 
 
 class Opinion(Enum):

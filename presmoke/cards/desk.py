@@ -1,6 +1,5 @@
 """Grant cards to the leases of one run, in fair competition with every other run on the host."""
 
-import hashlib
 import os
 import socket
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from presmoke.cards.lock_dir import LockDir, user_name
 from presmoke.cards.locks import Holder, SharedLock
 from presmoke.cards.ports import Ports, take_ports
 from presmoke.model.card import Card
+from presmoke.util.files import name_for
 from presmoke.util.text import one_line
 
 POLL_INTERVAL_S = 0.02
@@ -89,8 +89,7 @@ class LeaseDesk:
 
     def request_paths(self, lease: int, paths: Sequence[str], label: str) -> None:
         for path in set(paths) - self._paths.keys():
-            digest = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
-            self._paths[path] = SharedLock(self._lock_dir, [f"path-{digest}"])
+            self._paths[path] = SharedLock(self._lock_dir, [f"path-{name_for(path)}"])
         locks = [self._paths[path] for path in sorted(set(paths))]
         self._requests[lease] = _Request([locks], label)
 

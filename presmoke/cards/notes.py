@@ -1,6 +1,5 @@
 """What a host remembers about a card between runs, in a file beside its lock."""
 
-import hashlib
 import os
 import time
 from contextlib import suppress
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from presmoke.cards.lock_dir import LockDir, user_name
 from presmoke.model.card import Card
 from presmoke.util.errors import PresmokeError
-from presmoke.util.files import write_atomically
+from presmoke.util.files import name_for, write_atomically
 from presmoke.util.text import one_line
 
 SUSPECT_FOR_S = 24 * 3600
@@ -45,8 +44,8 @@ class Notes:
     def __init__(self, lock_dir: LockDir) -> None:
         self._lock_dir = lock_dir
         state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        place = hashlib.sha256(os.fsencode(f"{os.uname().nodename}:{lock_dir.path}"))
-        self._copies = f"{state}/presmoke/disabled-cards/{place.hexdigest()[:16]}"
+        place = name_for(f"{os.uname().nodename}:{lock_dir.path}")
+        self._copies = f"{state}/presmoke/disabled-cards/{place}"
 
     def read(self, card: Card) -> Note:
         """A card whose note cannot be understood counts as disabled."""

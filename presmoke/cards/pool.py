@@ -13,10 +13,10 @@ from presmoke.accel.backends import HARDWARE, backend_of, resolve_choice
 from presmoke.accel.base import Backend, Survey
 from presmoke.cards.notes import Notes
 from presmoke.keeper.client import Keepers
-from presmoke.model.card import Card, HostInfo, Slots, name_cards
+from presmoke.model.card import Card, CardChoice, HostInfo, Slots, name_cards
 from presmoke.settings.table import Settings
-from presmoke.settings.values import CardChoice
 from presmoke.util.errors import PresmokeError
+from presmoke.util.interrupts import is_in_ci
 
 _VISIBLE = HARDWARE.variables.visible_cards
 
@@ -80,7 +80,7 @@ def take_survey(keepers: Keepers, settings: Settings, environ: Mapping[str, str]
 
 def cards_with_id(card_id: int, found: Survey, settings: Settings) -> list[Card]:
     """What a user may mean by the id. Without hardware, that is a card of either kind."""
-    backends = [resolve_choice(*(settings.cards or CardChoice()))[0]]
+    backends = [resolve_choice(settings.cards or CardChoice())[0]]
     backends += [] if found.cards else [backend_of(())]
     return [each.cards([card_id], found, "ID", "")[0] for each in dict.fromkeys(backends)]
 
@@ -101,7 +101,7 @@ def choose_pool(
     if choice is None or choice == CardChoice():
         backend, ids, left_out = _choose_automatically(settings, found, environ, warnings)
     else:
-        backend, ids = resolve_choice(*choice)
+        backend, ids = resolve_choice(choice)
         left_out = {card.id: f"not in {source}" for card in found.cards if card.id not in ids}
 
     spares = [card_id for card_id in settings.retry_cards or () if card_id not in ids]
@@ -132,13 +132,13 @@ def _choose_automatically(
     if found.cards:
         ids = [card.id for card in found.cards]
     elif fallback and not found.has_driver:
-        if _is_ci(environ) and not _is_presmokes_checkout(settings.project_root):
+        if is_in_ci(environ) and not _is_presmokes_checkout(settings.project_root):
             raise PresmokeError(
                 "found no card: there is neither npu-smi nor a device file. With CI set, "
                 f"{settings.source('fallback_cards')} does not apply, since this job may have "
                 f"lost its devices. Give it its cards, or ask for these with --cards {fallback}"
             )
-        backend, ids = resolve_choice(*fallback)
+        backend, ids = resolve_choice(fallback)
     elif fallback and settings.primary_card is None:
         raise PresmokeError(
             f"npu-smi is installed but finds no card: {found.explained_error}. The fallback cards "
@@ -161,10 +161,6 @@ def _choose_automatically(
             left_out[card_id] = f"not in the inherited {_VISIBLE}"
     left_out.update(HARDWARE.withheld(found.cards, environ))
     return backend, [card_id for card_id in ids if card_id not in left_out], left_out
-
-
-def _is_ci(environ: Mapping[str, str]) -> bool:
-    return environ.get("CI", "").lower() not in ("", "0", "false")
 
 
 def _is_presmokes_checkout(root: Path) -> bool:

@@ -17,14 +17,12 @@ from presmoke.cards.pool import Pool, cards_with_id, choose_pool, take_survey
 from presmoke.host.environment import capture_environment
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import Card
+from presmoke.report.console.output import table_lines
 from presmoke.settings.flags import add_flags
 from presmoke.settings.load import load_settings
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
 from presmoke.util.text import one_line
-
-_NO_WRAPPING = 100_000
-"""A width at which each card keeps to one line, for grep."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -108,21 +106,13 @@ def _remark(card: Card, notes: Notes) -> str:
 
 
 def _print_table(cards: Sequence[Card], notes: Notes, holders: Mapping[int, Holder | None]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     titles = "card", "npu", "chip", "name", "health", "memory (MB)", "pids", "usable", ""
-    table = Table(*titles, box=None, pad_edge=False)
+    rows = []
     for card in cards:
         memory = f"{card.memory_used_mb} / {card.memory_total_mb}" if card.memory_total_mb else None
         name = "virtual" if card.virtual else card.name
         pids = ",".join(map(str, card.pids)) or None
         remarks = [holders[card.id] and f"held by {holders[card.id]}", _remark(card, notes)]
         cells = [card.id, card.npu_id, card.chip_id, name, card.health, memory, pids]
-        cells += "no" if card.excluded else "yes", "; ".join(filter(None, remarks))
-        table.add_row(*(Text("-" if cell is None else one_line(str(cell))) for cell in cells))
-    console = Console(width=_NO_WRAPPING)
-    with console.capture() as captured:
-        console.print(table)
-    print("\n".join(map(str.rstrip, captured.get().splitlines())))
+        rows.append([*cells, "no" if card.excluded else "yes", "; ".join(filter(None, remarks))])
+    print("\n".join(table_lines(titles, rows)))

@@ -16,10 +16,8 @@ def local_run(given: str, download_into: Path) -> Path:
     if not is_url(given):
         return Path(os.path.abspath(given))
     from presmoke.cloud.download import fetch_run
-    from presmoke.cloud.progress import showing_progress
 
-    with showing_progress("downloading") as progress:
-        return fetch_run(given, download_into, os.environ, progress).absolute()
+    return fetch_run(given, download_into, os.environ).absolute()
 
 
 def publish(record: RunRecord, templates: Templates, console: Console) -> int:

@@ -5,7 +5,6 @@ import os
 import sys
 from pathlib import Path
 
-from presmoke.cloud.progress import showing_progress
 from presmoke.cloud.upload import upload_run
 from presmoke.cloud.url import check_url
 from presmoke.util.errors import PresmokeError
@@ -25,8 +24,7 @@ def execute(args: argparse.Namespace) -> int:
     if not any(os.path.isfile(args.run / name) for name in ("events.jsonl", "report.json")):
         raise PresmokeError(f"{args.run}: not a run directory (no events.jsonl or report.json)")
     try:
-        with showing_progress("uploading") as progress:
-            stored_at = upload_run(args.run, args.url, os.environ, progress)
+        stored_at = upload_run(args.run, args.url, os.environ)
     except PresmokeError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -15,9 +15,10 @@ from presmoke.cloud.providers import (
     provider_by_variables,
     read_dmi,
 )
-from presmoke.cloud.sources import printable, variable
+from presmoke.cloud.sources import variable
 from presmoke.model.environment import Environment
 from presmoke.util.cgroup import Cgroup
+from presmoke.util.text import one_line
 
 
 def describe_environment(
@@ -73,9 +74,9 @@ def _on_platform(environment: Environment, platform: Platform) -> Environment:
 def _printable(environment: Environment) -> Environment:
     """A variable may hold bytes that are not UTF-8, which the journal could not encode."""
     texts = {
-        name: printable(value)
+        name: one_line(value)
         for name, value in structs.asdict(environment).items()
         if isinstance(value, str)
     }
-    evidence = tuple(map(printable, environment.evidence))
+    evidence = tuple(map(one_line, environment.evidence))
     return structs.replace(environment, evidence=evidence, **texts)

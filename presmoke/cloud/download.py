@@ -7,15 +7,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from presmoke.cloud.progress import OnProgress
 from presmoke.cloud.transfer.supervisor import transfer
 from presmoke.cloud.url import StoreUrl, check_url, path_of
 from presmoke.util.errors import PresmokeError
 
 
-def fetch_run(
-    url: str, into: Path, environ: Mapping[str, str], progress: OnProgress | None = None
-) -> Path:
+def fetch_run(url: str, into: Path, environ: Mapping[str, str]) -> Path:
     """A new directory in `into` with the whole run, every checksum verified; or else nothing."""
     source = check_url(url)
     try:
@@ -23,7 +20,7 @@ def fetch_run(
             raise PresmokeError("no run is stored there")
         run_dir = _new_directory(into, _run_name(source))
         try:
-            transfer("receive", run_dir, source, environ, progress)
+            transfer("downloading", run_dir, source, environ)
         except BaseException:
             shutil.rmtree(run_dir, ignore_errors=True)
             raise

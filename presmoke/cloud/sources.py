@@ -34,8 +34,3 @@ def names_in(directory: str | os.PathLike[str]) -> list[str]:
         return sorted(os.listdir(directory))
     except OSError:
         return []
-
-
-def printable(text: str) -> str:
-    """`text` without what a terminal would obey or JSON could not hold."""
-    return "".join(char if char.isprintable() else "?" for char in text)

@@ -4,14 +4,11 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from presmoke.cloud.progress import OnProgress
 from presmoke.cloud.url import check_url
 from presmoke.util.errors import PresmokeError
 
 
-def upload_run(
-    run_dir: Path, url: str, environ: Mapping[str, str], progress: OnProgress | None = None
-) -> str:
+def upload_run(run_dir: Path, url: str, environ: Mapping[str, str]) -> str:
     """Upload the run and return its URL. The text of a PresmokeError holds no credential."""
     from presmoke.cloud.transfer.supervisor import transfer  # It loads network modules.
 
@@ -24,7 +21,7 @@ def upload_run(
             if Path(os.path.realpath(target.directory)).is_relative_to(run_dir):
                 raise PresmokeError("that is the run directory itself, or lies inside it")
             os.makedirs(target.directory, exist_ok=True)
-        transfer("send", run_dir, target, environ, progress)
+        transfer("uploading", run_dir, target, environ)
     except (PresmokeError, OSError) as error:
         raise PresmokeError(f"upload to {target} failed: {error}") from None
     return str(target)

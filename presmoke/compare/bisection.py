@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from presmoke.accel.backends import backend_of
 from presmoke.causes.diagnosis import failing_attempt
 from presmoke.causes.groups import headline_of
 from presmoke.compare.bisect_search import GOOD_END_FAILS, Answer, Finding, Search, Trial
@@ -18,7 +19,6 @@ from presmoke.model.case import Case, Stage
 from presmoke.model.outcome import Reason, Status
 from presmoke.record.run import CaseResult, RunRecord
 from presmoke.settings.table import Settings
-from presmoke.settings.values import CardChoice
 from presmoke.util.errors import PresmokeError
 from presmoke.util.text import count
 
@@ -116,8 +116,7 @@ class Bisection:
             "dry_run": is_dry,
         }
         if self._cards:
-            ids = tuple(card.id for card in self._cards)
-            options["cards"] = CardChoice(ids, virtual=len(ids) if self._cards[0].virtual else 0)
+            options["cards"] = backend_of(self._cards).choice_of([c.id for c in self._cards])
         directory = out / f"{next(self._numbers):03}_{commit.short}"
         return await self._runner.run(commit, directory, isolation, **options)
 

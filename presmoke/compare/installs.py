@@ -7,6 +7,7 @@ from collections.abc import Set
 from pathlib import Path
 
 from presmoke.settings.table import Settings
+from presmoke.util import git
 from presmoke.util.files import read_text, write_atomically
 
 PREPARE = "--prepare"
@@ -21,9 +22,8 @@ def installers_of(settings: Settings) -> set[str]:
 
 def marker_of(settings: Settings) -> Path:
     """The file that exists meanwhile. In git's directory it outlives `git clean`."""
-    root = settings.project_root
-    git_dir = next((d / ".git" for d in (root, *root.parents) if (d / ".git").exists()), None)
-    return (git_dir if git_dir and git_dir.is_dir() else settings.own_dir) / _NAME
+    top = git.checkout_around(settings.project_root)
+    return (top / ".git" if top and (top / ".git").is_dir() else settings.own_dir) / _NAME
 
 
 def ran_elsewhere(settings: Settings) -> set[str]:

@@ -13,7 +13,7 @@ from presmoke.compare.isolation import ADVICE, Isolation
 from presmoke.compare.loader import load_report, report_of
 from presmoke.compare.origins import blocked_cases, compare_failures, failures_of
 from presmoke.compare.report_file import Report
-from presmoke.compare.revisions import Commit, fork_point
+from presmoke.compare.revisions import Commit, resolve
 from presmoke.compare.runner import CommitRunner, NotRestored, check_prepare
 from presmoke.keeper.client import Keepers
 from presmoke.model.card import HostInfo
@@ -24,6 +24,7 @@ from presmoke.model.profile import KernelTimings
 from presmoke.record.recorder import Recorder
 from presmoke.record.run import RunRecord
 from presmoke.settings.table import Settings
+from presmoke.util import git
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import remove_tree
 from presmoke.util.interrupts import Interrupted
@@ -197,7 +198,7 @@ def _fork_point(settings: Settings) -> Commit:
             f"{source} checks a commit out on this machine only; with several hosts, use --baseline"
         )
     check_prepare(settings, source)
-    return fork_point(settings.project_root, source, str(settings.against))
+    return resolve(settings.project_root, source, str(settings.against), git.fork_point)
 
 
 def _refusal(settings: Settings, cause: str) -> PresmokeError:

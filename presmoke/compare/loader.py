@@ -29,13 +29,9 @@ def load_report(given: str, start: Path, environ: Mapping[str, str]) -> Report:
     if not is_url(given):
         return _read(start / given)
     from presmoke.cloud.download import fetch_run
-    from presmoke.cloud.progress import showing_progress
 
-    with (
-        tempfile.TemporaryDirectory(prefix="presmoke-") as downloads,
-        showing_progress("downloading") as progress,
-    ):
-        return _read(fetch_run(given, Path(downloads), environ, progress))
+    with tempfile.TemporaryDirectory(prefix="presmoke-") as downloads:
+        return _read(fetch_run(given, Path(downloads), environ))
 
 
 def _read(path: Path) -> Report:

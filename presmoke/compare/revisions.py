@@ -1,5 +1,6 @@
 """Find the commits that `--against` and `bisect` run at."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,27 +20,14 @@ class Commit(NamedTuple):
         return f"{self.short} {self.subject}"
 
 
-def resolve(root: Path, flag: str, ref: str) -> Commit:
+def resolve(
+    root: Path, flag: str, ref: str, find: Callable[[Path, str], str] = git.commit_of
+) -> Commit:
+    """The commit that `find` gives for the value `ref` of a flag."""
     try:
-        git.top_level(root)
+        return _log(root, "--max-count=1", find(root, ref))[0]
     except PresmokeError as error:
         raise PresmokeError(f"{flag} {ref}: {error}") from None
-    try:
-        (commit,) = _log(root, "--max-count=1", "--end-of-options", f"{ref}^{{commit}}")
-    except (PresmokeError, ValueError):
-        cause = "git knows no such revision; a shallow clone must fetch it"
-        raise PresmokeError(f"{flag} {ref}: {cause}") from None
-    return commit
-
-
-def fork_point(root: Path, flag: str, ref: str) -> Commit:
-    """Where this branch left `ref`. The tip of `ref` cannot stand in: it has other failures."""
-    tip = resolve(root, flag, ref)
-    try:
-        return resolve(root, flag, git.run(root, "merge-base", tip.hash, "HEAD").strip())
-    except PresmokeError:
-        cause = "it shares no commit with HEAD; a shallow clone must fetch more"
-        raise PresmokeError(f"{flag} {ref}: {cause}") from None
 
 
 def first_parent_line(root: Path, good: Commit, bad: Commit) -> list[Commit]:

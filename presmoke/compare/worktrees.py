@@ -20,15 +20,14 @@ from presmoke.util.files import remove_tree
 
 CHECKOUT_LIMIT_S = 3600
 PREFIX = "presmoke-commits-"
-# Git sets these for its hooks. They would point a command in a worktree at the user's index.
-_CHECKOUT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 
 
 class Worktrees:
     def __init__(self, root: Path, environ: Mapping[str, str], keepers: Keepers) -> None:
         self._top = git.top_level(root)
         self._root = root.resolve().relative_to(self._top)
-        self._environ = {k: v for k, v in environ.items() if k not in _CHECKOUT_VARIABLES}
+        # Those would point a command in a worktree at the user's index.
+        self._environ = {k: v for k, v in environ.items() if k not in git.HOOK_VARIABLES}
         self._directory = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
         self._numbers = itertools.count(1)
         self._one_at_a_time = asyncio.Lock()  # Git trips over a worktree that is half registered.
@@ -82,15 +81,8 @@ class Worktrees:
                 self._run(self._git("remove", "--force", "--force", path))
 
     def _git(self, *arguments: str) -> list[str]:
-        no_hooks = ("-c", f"core.hooksPath={os.devnull}")
-        return [
-            shutil.which("git") or "git",
-            "-C",
-            str(self._top),
-            *no_hooks,
-            "worktree",
-            *arguments,
-        ]
+        options = "-C", str(self._top), "-c", f"core.hooksPath={os.devnull}"
+        return [shutil.which("git") or "git", *options, "worktree", *arguments]
 
     def _run(self, command: list[str]) -> str:
         """In a session of its own, which a second Ctrl-C does not reach."""

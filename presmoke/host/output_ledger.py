@@ -3,8 +3,6 @@
 Each output location has one ledger file. Hosts that share a checkout share those, under a lock.
 """
 
-import fcntl
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +15,7 @@ from presmoke.host.file_listing import Listing, changes
 from presmoke.model.case import Stage
 from presmoke.model.locations import SOURCE_SUFFIXES
 from presmoke.util.errors import PresmokeError
+from presmoke.util.files import is_locked, name_for, try_lock
 
 FORMAT = 1
 _SOURCE_SUFFIXES = tuple(map(os.fsencode, SOURCE_SUFFIXES))
@@ -88,7 +87,7 @@ class Ledgers:
     def open_session(self) -> None:
         self.session_lock.parent.mkdir(parents=True)
         self._descriptor = os.open(self.session_lock, os.O_RDWR | os.O_CREAT, 0o666)
-        _lock(self._descriptor, fcntl.LOCK_EX)
+        try_lock(self._descriptor, may_wait=True)
 
     def close_session(self, all_ended: bool) -> None:
         if self._descriptor is not None:
@@ -100,14 +99,7 @@ class Ledgers:
                     self.session_lock.parent.rmdir()
 
     def is_alive(self, session: str) -> bool:
-        if session == self.session:
-            return True
-        try:
-            with open(self._directory / "sessions" / session / "lock", "rb") as file:
-                _lock(file.fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+        return session == self.session or is_locked(self._directory / "sessions" / session / "lock")
 
     def end_of(self, session: str) -> int | None:
         """When the last stage of a killed session ended, in ns. None if its keepers died too."""
@@ -117,7 +109,7 @@ class Ledgers:
         return None
 
     def path_of(self, name: str) -> str:
-        return f"{self._directory}/{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
+        return f"{self._directory}/{name_for(name)}"
 
     def read(self, name: str) -> Ledger:
         try:
@@ -130,7 +122,8 @@ class Ledgers:
         """Raises BlockingIOError if another has it open, unless `may_wait`."""
         path = self.path_of(name)
         with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as file:
-            _lock(file.fileno(), fcntl.LOCK_EX | (0 if may_wait else fcntl.LOCK_NB))
+            if not try_lock(file.fileno(), may_wait=may_wait):
+                raise BlockingIOError(f"{path} is in use")
             old = file.readall()
             ledger = _decode(old, path)
             yield ledger
@@ -147,12 +140,3 @@ def _decode(data: bytes, path: str) -> Ledger:
     if ledger.format > FORMAT:
         raise PresmokeError(f"{path}: format {ledger.format} needs a newer presmoke")
     return ledger
-
-
-def _lock(descriptor: int, how: int) -> None:
-    try:
-        fcntl.flock(descriptor, how)
-    except BlockingIOError:
-        raise
-    except OSError:
-        pass  # Some network file systems have no locks.

@@ -168,7 +168,7 @@ class Stages:
             closing += f"wait_s={wait_s:.3f} npu_slot={int(bool(order.cards))}\n"
         is_checked = order.stage in case.checked_stages
         return Job(
-            argv=self._argv(command),
+            argv=argv_of(command, self._bash),
             env=self._env.variables(attempt, order.cards, ports),
             directory=command.directory,
             timeout=min(command.timeout, order.time_limit or command.timeout),
@@ -183,12 +183,6 @@ class Stages:
             outlasts_a_stop=case.is_setup and order.stage is Stage.CLEANUP,
         )
 
-    def _argv(self, command: Command) -> tuple[str, ...]:
-        """A command names `bash` or `python`, and each host has its own."""
-        program, first, *others = command.argv
-        start = [self._bash, first] if program == "bash" else python_command(first, "-S")
-        return (*start, *others)
-
     async def _run_under_msprof(self, job: Job, attempt: Workspace, locks: list[int]) -> Outcome:
         from presmoke.profiling import msprof
 
@@ -200,6 +194,12 @@ class Stages:
             problem = f"msprof ended with {outcome.rc} before the stage had finished"
             return outcome._replace(ending="broken", problem=problem)
         return outcome
+
+
+def argv_of(command: Command, bash: str) -> tuple[str, ...]:
+    """A command names `bash` or `python`, and each host has its own."""
+    program, first, *others = command.argv
+    return (*([bash, first] if program == "bash" else python_command(first, "-S")), *others)
 
 
 def stage_finished(order: RunStage, outcome: Outcome, wait_s: float = 0) -> StageFinished:

@@ -2,21 +2,17 @@
 
 import os
 import tempfile
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import count
 from pathlib import Path
-from queue import SimpleQueue
 
 from presmoke.model.case import Case, CaseKey
 from presmoke.model.layout import ARTIFACTS_DIR, BUILD_DIR, AttemptFiles
 from presmoke.util.files import remove_tree
 
-CLOSING_THREADS = 4
-MAX_WAITING_CLOSES = 64
 _FILE_CLOCK = 5
 """CLOCK_REALTIME_COARSE, by which Linux dates files."""
 
@@ -88,38 +84,10 @@ class TempDirs:
 def remove_if_empty(directory: Path) -> bool:
     """Remove an empty directory. Returns whether it is gone."""
     try:
-        descriptor = os.open(directory, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
-    try:
         os.rmdir(directory)
     except OSError as error:
-        os.close(descriptor)
         return isinstance(error, FileNotFoundError)
-    _close_in_background(descriptor)
     return True
-
-
-def _close_in_background(descriptor: int) -> None:
-    """A removed directory's block is freed at its last close, which may wait for the disk."""
-    if (waiting := _closing_queue()).qsize() < MAX_WAITING_CLOSES:
-        waiting.put(descriptor)
-    else:
-        os.close(descriptor)
-
-
-@cache
-def _closing_queue() -> SimpleQueue[int]:
-    waiting: SimpleQueue[int] = SimpleQueue()
-
-    def close_all() -> None:
-        while True:
-            with suppress(OSError):
-                os.close(waiting.get())
-
-    for _ in range(CLOSING_THREADS):
-        threading.Thread(target=close_all, daemon=True).start()
-    return waiting
 
 
 def make_directory(path: Path) -> None:

@@ -14,6 +14,23 @@ class CardRef(NamedTuple):
     id: int
 
 
+class CardChoice(NamedTuple):
+    """A value of --cards. With neither field set, it stands for `auto`."""
+
+    ids: tuple[int, ...] = ()
+    virtual: int = 0
+
+    @property
+    def size(self) -> int:
+        """0 for `auto`."""
+        return len(self.ids) or self.virtual
+
+    def __str__(self) -> str:
+        if self.virtual:
+            return f"virtual:{self.virtual}"
+        return ",".join(map(str, self.ids)) or "auto"
+
+
 class Card(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One chip. `id` is its logic id, which is what ASCEND_RT_VISIBLE_DEVICES takes."""
 

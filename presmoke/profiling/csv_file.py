@@ -1,7 +1,7 @@
 """Read chosen columns of a profiler's CSV file, a block of rows at a time."""
 
-import codecs
 import csv
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,6 @@ Column = Sequence[str]
 BLOCK_CHARACTERS = 2**20
 LARGEST_NUMBER = 1e30
 _HEADER_WITHIN_LINES = 10
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _FREE_TEXT = ("name", "type", "shapes")
 """Only headers that end so have values that may hold the delimiter."""
 _MISSING = ("N/A", "NA", "NULL")
@@ -124,7 +123,7 @@ class CsvFile:
 def open_csv(path: Path, required: Column) -> Iterator[CsvFile]:
     with reading(path):
         with path.open("rb") as binary:
-            encoding = "utf-16" if binary.read(2) in _UTF16_MARKS else "utf-8-sig"
+            encoding = json.detect_encoding(binary.read(4))
         with path.open(encoding=encoding, errors="replace") as file:
             yield CsvFile(file, required)
 

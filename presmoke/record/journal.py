@@ -1,6 +1,5 @@
 """`events.jsonl`: one JSON object to a line, appended as things happen."""
 
-import fcntl
 import functools
 import json
 import operator
@@ -25,6 +24,7 @@ from presmoke.model.events import (
 from presmoke.model.layout import JOURNAL
 from presmoke.record.in_use import is_in_use, mark_in_use
 from presmoke.util.errors import PresmokeError
+from presmoke.util.files import try_lock
 
 LATEST_TIME = 1e11
 """Dates end in the year 9999."""
@@ -46,15 +46,10 @@ class Journal:
             self._descriptor = os.open(self.path, flags, 0o666)
         except OSError as error:
             raise PresmokeError(f"{self.path}: {error.strerror}") from None
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(self._descriptor):
             os.close(self._descriptor)
             advice = f"`presmoke status {shlex.quote(str(run_dir))}` shows how far it is"
-            message = f"{run_dir}: another presmoke is still writing this run; {advice}"
-            raise PresmokeError(message) from None
-        except OSError:
-            pass  # Some network file systems have no locks.
+            raise PresmokeError(f"{run_dir}: another presmoke is still writing this run; {advice}")
         mark_in_use(self._descriptor)
 
     def __enter__(self) -> "Journal":

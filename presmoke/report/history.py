@@ -3,18 +3,12 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
 from presmoke.model.case import case_label
 from presmoke.record.history_trends import BlamedCard, BrokenCase, CaseRun, CaseTrend, Trends
-from presmoke.report.console.output import Line, Span
-from presmoke.util.text import count, duration, one_line
+from presmoke.report.console.output import Line, Span, table_lines
+from presmoke.util.text import count, duration
 
-_TEXT_COLUMNS = ("case", "card", "cause", "commit", "since", "last pass", "started", "outcome")
-_UNLIMITED_WIDTH = 100_000
-"""An id that is wrapped or cut cannot be copied."""
+_TEXT_COLUMNS = {"case", "card", "cause", "commit", "since", "last pass", "started", "outcome"}
 
 
 def describe_trends(trends: Trends) -> Iterator[Line]:
@@ -121,12 +115,6 @@ def _seconds(seconds: float | None) -> str | None:
 def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[Line]:
     yield from ([], [Span(title, "bold"), "" if rows else ": none"])
     if rows:
-        heads = (Column(c, justify="left" if c in _TEXT_COLUMNS else "right") for c in columns)
-        table = Table(*heads, box=None)
-        for row in rows:
-            table.add_row(*(Text("-" if cell is None else one_line(str(cell))) for cell in row))
-        lines = Console(width=_UNLIMITED_WIDTH).render_lines(table, pad=False)
-        for number, line in enumerate(lines):
-            yield [
-                Span(" " + "".join(part.text for part in line).rstrip(), "" if number else "dim")
-            ]
+        head, *lines = table_lines(columns, rows, set(columns) - _TEXT_COLUMNS)
+        yield [Span(f"  {head}", "dim")]
+        yield from ([f"  {line}"] for line in lines)

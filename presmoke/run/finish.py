@@ -97,11 +97,9 @@ def send_copies(
 
 
 def _upload(record: RunRecord, url: str, environ: Mapping[str, str]) -> str:
-    from presmoke.cloud.progress import showing_progress
     from presmoke.cloud.upload import upload_run
 
-    with showing_progress("uploading") as progress:
-        return f"uploaded to {upload_run(record.directory, url, environ, progress)}"
+    return f"uploaded to {upload_run(record.directory, url, environ)}"
 
 
 def _export(record: RunRecord, url: str, environ: Mapping[str, str]) -> str:

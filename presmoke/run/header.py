@@ -16,6 +16,8 @@ from presmoke.model.fingerprint import Fingerprint
 from presmoke.model.plan import Plan, PlannedCase, RunOptions
 from presmoke.run.under_test.fingerprint import take_fingerprint
 from presmoke.settings.table import OPTIONS, Settings
+from presmoke.util import git
+from presmoke.util.interrupts import is_in_ci
 
 if TYPE_CHECKING:
     from presmoke.run.ordering import Ordering
@@ -118,7 +120,7 @@ def _reproduce(
 ) -> tuple[str, ...]:
     """A command for the root of any checkout."""
     root = settings.project_root
-    checkout = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+    checkout = git.checkout_around(root) or root
     command = _portable(program, checkout, environ)
     if root != checkout:
         command += ["--project-root", str(root.relative_to(checkout))]
@@ -157,4 +159,4 @@ def _portable(program: Sequence[str], checkout: Path, environ: Mapping[str, str]
     if script.suffix == ".py" and script.is_relative_to(checkout):
         return [*program[:-1], str(script.relative_to(checkout))]
     is_installed = shutil.which("presmoke", path=environ.get("PATH"))
-    return ["presmoke"] if is_installed or environ.get("CI") else list(program)
+    return ["presmoke"] if is_installed or is_in_ci(environ) else list(program)

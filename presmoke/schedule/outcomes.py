@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Mapping
 from presmoke.blame.judge import Judge
 from presmoke.blame.result import CaseInfo, Result
 from presmoke.model.case import Stage
-from presmoke.model.events import CaseFinished, CaseReopened
+from presmoke.model.events import CaseReopened
 from presmoke.model.messages import Action
 from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.schedule.case_run import CaseRun, State, Task
@@ -47,15 +47,7 @@ class Outcomes:
         while pending:
             run, outcome = pending.popleft()
             if run.outcome is None:
-                event = CaseFinished(
-                    case=run.case.id,
-                    mode=run.case.mode,
-                    status=outcome.status,
-                    reason=outcome.reason,
-                    kind=outcome.kind,
-                    attempt=outcome.attempt,
-                )
-                self._emit(event)
+                self._emit(outcome.ending_case(run.case.key))
                 self.failures += outcome.status is Status.FAIL
                 pending += self.take_over(run, outcome)
 

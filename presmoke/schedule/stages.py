@@ -8,10 +8,10 @@ from presmoke.blame.classify import classify
 from presmoke.blame.judge import Judge
 from presmoke.blame.result import Result
 from presmoke.model.case import Stage
-from presmoke.model.events import AttemptFinished, CardChecked, ControlStarted, StageFinished
+from presmoke.model.events import AttemptFinished, ControlStarted, StageFinished
 from presmoke.model.layout import AttemptFiles
 from presmoke.model.messages import Action, FileAttempt, Granted, RunStage
-from presmoke.model.outcome import Purpose, Reason, Sign, Status
+from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.schedule.case_run import STATE_OF_STAGE, CaseRun, State
 from presmoke.schedule.dependencies import Dependencies
 from presmoke.schedule.host_state import HostState, Lane, Queue
@@ -187,16 +187,4 @@ class Stages:
             FileAttempt(host, case.key, number, result.status, task.cards, files.directory, True)
         )
         if task.cards and not result.kind.cuts_short:
-            event = CardChecked(
-                host=host,
-                card=task.checks,
-                kind="control",
-                case=case.key,
-                status=result.status,
-                reason=result.reason,
-                duration_s=result.seconds,
-                log_file=files.log,
-                partners=tuple(card for card in task.cards if card != task.checks),
-                verified=result.sign is Sign.VERIFIED,
-            )
-            self._emit(event)
+            self._emit(result.ending_control(case.key, host, task.checks, task.cards, files.log))

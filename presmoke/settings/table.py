@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from presmoke.model.card import CardChoice
 from presmoke.model.layout import REPORTS_DIR
 from presmoke.model.plan import Shard
 from presmoke.settings import values as v
 from presmoke.settings.option import Option
-from presmoke.settings.values import CardChoice
 
 LAST_RUN = "last"
 _NARROWING = (

@@ -5,8 +5,8 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from presmoke.model.card import CardChoice
 from presmoke.model.case import MODES
 from presmoke.model.plan import Shard
 from presmoke.util.errors import did_you_mean
@@ -14,23 +14,6 @@ from presmoke.util.errors import did_you_mean
 MAX_CARD_ID = 65535
 MAX_CARDS = 1024
 MAX_SECONDS = 10**9
-
-
-class CardChoice(NamedTuple):
-    """With neither field set, it stands for `auto`."""
-
-    ids: tuple[int, ...] = ()
-    virtual: int = 0
-
-    @property
-    def size(self) -> int:
-        """0 for `auto`."""
-        return len(self.ids) or self.virtual
-
-    def __str__(self) -> str:
-        if self.virtual:
-            return f"virtual:{self.virtual}"
-        return ",".join(map(str, self.ids)) or "auto"
 
 
 def text(value: object) -> str:

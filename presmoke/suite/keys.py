@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from presmoke.accel.backends import HARDWARE
 from presmoke.model.case import Stage
 from presmoke.settings import values
 from presmoke.settings.table import OPTIONS
@@ -12,7 +13,7 @@ from presmoke.util.errors import PresmokeError, did_you_mean
 
 MAX_MATRIX_SIZE = 1024
 MAX_KERNEL_US = values.MAX_SECONDS * 10**6
-SET_BY_THE_LEASE = ("ASCEND_RT_VISIBLE_DEVICES", "ASCEND_VISIBLE_DEVICES")
+SET_BY_THE_LEASE = HARDWARE.variables.visible_cards, HARDWARE.variables.granted_cards
 
 
 def string(value: object) -> str:

@@ -57,10 +57,10 @@ def name_for(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]
 
 
-def try_lock(descriptor: int, how: int = fcntl.LOCK_EX) -> bool:
+def try_lock(descriptor: int, how: int = fcntl.LOCK_EX, may_wait: bool = False) -> bool:
     """Take an flock, unless another holds it. A file system without locks refuses nobody."""
     try:
-        fcntl.flock(descriptor, how | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, how if may_wait else how | fcntl.LOCK_NB)
     except OSError as error:
         return not isinstance(error, BlockingIOError)
     return True

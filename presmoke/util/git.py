@@ -10,19 +10,20 @@ TIME_LIMIT_S = 60
 # The last two undo settings with which git would leave a change out.
 _DIFF_OPTIONS = ("--name-only", "-z", "--no-renames", "--ignore-submodules=none")
 # git sets these for its hooks. They hold for one directory of one repository.
-_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 
 
 class NoForkPoint(PresmokeError):
     """The clone's history does not show where the branch left a revision."""
 
 
-def is_in_a_checkout(directory: Path) -> bool:
-    return any(os.path.exists(each / ".git") for each in (directory, *directory.parents))
+def checkout_around(directory: Path) -> Path | None:
+    """The nearest directory with a `.git`, found without starting git."""
+    return next((d for d in (directory, *directory.parents) if os.path.exists(d / ".git")), None)
 
 
 def current_commit(root: Path) -> str | None:
-    if not is_in_a_checkout(root):
+    if not checkout_around(root):
         return None
     try:
         return run(root, "rev-parse", "--verify", "HEAD").strip()
@@ -35,26 +36,31 @@ def changed_files(root: Path, ref: str) -> list[Path]:
 
     A renamed file counts under both names, and a submodule that changed counts with all its files.
     """
-    top = top_level(root)
-    if ref.startswith("-"):
-        raise PresmokeError("not a revision")
-    try:
-        commit = run(top, "rev-parse", "--verify", f"{ref}^{{commit}}").strip()
-    except PresmokeError:
-        raise PresmokeError("git knows no such revision; a shallow clone must fetch it") from None
-    base = _fork_point(top, commit)
+    top, base = top_level(root), fork_point(root, ref)
     names = run(top, "diff", *_DIFF_OPTIONS, base, "--")
     names += run(top, "ls-files", "--others", "--exclude-standard", "-z")
     changed = {top / name for name in names.split("\0") if name}
     return sorted(changed.union(*map(_files_of_submodule, changed)))
 
 
-def _fork_point(top: Path, commit: str) -> str:
+def commit_of(root: Path, ref: str) -> str:
+    top = top_level(root)
+    if ref.startswith("-"):
+        raise PresmokeError("not a revision")
+    try:
+        return run(top, "rev-parse", "--verify", f"{ref}^{{commit}}").strip()
+    except PresmokeError:
+        raise PresmokeError("git knows no such revision; a shallow clone must fetch it") from None
+
+
+def fork_point(root: Path, ref: str) -> str:
+    """The commit at which this branch left `ref`."""
+    commit = commit_of(root, ref)
     # A shallow clone hides a commit's parents from all but its raw text.
-    if f"parent {commit}" in run(top, "cat-file", "commit", "HEAD").split("\n\n")[0].split("\n"):
+    if f"parent {commit}" in run(root, "cat-file", "commit", "HEAD").split("\n\n")[0].split("\n"):
         return commit
     try:
-        return run(top, "merge-base", commit, "HEAD").strip()
+        return run(root, "merge-base", commit, "HEAD").strip()
     except PresmokeError:
         message = "this clone does not reach where the branch left it; try `git fetch --unshallow`"
         raise NoForkPoint(message) from None
@@ -94,8 +100,8 @@ def run(directory: Path, *arguments: str) -> str:
     # Outside a hook, GIT_DIR is the user's own choice, though never meant for a submodule.
     is_in_a_hook = "GIT_INDEX_FILE" in os.environ or "GIT_PREFIX" in os.environ
     is_submodule = os.path.isfile(Path(directory, ".git"))
-    is_misleading = (is_in_a_hook or is_submodule) and is_in_a_checkout(directory)
-    hidden = _HOOK_VARIABLES if is_misleading else ()
+    is_misleading = (is_in_a_hook or is_submodule) and checkout_around(directory)
+    hidden = HOOK_VARIABLES if is_misleading else ()
     try:
         done = subprocess.run(
             ["git", "--no-optional-locks", "-C", directory, *arguments],

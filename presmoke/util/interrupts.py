@@ -48,6 +48,10 @@ class Interrupts:
         self.listener()
 
 
+def is_in_ci(environ: Mapping[str, str]) -> bool:
+    return environ.get("CI", "").lower() not in ("", "0", "false")
+
+
 @contextmanager
 def ending_with_the_job(environ: Mapping[str, str]) -> Iterator[None]:
     """With CI set, this process gets SIGHUP once the job's shell is gone. nohup ignores that.
@@ -55,7 +59,7 @@ def ending_with_the_job(environ: Mapping[str, str]) -> Iterator[None]:
     A job may be cancelled by killing its shell, which sends presmoke no signal.
     It polls: PR_SET_PDEATHSIG sees only the parent, and also fires when one of its threads ends.
     """
-    if environ.get("CI", "").lower() in ("", "0", "false"):
+    if not is_in_ci(environ):
         yield
         return
     links, is_over = _links_to_the_shell(), threading.Event()

@@ -157,7 +157,7 @@ def test_odd_files_and_variables_still_give_something_that_the_journal_can_hold(
     write_tree(tmp_path / "dmi", {"product_name": b"\xff\xfe", "chassis_vendor/is-a-directory": ""})
     os.mkfifo(tmp_path / "dmi/sys_vendor")
     here = describe(files={"proc/meminfo": "MemTotal:"}, MA_VJ_NAME="job\udcff\x1b[0m")
-    assert here.job == "job??[0m"
+    assert here.job == "job\\udcff"
     assert msgspec.json.decode(msgspec.json.encode(here), type=Environment) == here
 
 

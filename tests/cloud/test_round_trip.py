@@ -2,10 +2,13 @@ import hashlib
 import json
 import os
 import random
+from contextlib import nullcontext
+from unittest import mock
 
 import pytest
 
 from presmoke.cloud.download import fetch_run
+from presmoke.cloud.transfer import supervisor
 from presmoke.cloud.upload import upload_run
 from presmoke.util.errors import PresmokeError
 from tests.cloud import emulators
@@ -61,7 +64,8 @@ def test_a_run_comes_back_as_it_went(store, run_dir, environ, metadata, tmp_path
     url, variables = store
     write_tree(run_dir, {"profiles/large.db": LARGE, "empty": "", **{n: ascii(n) for n in NAMES}})
     seen = []
-    stored_at = upload_run(run_dir, url, environ | variables, seen.append)
+    with mock.patch.object(supervisor, "showing_progress", lambda _: nullcontext(seen.append)):
+        stored_at = upload_run(run_dir, url, environ | variables)
     fetched = fetch_run(stored_at, tmp_path / "fetched", environ | variables)
 
     files = read_tree(run_dir)

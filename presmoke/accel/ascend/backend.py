@@ -14,7 +14,7 @@ from presmoke.accel.ascend.variables import (
     not_granted,
 )
 from presmoke.accel.base import Environ, Survey, Variables
-from presmoke.model.card import Card, HostInfo
+from presmoke.model.card import Card, CardChoice, HostInfo
 from presmoke.model.check import Check
 from presmoke.util.errors import PresmokeError
 
@@ -47,8 +47,8 @@ class Ascend:
     def cards(self, ids: Sequence[int], found: Survey, source: str, namespace: str) -> list[Card]:
         return survey.look_up(ids, found, source)
 
-    def cards_option(self, ids: Sequence[int]) -> str:
-        return ",".join(map(str, ids))
+    def choice_of(self, ids: Sequence[int]) -> CardChoice:
+        return CardChoice(tuple(ids))
 
     def require_access(self, cards: Sequence[Card], found: Survey) -> None:
         for file in filter(None, (found.device_files.get(card.id) for card in cards)):

@@ -1,4 +1,4 @@
-"""The readers, one module for each family of tools. Their samples are in tests/report/logs/."""
+"""The readers, one module for each family of tools. Their samples are in tests/causes/logs/."""
 
 from presmoke.causes.readers import (
     ascend,

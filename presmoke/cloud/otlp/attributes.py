@@ -11,8 +11,8 @@ from opentelemetry.proto.common.v1.common_pb2 import (
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from presmoke import __version__
-from presmoke.cloud.sources import printable
 from presmoke.record.run import RunRecord
+from presmoke.util.text import one_line
 
 SCOPE = InstrumentationScope(name="presmoke", version=__version__)
 
@@ -63,7 +63,7 @@ def resource_of(record: RunRecord, given: Mapping[str, str]) -> Resource:
 def attributes(values: Mapping[str, object]) -> list[KeyValue]:
     """What is unknown or empty is left out."""
     return [
-        KeyValue(key=printable(key), value=_any_value(value))
+        KeyValue(key=one_line(key), value=_any_value(value))
         for key, value in values.items()
         if value not in (None, "", ())
     ]
@@ -83,4 +83,4 @@ def _any_value(value: object) -> AnyValue:
             return AnyValue(double_value=value)
         case tuple():
             return AnyValue(array_value=ArrayValue(values=map(_any_value, value)))
-    return AnyValue(string_value=printable(str(value)))
+    return AnyValue(string_value=one_line(str(value)))

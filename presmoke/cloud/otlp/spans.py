@@ -7,9 +7,9 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from presmoke.cloud.otlp.attributes import attributes, nanoseconds
-from presmoke.cloud.sources import printable
 from presmoke.model.outcome import Status
 from presmoke.record.run import Attempt, CaseResult, RunRecord, Step
+from presmoke.util.text import one_line
 
 
 def spans_of(record: RunRecord) -> Iterator[Span]:
@@ -93,7 +93,7 @@ def _span(
         trace_id=parent.trace_id if parent else os.urandom(16),
         span_id=os.urandom(8),
         parent_span_id=parent.span_id if parent else b"",
-        name=printable(name),
+        name=one_line(name),
         kind=Span.SPAN_KIND_INTERNAL,
         start_time_unix_nano=nanoseconds(began),
         end_time_unix_nano=nanoseconds(max(began, ended)),
@@ -106,4 +106,4 @@ def _judge(span: Span, status: Status | None, reason: str) -> None:
         span.status.code = trace_pb2.Status.STATUS_CODE_OK
     elif status is Status.FAIL:
         span.status.code = trace_pb2.Status.STATUS_CODE_ERROR
-        span.status.message = printable(reason)
+        span.status.message = one_line(reason)

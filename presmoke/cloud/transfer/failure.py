@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus
 
-from presmoke.cloud.sources import printable
 from presmoke.util.errors import PresmokeError
+from presmoke.util.text import one_line
 
 _ADVICE = {
     "401": "check the credentials",
@@ -27,11 +27,9 @@ _NETWORK_CAUSES = {
 
 def explain(error: BaseException, secrets: Iterable[str]) -> str:
     if isinstance(error, PresmokeError):
-        return printable(str(error))
+        return one_line(str(error))
     if isinstance(error, OSError) and error.strerror:
-        return printable(
-            f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-        )
+        return one_line(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
 
     text = str(error)
     host = re.search(r"https?://([^/\s?]+)", text)
@@ -46,7 +44,7 @@ def explain(error: BaseException, secrets: Iterable[str]) -> str:
         if mark in text:
             return f"{server}: {cause}"
     summary = re.sub(r"\?\S+", "", text.partition("\n")[0]) or type(error).__name__
-    return printable(_struck(summary, secrets))[:400]
+    return one_line(_struck(summary, secrets))[:400]
 
 
 def _struck(text: str, secrets: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from subprocess import DEVNULL, Popen
 from typing import Literal
 
 from presmoke.bootstrap import extras
-from presmoke.cloud.progress import OnProgress, Progress
+from presmoke.cloud.progress import Progress, showing_progress
 from presmoke.cloud.sources import variable
 from presmoke.cloud.stores import access_to
 from presmoke.cloud.stores.access import Access
@@ -32,15 +32,11 @@ _READ_BY_OBSTORE = ("AWS_", "AZURE_", "GOOGLE_", "SERVICE_ACCOUNT")
 _READ_BY_ROLES = ("AWS_CONTAINER_", "AZURE_CLIENT_ID")
 _READ_BY_AZURE_CLI = "AZURE_CONFIG_DIR"
 
-Direction = Literal["send", "receive"]
+Direction = Literal["uploading", "downloading"]
 
 
 def transfer(
-    direction: Direction,
-    directory: Path,
-    url: StoreUrl,
-    environ: Mapping[str, str],
-    progress: OnProgress | None,
+    direction: Direction, directory: Path, url: StoreUrl, environ: Mapping[str, str]
 ) -> None:
     access, timeout = access_to(url, environ), _timeout_s(environ)
     extras.require("upload")
@@ -53,14 +49,14 @@ def transfer(
             stdout=DEVNULL,
             stderr=DEVNULL,  # a panic may quote a credential
         )
-    with pipe, worker:
+    with pipe, worker, showing_progress(direction) as progress:
         try:
             pipe.send((direction, directory, url, access, BACKOFF))
             while pipe.poll(timeout):
                 match pipe.recv():
                     case None:
                         return
-                    case Progress() as now if progress:
+                    case Progress() as now:
                         progress(now)
                     case str(error):
                         raise PresmokeError(error)

@@ -23,7 +23,7 @@ async def _work(pipe: Connection) -> None:
     secrets = set(access.secrets)
     try:
         store = open_store(url, access, backoff, secrets)
-        await (send if direction == "send" else receive)(store, directory, pipe.send)
+        await (send if direction == "uploading" else receive)(store, directory, pipe.send)
         pipe.send(None)
     except Exception as error:
         pipe.send(explain(error, secrets))

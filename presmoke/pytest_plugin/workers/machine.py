@@ -55,5 +55,5 @@ def _flags_in_a_case(config: pytest.Config, leased: str) -> dict[str, object]:
     """The gate holds these cards and has probed them, so workers share them by locks of our own."""
     locks = tempfile.TemporaryDirectory(prefix="presmoke-locks-")
     config.add_cleanup(locks.cleanup)
-    cards = backend_of_stage(os.environ).cards_option(card_ids(leased))
-    return {"cards": cards, "card_lock_dir": locks.name, "probe": "none"}
+    cards = backend_of_stage(os.environ).choice_of(card_ids(leased))
+    return {"cards": str(cards), "card_lock_dir": locks.name, "probe": "none"}

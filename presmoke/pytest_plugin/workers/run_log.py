@@ -17,7 +17,7 @@ from presmoke.model import events
 from presmoke.model.card import HostInfo
 from presmoke.model.case import CaseKey, Stage
 from presmoke.model.layout import AttemptFiles
-from presmoke.model.outcome import Ending, Purpose, Reason, Sign, Status
+from presmoke.model.outcome import Ending, Purpose, Reason, Status
 from presmoke.model.plan import PlannedCase
 from presmoke.pytest_plugin.workers.attempt import WorkerAttempt, describe_reports, skip_reason
 from presmoke.pytest_plugin.workers.catalog import CollectedTest
@@ -68,13 +68,15 @@ class RunLog:
         case = self._plan(report.nodeid or ".", argument, tests_cards=True)
         self.note(events.CasesAdded(cases=(case,)))
         if report.skipped:
-            self._finish_case(case, Result(Status.SKIP, Reason.SKIPPED, skip_reason(report)))
+            self.note(
+                Result(Status.SKIP, Reason.SKIPPED, skip_reason(report)).ending_case(case.key)
+            )
             return
         result = Result(Status.FAIL, Reason.NONZERO_RC, attempt=1)
         self._start(case, 1, (), Purpose.FIRST)
         output = describe_reports(f"ERROR collecting {case.id}", [report])
         self._end(case, result, output, pytest.ExitCode.INTERRUPTED.value)
-        self._finish_case(case, result)
+        self.note(result.ending_case(case.key))
 
     def begin(self, attempt: WorkerAttempt, purpose: Purpose) -> None:
         if attempt.checks is not None:
@@ -98,7 +100,7 @@ class RunLog:
     def conclude(self, test: CaseInfo, result: Result) -> None:
         """`result.attempt` is the journal's number of the deciding attempt."""
         if case := self._cases.get(test):
-            self._finish_case(case, result)
+            self.note(result.ending_case(case.key))
 
     def key_of(self, test: CaseInfo) -> CaseKey:
         return self._cases[test].key
@@ -166,7 +168,7 @@ class RunLog:
                 stuck=result.stuck,
                 codes=tuple(codes),
                 meanings=meanings_of(codes),
-                code_group=deciding_group(codes) if codes else None,
+                code_group=deciding_group(codes),
                 hints=attempt.hints if attempt else (),
             )
         )
@@ -192,32 +194,8 @@ class RunLog:
         self, case: PlannedCase, attempt: WorkerAttempt, card: int, result: Result, output: str
     ) -> None:
         files = AttemptFiles(f"check_card{card}_attempt{next(self._controls)}", case.file_name)
-        self.note(
-            events.CardChecked(
-                host=self._host,
-                card=card,
-                kind="control",
-                case=case.key,
-                status=result.status,
-                reason=result.reason,
-                duration_s=round(result.seconds, 6),
-                log_file=files.log if self._write_logs(files, output) else "",
-                partners=tuple(other for other in attempt.cards if other != card),
-                verified=result.sign is Sign.VERIFIED,
-            )
-        )
-
-    def _finish_case(self, case: PlannedCase, result: Result) -> None:
-        self.note(
-            events.CaseFinished(
-                case=case.id,
-                mode=MODE,
-                status=result.status,
-                reason=result.reason,
-                kind=result.kind,
-                attempt=result.attempt,
-            )
-        )
+        log_file = files.log if self._write_logs(files, output) else ""
+        self.note(result.ending_control(case.key, self._host, card, attempt.cards, log_file))
 
     def _write_logs(self, files: AttemptFiles, output: str) -> int:
         """Returns the size of each log. Without output, no file is made."""

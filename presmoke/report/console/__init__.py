@@ -17,6 +17,7 @@ from presmoke.report.console.output import Line, Output, Span, is_terminal
 from presmoke.report.console.progress import Progress
 from presmoke.report.console.summary import summary
 from presmoke.report.templates import Templates
+from presmoke.util.interrupts import is_in_ci
 
 if TYPE_CHECKING:
     from presmoke.report.console.live import Panel
@@ -154,4 +155,4 @@ class Console:
 
 def _is_interactive() -> bool:
     """Whether a person sees stdout. Some CI systems give a job a terminal, and record it."""
-    return is_terminal(sys.stdout) and os.environ.get("CI", "").lower() in ("", "0", "false")
+    return is_terminal(sys.stdout) and not is_in_ci(os.environ)

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TextIO
 
@@ -74,3 +74,20 @@ class Output:
         if not (self.has_colour and span.style):
             return span.text
         return f"\x1b[{';'.join(_CODES[word] for word in span.style.split())}m{span.text}\x1b[0m"
+
+
+def table_lines(
+    titles: Sequence[str], rows: Iterable[Iterable[object]], numbers: Container[str] = ()
+) -> list[str]:
+    """The titles and the rows in columns. Those named in `numbers` are aligned to the right."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(each, justify="right" if each in numbers else "left") for each in titles)
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text("-" if cell is None else one_line(str(cell))) for cell in row))
+    # An id that is wrapped or cut cannot be copied.
+    lines = Console(width=100_000).render_lines(table, pad=False)
+    return ["".join(part.text for part in line).rstrip() for line in lines]

@@ -13,10 +13,9 @@ from presmoke.host.case_outputs import CaseOutputs
 from presmoke.host.environment import find_bash
 from presmoke.host.file_listing import list_files
 from presmoke.host.output_ledger import Ledgers, Writer
-from presmoke.host.stages import stage_finished
+from presmoke.host.stages import argv_of, stage_finished
 from presmoke.host.vendors import resolve_group_lock
 from presmoke.host.workspace import Workspace
-from presmoke.keeper.client import python_command
 from presmoke.keeper.protocol import Outcome
 from presmoke.model.case import Case, Stage
 from presmoke.model.locations import output_locations
@@ -127,9 +126,7 @@ class CaseBuilder:
     def _run_stage(self, workspace: Workspace, stage: Stage) -> Outcome:
         session, case = self._session, workspace.case
         command, purpose = case.commands[stage], f"{_name_of(stage)} of {case.label}"
-        program, first, *others = command.argv
-        bash = [find_bash(session.environ), first]
-        argv = [*(bash if program == "bash" else python_command(first, "-S")), *others]
+        argv = argv_of(command, find_bash(session.environ))
         with session.lease(case.cards if stage in case.card_stages else 0, purpose) as lease:
             if not self._settings.quiet:
                 session.say(f"{purpose}: {command.text}")

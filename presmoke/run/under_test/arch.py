@@ -26,7 +26,7 @@ def default_arch(
 ) -> None:
     """Set `settings.arch`. A run passes what it will go on to use, so that nothing starts twice."""
     if "arch" in settings.sources or (
-        settings.cards and not resolve_choice(*settings.cards)[0].archs
+        settings.cards and not resolve_choice(settings.cards)[0].archs
     ):
         return
     with ExitStack() as exits:
