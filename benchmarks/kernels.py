@@ -23,7 +23,7 @@ from presmoke.model.profile import Kernel, KernelTimings
 from presmoke.profiling.discover import discover
 from presmoke.profiling.kernels import read_launches, summarise
 from presmoke.profiling.launches import KernelKey, Series
-from presmoke.profiling.notes import Notes
+from presmoke.profiling.notes import ReadingNotes
 from presmoke.profiling.slowdowns import compare_kernels, confirmed
 from tests.profiling.cluster_profile import REAL_LAUNCHES, generate
 from tests.support.samples import SAMPLES
@@ -55,7 +55,7 @@ PLANTS = (Plant(2, 10, 1), Plant(1.25, 100, 1), Plant(1.1, 10, 100))
 
 
 def load(directory: Path) -> Profile:
-    notes = Notes()
+    notes = ReadingNotes()
     found = discover(directory, notes)
     ranked = [each for each in found.ranks.values() if each.has_rank_id]
     tables = [*found.other_tables, *(table for each in ranked for table in each.kernel_tables)]

@@ -7,13 +7,15 @@ from presmoke.blame.case_rules import CaseRules
 from presmoke.blame.controls import Control, Controls
 from presmoke.blame.health import CardHealth
 from presmoke.blame.result import CaseInfo
-from presmoke.blame.runner import Runner
+from presmoke.blame.runner import JudgeClient
 from presmoke.blame.samples import FAILED_CONTROLS, Samples
 from presmoke.model.card import listing
 
 
 class CardTrials:
-    def __init__(self, pools: Mapping[str, CardPool], cases: CaseRules, runner: Runner) -> None:
+    def __init__(
+        self, pools: Mapping[str, CardPool], cases: CaseRules, runner: JudgeClient
+    ) -> None:
         self._pools = pools
         self._cases = cases
         self._runner = runner

@@ -37,7 +37,7 @@ class Phase(Enum):
     STAND = "what is still open stands"
 
 
-class History(Struct, eq=False):
+class OpenCase(Struct, eq=False):
     """The attempts of an undecided case."""
 
     attempts: list[JudgedAttempt] = []
@@ -73,7 +73,7 @@ class CaseRules:
         self._hosts_for = hosts_for
         self._retries = retries
         self._repeat = repeat
-        self.undecided: dict[CaseInfo, History] = {}
+        self.undecided: dict[CaseInfo, OpenCase] = {}
         self.passes: dict[CaseInfo, Control] = {}
         """The latest pass on cards of each case."""
         self._changed: dict[CaseInfo, None] = {}
@@ -85,7 +85,7 @@ class CaseRules:
 
     def note(self, attempt: JudgedAttempt) -> None:
         case, result = attempt.case, attempt.result
-        history = self.undecided.setdefault(case, History())
+        history = self.undecided.setdefault(case, OpenCase())
         history.attempts.append(attempt)
         attempt.is_second_try = history.is_on_second_card
         attempt.is_void = result.kind is Reason.NEIGHBOURS
@@ -118,7 +118,7 @@ class CaseRules:
     def conclude(self, case: CaseInfo, is_sound: bool) -> Control | None:
         """Forget the case. Returns it as a control, if it passed and nothing counts against it."""
         failure = self.standing_failure(case)
-        history = self.undecided.pop(case, History())
+        history = self.undecided.pop(case, OpenCase())
         self._changed.pop(case, None)
         self._close_skip_tests(case, history)
         if found := tally(history.attempts):
@@ -140,7 +140,7 @@ class CaseRules:
         return [self.passes[case] for case in self.undecided if case in self.passes]
 
     def standing_failure(self, case: CaseInfo) -> Result | None:
-        history = self.undecided.get(case, History())
+        history = self.undecided.get(case, OpenCase())
         return next((a.result for a in history.valid if a.is_plain_failure), None)
 
     def has_failed(self, case: CaseInfo) -> bool:
@@ -176,7 +176,7 @@ class CaseRules:
                     asked.add(case)
                     yield case, answer
 
-    def _decide(self, case: CaseInfo, history: History) -> Result | Again | Wait:
+    def _decide(self, case: CaseInfo, history: OpenCase) -> Result | Again | Wait:
         valid, last = history.valid, history.attempts[-1]
         if last.result.kind is Reason.NEIGHBOURS and not history.is_on_second_card:
             return self._rerun_alone(case, last)
@@ -203,7 +203,7 @@ class CaseRules:
         return max(reversed(valid), key=lambda a: a.result.status is Status.FAIL).result
 
     def _accept_pass(
-        self, case: CaseInfo, history: History, has_controls: bool
+        self, case: CaseInfo, history: OpenCase, has_controls: bool
     ) -> Result | Again | Wait | None:
         """None if the pass is the case's outcome."""
         is_only_control = not (case.may_be_control or has_controls) and self._repeat == 1
@@ -215,7 +215,7 @@ class CaseRules:
         again = case.cards and self._elsewhere(case, tried, (), anywhere=True)
         return again or self._rerun(case, history.attempts[-1])
 
-    def _retry(self, case: CaseInfo, history: History) -> Again | Wait | None:
+    def _retry(self, case: CaseInfo, history: OpenCase) -> Again | Wait | None:
         """The retry of a hang, a fault or a skip. None if the case gets none."""
         valid = history.valid
         last, tried = valid[-1], [attempt.cards for attempt in valid]
@@ -229,7 +229,7 @@ class CaseRules:
         is_asked_for = last.result.sign is Sign.FORESEEN
         return again if is_asked_for else self._within_budget(case, history, again)
 
-    def _try_second_card(self, case: CaseInfo, history: History) -> Again | Wait | None:
+    def _try_second_card(self, case: CaseInfo, history: OpenCase) -> Again | Wait | None:
         """The next attempt of a case whose failure stands, or None once its blame is known."""
         found, tries = tally(history.attempts), sum(a.is_second_try for a in history.attempts)
         if not (found and self._has_passed and found.points_to_the_card) or found.convicts:
@@ -255,7 +255,7 @@ class CaseRules:
         is_possible = all(card.is_usable for card in cards) and host in self._hosts_for(case)
         return Again(Purpose.RETRY, host, [cards]) if is_possible else None
 
-    def _test_skip(self, case: CaseInfo, history: History) -> Again | Wait | None:
+    def _test_skip(self, case: CaseInfo, history: OpenCase) -> Again | Wait | None:
         skips = [attempt for attempt in history.valid if attempt.result.sign is Sign.SKIPPED]
         reason = skips[0].result.detail
         first = self._first_skips[skips[0].cards, reason]
@@ -271,7 +271,7 @@ class CaseRules:
             self._close_skip_tests(case, history)
         return again if first.holds is False else self._within_budget(case, history, again)
 
-    def _close_skip_tests(self, case: CaseInfo, history: History) -> None:
+    def _close_skip_tests(self, case: CaseInfo, history: OpenCase) -> None:
         answers = {(a.result.sign, a.result.detail) for a in history.valid}
         for attempt in history.attempts:
             first = self._first_skips.get((attempt.cards, attempt.result.detail))
@@ -279,7 +279,7 @@ class CaseRules:
                 first.holds = answers == {(Sign.SKIPPED, attempt.result.detail)}
                 self.reconsider(first.waiting)
 
-    def _try_elsewhere(self, case: CaseInfo, history: History) -> Again | Wait | None:
+    def _try_elsewhere(self, case: CaseInfo, history: OpenCase) -> Again | Wait | None:
         """Try an open failure on other cards, while one card could explain all its attempts."""
         valid = history.valid
         if history.phase is Phase.WAIT or len(valid) > self._retries or not common_suspects(valid):
@@ -289,7 +289,7 @@ class CaseRules:
         return self._within_budget(case, history, again)
 
     def _within_budget(
-        self, case: CaseInfo, history: History, again: Again | None
+        self, case: CaseInfo, history: OpenCase, again: Again | None
     ) -> Again | Wait | None:
         if again is None or history.phase is Phase.STAND:
             return None
@@ -342,12 +342,12 @@ class CaseRules:
                 return Again(Purpose.REPEAT, host, [c for c in sets if used[c] == least])
         return worst if worst.status is Status.FAIL else _needs_cards(case, attempts[-1])
 
-    def _may_become_void(self, attempt: JudgedAttempt, history: History) -> bool:
+    def _may_become_void(self, attempt: JudgedAttempt, history: OpenCase) -> bool:
         if history.phase is Phase.STAND or not any(card.is_usable for card in attempt.open_on):
             return False
         return sum(len(pool.usable) for pool in self._pools.values()) > 1
 
-    def _may_be_spoiling_cards(self, history: History) -> bool:
+    def _may_be_spoiling_cards(self, history: OpenCase) -> bool:
         """A third card is not risked until one of the first two has been seen to recover."""
         hangs = [a for a in history.attempts if a.result.sign is Sign.FAULT]
         pending = sum(self._may_become_void(attempt, history) for attempt in hangs)

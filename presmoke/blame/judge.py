@@ -13,7 +13,7 @@ from presmoke.blame.case_rules import Again, CaseRules
 from presmoke.blame.health import CardHealth, JudgedAttempt
 from presmoke.blame.probes import Probes
 from presmoke.blame.result import CaseInfo, Result
-from presmoke.blame.runner import Runner
+from presmoke.blame.runner import JudgeClient
 from presmoke.blame.samples import FAILED_CONTROLS
 from presmoke.model.card import Card, CardRef, HostInfo
 from presmoke.model.events import CardQuarantined, RunStopped, Warned
@@ -62,7 +62,7 @@ class Judge:
     """Tell it when attempts `begin` and `finish`, then `review` and do as it says."""
 
     def __init__(
-        self, hosts: Sequence[HostInfo], runner: Runner, retries: int, repeat: int = 1
+        self, hosts: Sequence[HostInfo], runner: JudgeClient, retries: int, repeat: int = 1
     ) -> None:
         self._runner = runner
         self._may_quarantine = retries > 0

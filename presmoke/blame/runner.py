@@ -6,7 +6,7 @@ from typing import Protocol
 from presmoke.blame.result import CaseInfo
 
 
-class Runner(Protocol):
+class JudgeClient(Protocol):
     def has_new_work(self, host: str) -> bool:
         """Whether a first attempt is on its way to the host's cards."""
 

@@ -76,7 +76,7 @@ def _run(
         from presmoke.host.environment import callers_environment
         from presmoke.model.card import name_cards
         from presmoke.model.case import Case, Stage
-        from presmoke.run.exec.session import Session
+        from presmoke.run.exec.session import ExecSession
         from presmoke.run.under_test.arch import default_arch
 
     environ = callers_environment()
@@ -84,7 +84,9 @@ def _run(
     default_arch(settings, environ, keepers)
     if args.case is None:
         cards = 1 if args.n is None else args.n
-        session = exits.enter_context(closing(Session(settings, environ, keepers, cards > 0, _say)))
+        session = exits.enter_context(
+            closing(ExecSession(settings, environ, keepers, cards > 0, _say))
+        )
         session.begin(settings)
         case = Case(id="", mode=settings.modes[0], stem="exec", sample="", commands={})
         workspace, directory = session.workspace(case), "."
@@ -96,7 +98,7 @@ def _run(
         cards = plan.case.cards if args.n is None else args.n
         needs_a_card = cards > 0 or any(case.cards for case in plan.before + plan.after)
         session = exits.enter_context(
-            closing(Session(settings, environ, keepers, needs_a_card, _say))
+            closing(ExecSession(settings, environ, keepers, needs_a_card, _say))
         )
         workspace = CaseBuilder(session, plan, interrupts, exits).build()
         case = workspace.case

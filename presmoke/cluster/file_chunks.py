@@ -21,7 +21,7 @@ class Chunk(Struct, frozen=True):
     offset: int = 0
 
 
-class Reader:
+class ChunkReader:
     """Reads only what it has not read before."""
 
     def __init__(self, root: Path) -> None:

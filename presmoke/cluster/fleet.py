@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from presmoke.bootstrap import extras
 from presmoke.cluster.identity import identify
-from presmoke.cluster.link import Link
+from presmoke.cluster.link import HostLink
 from presmoke.cluster.members import gather_members
 from presmoke.cluster.run_lock import shared_run_lock
 from presmoke.cluster.target import Local, choose_target
@@ -38,7 +38,7 @@ class Cluster:
         self._run_lock = self._exits.enter_context(ExitStack())  # It is released last.
         self._dask_exits = AsyncExitStack()
         self._opening: asyncio.Task[Any] | None = None
-        self._links: dict[str, Link] = {}
+        self._links: dict[str, HostLink] = {}
         self._last_attempts: dict[CaseKey, AttemptFiles] = {}
 
     @property
@@ -117,7 +117,7 @@ class Cluster:
     async def _link_up(self) -> None:
         self._opening = asyncio.current_task()
         members = await gather_members(self._target, self._environ, self._dask_exits)
-        self._links = {member.name: Link(member, self._session) for member in members}
+        self._links = {member.name: HostLink(member, self._session) for member in members}
         if not self.is_local:
             root = self._settings.project_root
             ours = identify(str(root))

@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 from presmoke.cluster.file_chunks import Chunk, write_chunk
 from presmoke.cluster.identity import Identity, difference, identify
 from presmoke.cluster.members import Member
-from presmoke.cluster.outbox import Lane
+from presmoke.cluster.outbox import Priority
 from presmoke.cluster.remote_host import Drain, Membership, RemoteHost, answer, call_in_a_thread
 from presmoke.host.host import RunContext
 from presmoke.keeper.client import OVERDUE_S
@@ -26,7 +26,7 @@ HURRY_S = 10
 """What a host gets to answer, and to drain, after an order to stop at once."""
 
 
-class Link:
+class HostLink:
     """No call is made twice: a host that fails one is lost, and is not heard from again.
 
     It runs on Dask's event loop.
@@ -117,7 +117,7 @@ class Link:
 
     async def _converse(self) -> None:
         """Until the host has drained, or is lost."""
-        receivers = [asyncio.create_task(self._receive(lane)) for lane in Lane]
+        receivers = [asyncio.create_task(self._receive(priority)) for priority in Priority]
         others = [asyncio.create_task(work) for work in (self._send_orders(), self._time_out())]
         tasks = [*receivers, *others]
         try:
@@ -139,8 +139,8 @@ class Link:
             self._has_orders.clear()
             await self._ask(RemoteHost.carry_out, orders)
 
-    async def _receive(self, lane: Lane) -> None:
-        while batch := await self._ask(RemoteHost.collect, lane):
+    async def _receive(self, priority: Priority) -> None:
+        while batch := await self._ask(RemoteHost.collect, priority):
             for item in batch:
                 if isinstance(item, Chunk):
                     self._write(item)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from presmoke.cluster.process import WorkerProcess
+from presmoke.cluster.process import DaskWorker
 from presmoke.cluster.target import Existing, Local, Ssh, Target
 from presmoke.cluster.worker_main import LOOPBACK, WorkerConfig
 from presmoke.util.errors import PresmokeError
@@ -21,7 +21,7 @@ class Member(NamedTuple):
     name: str
     address: str
     connection: "Connection"
-    process: WorkerProcess | None = None
+    process: DaskWorker | None = None
     """None in a cluster that we joined."""
 
 
@@ -37,10 +37,10 @@ async def gather_members(
 async def _start(
     target: Local | Ssh, environ: Mapping[str, str], exits: AsyncExitStack
 ) -> list[Member]:
-    processes: list[WorkerProcess] = []
+    processes: list[DaskWorker] = []
     exits.push_async_callback(_end, processes)
     for name in target.names:
-        processes.append(await WorkerProcess.start(name, target, environ))
+        processes.append(await DaskWorker.start(name, target, environ))
 
     # The workers do their slow imports meanwhile.
     from presmoke.cluster import nodes
@@ -61,7 +61,7 @@ async def _start(
     ]
 
 
-async def _our_ip_for(process: WorkerProcess) -> str:
+async def _our_ip_for(process: DaskWorker) -> str:
     ip = await process.greeting()
     try:
         with socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET) as probe:
@@ -74,7 +74,7 @@ async def _our_ip_for(process: WorkerProcess) -> str:
     return ip
 
 
-async def _end(processes: Iterable[WorkerProcess]) -> None:
+async def _end(processes: Iterable[DaskWorker]) -> None:
     await asyncio.gather(*(process.end() for process in processes))
 
 

@@ -7,7 +7,7 @@ from enum import Enum
 from itertools import chain
 from pathlib import Path
 
-from presmoke.cluster.file_chunks import CHUNK_BYTES, Chunk, Reader
+from presmoke.cluster.file_chunks import CHUNK_BYTES, Chunk, ChunkReader
 from presmoke.model.case import Case, CaseKey, Stage
 from presmoke.model.events import AttemptKept, CardChecked, ProfileAnalysed, StageFinished, Warned
 from presmoke.model.layout import ARTIFACTS_DIR, AttemptFiles
@@ -18,7 +18,7 @@ Item = Reply | Chunk
 MAX_BATCH_ITEMS = 500
 
 
-class Lane(Enum):
+class Priority(Enum):
     """A profile can take minutes to send, and no card may wait for it."""
 
     PROMPT = "replies and logs"
@@ -30,20 +30,22 @@ class Outbox:
 
     def __init__(self, host: str, work_dir: Path, cases: Iterable[Case]) -> None:
         self._host = host
-        self._reader = Reader(work_dir)
+        self._reader = ChunkReader(work_dir)
         self._names = {case.key: case.file_name for case in cases}
         self._filed: dict[CaseKey, dict[int, AttemptFiles]] = {}
         self._growing: dict[CaseKey, list[str]] = {}
         """The logs of the stages that are running."""
-        self._queues: dict[Lane, deque[Iterator[Item]]] = {lane: deque() for lane in Lane}
-        self._news = {lane: asyncio.Event() for lane in Lane}
+        self._queues: dict[Priority, deque[Iterator[Item]]] = {
+            priority: deque() for priority in Priority
+        }
+        self._news = {priority: asyncio.Event() for priority in Priority}
         self._is_sealed = False
-        self._emptied: set[Lane] = set()
+        self._emptied: set[Priority] = set()
         self._has_failed = False
 
     @property
     def is_all_collected(self) -> bool:
-        return len(self._emptied) == len(Lane) and not self._has_failed
+        return len(self._emptied) == len(Priority) and not self._has_failed
 
     def note_started(self, order: RunStage) -> None:
         if order.stage is not Stage.CLEANUP and order.purpose is not Purpose.CONTROL:
@@ -52,9 +54,9 @@ class Outbox:
 
     def add_output_so_far(self) -> None:
         """Send what the running stages have logged, unless replies are waiting."""
-        if not self._queues[Lane.PROMPT]:
+        if not self._queues[Priority.PROMPT]:
             for log in chain.from_iterable(self._growing.values()):
-                self._add(Lane.PROMPT, self._reader.log(log, name=log))
+                self._add(Priority.PROMPT, self._reader.log(log, name=log))
 
     def note_filed(self, order: FileAttempt) -> None:
         name = self._names[order.key]
@@ -66,26 +68,28 @@ class Outbox:
         if filed:
             # This attempt may have begun while the last one's artifacts were still being read.
             moved = filed[max(filed)].artifacts
-            self._add(Lane.BULK, chain([Chunk(moved, mode=0)], self._reader.tree(moved)))
+            self._add(Priority.BULK, chain([Chunk(moved, mode=0)], self._reader.tree(moved)))
         filed[order.attempt] = AttemptFiles(order.directory, name)
         self._add_artifacts(filed[order.attempt])
 
     def post(self, reply: Reply) -> None:
         follows_files = isinstance(reply, AttemptKept | ProfileAnalysed | Analysed)
-        lane = Lane.BULK if follows_files else Lane.PROMPT
+        priority = Priority.BULK if follows_files else Priority.PROMPT
         match reply:
             case StageFinished():
                 self._growing.pop(reply.key, None)
                 self._add_logs(reply)
             case CardChecked() if reply.log_file:
-                self._add(lane, self._reader.tree(reply.log_file))
+                self._add(priority, self._reader.tree(reply.log_file))
             case AttemptKept():
                 files = self._filed[reply.key][reply.attempt]
-                self._add(lane, self._reader.tree(files.runtime_logs))
-                self._add(lane, self._reader.tree(files.profile))
+                self._add(priority, self._reader.tree(files.runtime_logs))
+                self._add(priority, self._reader.tree(files.profile))
             case ProfileAnalysed():
-                self._add(lane, self._reader.tree(self._filed[reply.key][reply.attempt].analysis))
-        self._add(lane, iter([reply]))
+                self._add(
+                    priority, self._reader.tree(self._filed[reply.key][reply.attempt].analysis)
+                )
+        self._add(priority, iter([reply]))
 
     def seal(self) -> None:
         """Nothing more will be posted."""
@@ -93,15 +97,15 @@ class Outbox:
         for news in self._news.values():
             news.set()
 
-    async def collect(self, lane: Lane) -> list[Item]:
-        """Waits for at least one item. There is none once the lane is sealed and empty."""
-        while self._queues[lane] or not self._is_sealed:
-            if not self._queues[lane]:
-                self._news[lane].clear()
-                await self._news[lane].wait()
-            elif batch := await asyncio.to_thread(self._take_batch, self._queues[lane]):
+    async def collect(self, priority: Priority) -> list[Item]:
+        """Waits for at least one item. There is none once its queue is sealed and empty."""
+        while self._queues[priority] or not self._is_sealed:
+            if not self._queues[priority]:
+                self._news[priority].clear()
+                await self._news[priority].wait()
+            elif batch := await asyncio.to_thread(self._take_batch, self._queues[priority]):
                 return batch
-        self._emptied.add(lane)
+        self._emptied.add(priority)
         return []
 
     def _take_batch(self, queue: deque[Iterator[Item]]) -> list[Item]:
@@ -124,19 +128,21 @@ class Outbox:
         if event.stage is not Stage.CLEANUP:
             files = AttemptFiles.while_running(name, event.attempt, event.is_control)
             for log in files.logs():
-                self._add(Lane.PROMPT, self._reader.log(log, name=log))
+                self._add(Priority.PROMPT, self._reader.log(log, name=log))
             if event.tests and not event.is_control:
-                self._add(Lane.PROMPT, self._reader.tree(files.junit))
+                self._add(Priority.PROMPT, self._reader.tree(files.junit))
         elif filed := self._filed.get(event.key):
             attempt = max(filed)
             first_path = AttemptFiles.while_running(name, attempt).log
-            self._add(Lane.PROMPT, self._reader.log(filed[attempt].log, name=first_path))
+            self._add(Priority.PROMPT, self._reader.log(filed[attempt].log, name=first_path))
             self._add_artifacts(filed[attempt])
 
     def _add_artifacts(self, files: AttemptFiles) -> None:
         """They go to the attempt's directory, since another host may make the next attempt."""
-        self._add(Lane.BULK, self._reader.tree(f"{ARTIFACTS_DIR}/{files.name}", files.artifacts))
+        self._add(
+            Priority.BULK, self._reader.tree(f"{ARTIFACTS_DIR}/{files.name}", files.artifacts)
+        )
 
-    def _add(self, lane: Lane, items: Iterator[Item]) -> None:
-        self._queues[lane].append(items)
-        self._news[lane].set()
+    def _add(self, priority: Priority, items: Iterator[Item]) -> None:
+        self._queues[priority].append(items)
+        self._news[priority].set()

@@ -35,7 +35,7 @@ _ENTER_VENV = (
 )
 
 
-class WorkerProcess:
+class DaskWorker:
     def __init__(
         self, name: str, is_local: bool, child: asyncio.subprocess.Process, errors: IO[bytes]
     ) -> None:
@@ -44,12 +44,12 @@ class WorkerProcess:
         self.is_local = is_local
         self._child = child
         self._input, self._output, self._errors = child.stdin, child.stdout, errors
-        self._nurseries: list[psutil.Process] = []
+        self._fork_servers: list[psutil.Process] = []
 
     @classmethod
     async def start(
         cls, name: str, target: Local | Ssh, environ: Mapping[str, str]
-    ) -> "WorkerProcess":
+    ) -> "DaskWorker":
         is_local = isinstance(target, Local)
         argv = python_command(_WORKER.format(not is_local))
         if isinstance(target, Ssh):
@@ -83,7 +83,7 @@ class WorkerProcess:
         """A killed worker's fork server lives until the stages are gone; `end` waits for it."""
         if self.is_local:
             with suppress(psutil.Error):
-                self._nurseries = psutil.Process(self._child.pid).children()
+                self._fork_servers = psutil.Process(self._child.pid).children()
 
     async def end(self, patience: float = OVERDUE_S) -> None:
         self._input.close()
@@ -98,7 +98,7 @@ class WorkerProcess:
         self._errors.close()
 
     def _is_running(self) -> bool:
-        return self._child.returncode is None or any(map(_is_alive, self._nurseries))
+        return self._child.returncode is None or any(map(_is_alive, self._fork_servers))
 
     async def _answer(self, advice: str) -> str:
         try:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from presmoke.cluster.outbox import Item, Lane, Outbox
+from presmoke.cluster.outbox import Item, Outbox, Priority
 from presmoke.cluster.run_lock import shared_run_lock
 from presmoke.cluster.work_dir import clear_work_dir, work_dir
 from presmoke.host.environment import callers_environment
@@ -131,9 +131,9 @@ class RemoteHost:
             except (OSError, PresmokeError) as error:
                 self._stop_the_run(error)
 
-    async def collect(self, lane: Lane) -> list[Item]:
+    async def collect(self, priority: Priority) -> list[Item]:
         assert self._outbox
-        batch = await self._outbox.collect(lane)
+        batch = await self._outbox.collect(priority)
         if self._must_leave.is_set():
             raise PresmokeError("it has left the run")
         return batch

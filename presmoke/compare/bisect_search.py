@@ -25,7 +25,7 @@ class Trial(NamedTuple):
     """Without retries or controls. Only a quick trial repeats."""
 
 
-class Finding(NamedTuple):
+class TrialResult(NamedTuple):
     """With neither passes nor failures, the commit cannot be judged."""
 
     trial: Trial
@@ -57,12 +57,12 @@ class Search:
 
     def __init__(self, commits: int) -> None:
         self._last = commits - 1
-        self._findings: dict[int, list[Finding]] = defaultdict(list)
+        self._findings: dict[int, list[TrialResult]] = defaultdict(list)
         self._is_quick = True
         self.rounds = 0
         """Those that tested a commit for the first time."""
 
-    def note(self, finding: Finding) -> None:
+    def note(self, finding: TrialResult) -> None:
         self._findings[finding.trial.commit].append(finding)
 
     @property
@@ -137,7 +137,7 @@ class Search:
     def _passes(self, commit: int) -> int:
         return sum(finding.passes for finding in self._findings[commit])
 
-    def _failures(self, commit: int) -> list[Finding]:
+    def _failures(self, commit: int) -> list[TrialResult]:
         findings = self._findings[commit]
         return [
             each
@@ -145,7 +145,7 @@ class Search:
             if each.failures and not self._is_unrelated_build_failure(each)
         ]
 
-    def _is_unrelated_build_failure(self, finding: Finding) -> bool:
+    def _is_unrelated_build_failure(self, finding: TrialResult) -> bool:
         """Its build failed, which says nothing of the later stage in which the bad end fails."""
         at_the_end = self._findings[self._last]
         return finding.in_build and any(each.failures and not each.in_build for each in at_the_end)

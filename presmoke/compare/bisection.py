@@ -8,7 +8,7 @@ from pathlib import Path
 from presmoke.accel.backends import backend_of
 from presmoke.causes.diagnosis import failing_attempt
 from presmoke.causes.groups import headline_of
-from presmoke.compare.bisect_search import GOOD_END_FAILS, Answer, Finding, Search, Trial
+from presmoke.compare.bisect_search import GOOD_END_FAILS, Answer, Search, Trial, TrialResult
 from presmoke.compare.installs import installers_of
 from presmoke.compare.isolation import ADVICE, Isolation
 from presmoke.compare.revisions import Commit
@@ -96,11 +96,11 @@ class Bisection:
         problem = f"that commit's own code may not have run: {doubt}. {ADVICE}"
         return Answer(problem="; ".join(filter(None, [answer.problem, problem])), at=at)
 
-    async def _try(self, trial: Trial, out: Path) -> Finding:
+    async def _try(self, trial: Trial, out: Path) -> TrialResult:
         try:
             record = await self._run(trial, out)
         except PresmokeError as error:
-            return Finding(trial, note=str(error))
+            return TrialResult(trial, note=str(error))
         self._leave_out_bad_cards(record)
         keys = {case.key for case in self._cases}
         return _finding(trial, record, [r for r in record.results if r.case.key in keys])
@@ -127,7 +127,7 @@ class Bisection:
                 self._cards.remove(card)
                 self._say(f"card {card.id} is left out: {bad[card.id]}")
 
-    def _note(self, finding: Finding) -> None:
+    def _note(self, finding: TrialResult) -> None:
         if self._runner.signals:
             return
         self.search.note(finding)
@@ -137,23 +137,25 @@ class Bisection:
         self._say(f" {word} {self._commits[finding.trial.commit]}{note}")
 
 
-def _finding(trial: Trial, record: RunRecord, results: Sequence[CaseResult]) -> Finding:
+def _finding(trial: Trial, record: RunRecord, results: Sequence[CaseResult]) -> TrialResult:
     if record.stops or record.is_partial:
-        return Finding(trial, note=record.problems[0])
+        return TrialResult(trial, note=record.problems[0])
     for result in results:
         if result.kind is Reason.SLOWER:
-            return Finding(trial, failures=_passes(result), note=result.reason)
+            return TrialResult(trial, failures=_passes(result), note=result.reason)
         failed = [a for a in result.attempts if a.has_failed]
         attempt = failing_attempt(result) or (failed[0] if failed and result.flaky else None)
         if attempt and attempt.kind is not Reason.BROKEN and result.blame != "card":
             in_build = attempt.steps[-1].stage in (Stage.CLEAN, Stage.BUILD) and not attempt.cards
             note = headline_of(record, result) or attempt.reason
-            return Finding(trial, _passes(result), len(failed), in_build, note)
+            return TrialResult(trial, _passes(result), len(failed), in_build, note)
     # A matrix may skip some of its rows.
     unjudged = [r for r in results if not _passes(r) and r.kind is not Reason.SKIPPED]
     if unjudged or not any(map(_passes, results)):
-        return Finding(trial, note=(unjudged or results)[0].reason if results else "no such case")
-    return Finding(trial, passes=min(filter(None, map(_passes, results))))
+        return TrialResult(
+            trial, note=(unjudged or results)[0].reason if results else "no such case"
+        )
+    return TrialResult(trial, passes=min(filter(None, map(_passes, results))))
 
 
 def _passes(result: CaseResult) -> int:

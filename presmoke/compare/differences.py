@@ -32,7 +32,7 @@ class Side(Struct, frozen=True):
     elapsed_s: float
 
 
-class Entry(Struct, frozen=True):
+class CaseEntry(Struct, frozen=True):
     example: str
     mode: str
 
@@ -41,21 +41,21 @@ class Entry(Struct, frozen=True):
         return case_label(self.example, self.mode)
 
 
-class Change(Entry, frozen=True):
+class Change(CaseEntry, frozen=True):
     before: Status | None
     after: Status | None
     reason: str
     """The cause of a failure, why a case was skipped, or the story of a flaky one."""
 
 
-class Slowdown(Entry, frozen=True):
+class Slowdown(CaseEntry, frozen=True):
     stage: str
     before_s: float
     after_s: float
     ratio: float
 
 
-class KernelEntry(Entry, frozen=True):
+class KernelEntry(CaseEntry, frozen=True):
     kernel: str
     shapes: str
 

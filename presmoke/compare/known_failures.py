@@ -31,7 +31,7 @@ from presmoke.util.interrupts import Interrupted
 from presmoke.util.text import count, listed
 
 
-class Comparison:
+class KnownFailures:
     """With both flags, `--against` judges the failures, and the baseline the kernels."""
 
     def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:

@@ -16,10 +16,10 @@ from presmoke.host.builds import SavedBuilds
 from presmoke.host.case_outputs import CaseOutputs
 from presmoke.host.collect_outputs import OutputCollector
 from presmoke.host.cpus import choose_slots, usable_cpus
-from presmoke.host.diagnosis import Diagnosis
 from presmoke.host.discover_host import check_msprof, discover_host, missing_programs
 from presmoke.host.stage_env import StageEnv
-from presmoke.host.stages import Stages, stage_finished
+from presmoke.host.stage_inspector import StageInspector
+from presmoke.host.stages import StageRunner, stage_finished
 from presmoke.host.vendors import GroupLocks, resolve_group_lock
 from presmoke.host.workspace import TempDirs, Workspace, remove_directory, remove_if_empty
 from presmoke.keeper.client import Keepers
@@ -138,9 +138,9 @@ class Host:
         self._builds = SavedBuilds(context.run_dir, lambda: self._jobs.aborted)
         self._outputs = OutputCollector(self._env, self._jobs, deliver)
         self._cards.begin(self._deliver_for_cards)
-        diagnosis = Diagnosis(self._env, Cgroup(), self._cards.monitor.memory, deliver)
-        self._stages = Stages(
-            self._settings, self._env, self._jobs, self._builds, self._case_outputs, diagnosis
+        inspector = StageInspector(self._env, Cgroup(), self._cards.monitor.memory, deliver)
+        self._stages = StageRunner(
+            self._settings, self._env, self._jobs, self._builds, self._case_outputs, inspector
         )
         self._has_begun = True
         if (interval := self._settings.sample_interval) is not None:

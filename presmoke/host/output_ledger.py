@@ -31,7 +31,7 @@ class Writer(Struct, frozen=True, array_like=True):
         return self.stage in (Stage.CLEAN, Stage.BUILD)
 
 
-class Output(Struct, array_like=True):
+class WrittenFile(Struct, array_like=True):
     writer: Writer
     content: tuple[int, int]
     """The file's mtime and size. If they differ later, someone else has edited it."""
@@ -41,7 +41,7 @@ class Output(Struct, array_like=True):
 
 class Ledger(Struct):
     format: int = FORMAT
-    outputs: dict[bytes, Output] = {}
+    outputs: dict[bytes, WrittenFile] = {}
     was_written: bool = False
     """Whether the latest run that used the location wrote to it."""
     begun: int = 0
@@ -64,7 +64,7 @@ class Ledger(Struct):
             is_ours = known.is_ours if known else is_new and is_sure
             if is_ours or not entry.is_directory:
                 by = known.writer if known and entry.is_directory else writer
-                self.outputs[name] = Output(by, (entry.modified_ns, entry.size), is_ours)
+                self.outputs[name] = WrittenFile(by, (entry.modified_ns, entry.size), is_ours)
 
     def forget_edited(self, listing: Listing) -> None:
         self.outputs = {

@@ -18,9 +18,9 @@ from presmoke.accel.codes import deciding_group, find_codes, meanings_of, report
 from presmoke.cards.desk import Lease
 from presmoke.host.builds import SavedBuilds
 from presmoke.host.case_outputs import CaseOutputs
-from presmoke.host.diagnosis import Diagnosis
 from presmoke.host.environment import find_bash
 from presmoke.host.stage_env import StageEnv
+from presmoke.host.stage_inspector import StageInspector
 from presmoke.host.workspace import Workspace, has_entries, make_directory, remove_directory
 from presmoke.keeper.client import python_command
 from presmoke.keeper.jobs import Jobs
@@ -39,7 +39,7 @@ RUNTIME_LOG_BYTES = 2**20
 _NOTHING_TO_DO = Outcome("exited", 0)
 
 
-class Stages:
+class StageRunner:
     def __init__(
         self,
         settings: Settings,
@@ -47,14 +47,14 @@ class Stages:
         jobs: Jobs,
         builds: SavedBuilds,
         outputs: CaseOutputs,
-        diagnosis: Diagnosis,
+        inspector: StageInspector,
     ) -> None:
         self._settings = settings
         self._env = env
         self._jobs = jobs
         self._builds = builds
         self._outputs = outputs
-        self._diagnosis = diagnosis
+        self._inspector = inspector
         self._bash = find_bash(env.environ)
         self._may_run_again = settings.retry_limit > 0 or settings.repeat > 1
         self._ready_since: dict[CaseKey, float] = {}
@@ -109,7 +109,7 @@ class Stages:
         if order.stage is Stage.CLEANUP:
             outcome = await self._jobs.run(job, locks)
             return stage_finished(order, outcome), outcome
-        before = self._diagnosis.before()
+        before = self._inspector.before()
         self._outputs.before_stage(case, order.stage)
         if case.profile and order.stage is Stage.RUN and not attempt.is_control:
             outcome = await self._run_under_msprof(job, attempt, locks)
@@ -125,7 +125,7 @@ class Stages:
         if event.codes and order.stage is not Stage.CLEAN:
             error = reported_error(event.codes, outcome.expected_codes, case.provokes_error)
             event = replace(event, runtime_error=error)
-        event = await self._diagnosis.explain(order, attempt, outcome, event, before)
+        event = await self._inspector.explain(order, attempt, outcome, event, before)
         if case.is_setup and (problem := self._env.take_exports(attempt)) and outcome.rc == 0:
             event = replace(event, ending=Ending.BROKEN, problem=problem)
         progress = self._env.progress_file(attempt)

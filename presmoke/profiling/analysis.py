@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from presmoke.model.profile import Finding, LinkSpeed, ProfileSummary, RankTime
 from presmoke.profiling import cluster_text, findings
 from presmoke.profiling.advice import Advice, advise
-from presmoke.profiling.cluster import Cluster, load_cluster, name_absent_ranks
+from presmoke.profiling.cluster import ClusterProfile, load_cluster, name_absent_ranks
 from presmoke.profiling.cluster_database import host_tables, write_cluster_database
 from presmoke.profiling.discover import Found
 from presmoke.profiling.groups import Group, Groups, find_groups, pipeline_stages
 from presmoke.profiling.matrix import merge_matrix
-from presmoke.profiling.notes import Notes
+from presmoke.profiling.notes import ReadingNotes
 from presmoke.profiling.parallel import collect_parallel
 from presmoke.profiling.records import Mode
 from presmoke.profiling.step_trace import step_rows
@@ -48,14 +48,16 @@ class Analysis(ProfileSummary, frozen=True):
         return overlapped / communication if communication else None
 
 
-class Job(Struct, frozen=True):
+class ProfiledJob(Struct, frozen=True):
     name: str
     root: Path
     found: Found
-    notes: Notes
+    notes: ReadingNotes
 
 
-def analyse_job(job: Job, mode: Mode, out: Path, meanwhile: Callable[[], object]) -> Analysis:
+def analyse_job(
+    job: ProfiledJob, mode: Mode, out: Path, meanwhile: Callable[[], object]
+) -> Analysis:
     """`out` is an empty directory. `meanwhile` is called while its large files are written."""
     found, notes = job.found, job.notes
     with tempfile.TemporaryDirectory(prefix="spool-", dir=out) as scratch:
@@ -104,10 +106,10 @@ def analyse_job(job: Job, mode: Mode, out: Path, meanwhile: Callable[[], object]
 
 
 def _write_cluster(
-    out: Path, found: Found, cluster: Cluster, groups: Groups, stages: list[tuple[int, ...]]
-) -> tuple[tuple[LinkSpeed, ...], Notes]:
+    out: Path, found: Found, cluster: ClusterProfile, groups: Groups, stages: list[tuple[int, ...]]
+) -> tuple[tuple[LinkSpeed, ...], ReadingNotes]:
     """Returns the speeds of the links, which is all that the findings need of the matrix."""
-    notes = Notes()
+    notes = ReadingNotes()
     if not cluster.ranks:
         return (), notes
     out.mkdir()
@@ -123,7 +125,7 @@ def _write_cluster(
     return findings.link_speeds(matrix), notes
 
 
-def _parallel_advice(job: Job, out: Path) -> tuple[Advice | None, list[Finding]]:
+def _parallel_advice(job: ProfiledJob, out: Path) -> tuple[Advice | None, list[Finding]]:
     data = collect_parallel(job.root, job.found.devices, out / "sqlite", job.notes)
     if data is None:
         return None, []

@@ -14,7 +14,7 @@ from presmoke.profiling.formats import open_database, read_json, reading
 from presmoke.profiling.kernel_tables import MSPROF_OUTPUT
 from presmoke.profiling.kernels import KernelTotals, OperatorTotals
 from presmoke.profiling.matrix import store_links
-from presmoke.profiling.notes import Notes, name_ranks
+from presmoke.profiling.notes import ReadingNotes, name_ranks
 from presmoke.profiling.records import (
     DeclaredGroup,
     Links,
@@ -34,7 +34,7 @@ _TIMES_FILE = "communication.json"
 _MATRIX_FILE = "communication_matrix.json"
 
 
-class Cluster(Struct):
+class ClusterProfile(Struct):
     """`declared` maps group ids to the first definition that a rank's metadata gave."""
 
     ranks: list[RankProfile] = []
@@ -55,12 +55,12 @@ class _Part(Struct):
     profile: RankProfile | None = None
     kernels: KernelTotals = field(default_factory=KernelTotals)
     communication_ops: OperatorTotals = field(default_factory=OperatorTotals)
-    notes: Notes = field(default_factory=Notes)
+    notes: ReadingNotes = field(default_factory=ReadingNotes)
     is_damaged: bool = False
 
 
-def load_cluster(found: Found, mode: Mode, scratch: Path, notes: Notes) -> Cluster:
-    cluster, undamaged = Cluster(), {}
+def load_cluster(found: Found, mode: Mode, scratch: Path, notes: ReadingNotes) -> ClusterProfile:
+    cluster, undamaged = ClusterProfile(), {}
     tasks = [partial(_load_part, *entry, mode, scratch) for entry in found.ranks.items()]
     with running(tasks, len(tasks)) as parts:
         for part, (rank, directory) in zip(parts, found.ranks.items(), strict=True):
@@ -78,7 +78,7 @@ def load_cluster(found: Found, mode: Mode, scratch: Path, notes: Notes) -> Clust
     return cluster
 
 
-def name_absent_ranks(cluster: Cluster, present: set[int], notes: Notes) -> None:
+def name_absent_ranks(cluster: ClusterProfile, present: set[int], notes: ReadingNotes) -> None:
     """Only metadata proves that a rank existed. A hole in the numbering merely suggests it."""
     expected = {rank for group in cluster.declared.values() for rank in group.global_ranks}
     world_size = cluster.distributed_args.get("world_size")
@@ -127,7 +127,7 @@ def _store_ops(times: ReadOps, spool: Spool) -> dict[Section, RankOps]:
 
 
 def _read_rank(
-    rank: int, directory: RankDirectory, mode: Mode, notes: Notes
+    rank: int, directory: RankDirectory, mode: Mode, notes: ReadingNotes
 ) -> tuple[bool, ReadOps | None, dict[Section, dict[str, Links]] | None, list[StepTime]]:
     """Whether the rank is database input, and its times, matrix and steps."""
     subject = f"rank {rank}"
@@ -173,7 +173,7 @@ def _load_steps(directory: RankDirectory) -> list[StepTime]:
     return []
 
 
-def _add_metadata(cluster: Cluster, directory: RankDirectory) -> None:
+def _add_metadata(cluster: ClusterProfile, directory: RankDirectory) -> None:
     if _has_content(path := directory.path / "profiler_metadata.json"):
         from_file = read_json(path, Metadata)
     else:
@@ -185,7 +185,7 @@ def _add_metadata(cluster: Cluster, directory: RankDirectory) -> None:
         _merge(cluster, from_file)
 
 
-def _merge(cluster: Cluster, metadata: Metadata) -> None:
+def _merge(cluster: ClusterProfile, metadata: Metadata) -> None:
     cluster.distributed_args = cluster.distributed_args or metadata.distributed_args or {}
     cluster.taken_on_host |= metadata.taken_on_host
     for group_id, raw in metadata.parallel_group_info.items():
@@ -193,7 +193,9 @@ def _merge(cluster: Cluster, metadata: Metadata) -> None:
             cluster.declared[group_id] = msgspec.json.decode(raw, type=DeclaredGroup, strict=False)
 
 
-def _name_absent_data(cluster: Cluster, undamaged: dict[int, RankDirectory], notes: Notes) -> None:
+def _name_absent_data(
+    cluster: ClusterProfile, undamaged: dict[int, RankDirectory], notes: ReadingNotes
+) -> None:
     """A file that is absent or empty is a gap only when other ranks have theirs."""
     for file, table, data in (
         (_TIMES_FILE, "CommAnalyzerTime", [each.times for each in cluster.ranks]),

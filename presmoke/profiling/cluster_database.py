@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from presmoke.profiling.cluster import Cluster
+from presmoke.profiling.cluster import ClusterProfile
 from presmoke.profiling.discover import RankDirectory
 from presmoke.profiling.formats import Table, open_database, write_database
 from presmoke.profiling.from_text import decode_record
 from presmoke.profiling.groups import Groups
 from presmoke.profiling.matrix import Matrix, total_links
-from presmoke.profiling.notes import Notes
+from presmoke.profiling.notes import ReadingNotes
 from presmoke.profiling.records import TOTAL, Links, RankProfile, Record, add_records
 from presmoke.profiling.step_trace import StepRow
 
@@ -42,7 +42,7 @@ _STEPS = (
 
 def write_cluster_database(
     path: Path,
-    cluster: Cluster,
+    cluster: ClusterProfile,
     groups: Groups,
     matrix: Matrix,
     steps: Sequence[StepRow],
@@ -77,7 +77,7 @@ def write_cluster_database(
     write_database(path, tables | hosts)
 
 
-def host_tables(directories: dict[int, RankDirectory], notes: Notes) -> dict[str, Table]:
+def host_tables(directories: dict[int, RankDirectory], notes: ReadingNotes) -> dict[str, Table]:
     """Which host and device each rank ran on, where its profiler database says so."""
     hosts, rank_devices = {}, []
     for rank, directory in directories.items():

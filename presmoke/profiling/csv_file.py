@@ -24,7 +24,7 @@ _FREE_TEXT = ("name", "type", "shapes")
 _MISSING = ("N/A", "NA", "NULL")
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     """The rows that share their `key`, with the number and the line of each."""
 
     key: tuple[str, ...]
@@ -57,7 +57,7 @@ class CsvFile:
         while self._read_block():
             yield from self._parse(indexes)
 
-    def groups(self, key: Sequence[Column], value: Column) -> Iterator[list[Group]]:
+    def groups(self, key: Sequence[Column], value: Column) -> Iterator[list[RowGroup]]:
         """Each block's rows by their `key`, with their `value` as a number."""
         indexes = [self.index(column) for column in (value, *key)]
         while self._read_block():
@@ -68,7 +68,9 @@ class CsvFile:
                 for line, (text, *texts) in self._parse(indexes):
                     row = number(text, line), self._block[line - self._first_line]
                     by_key[tuple(texts)].append(row)
-                groups = [Group(texts, *zip(*rows, strict=True)) for texts, rows in by_key.items()]
+                groups = [
+                    RowGroup(texts, *zip(*rows, strict=True)) for texts, rows in by_key.items()
+                ]
             yield groups
 
     def line_number(self, line: str) -> int:
@@ -91,7 +93,7 @@ class CsvFile:
                     raise ValueError(f"line {line_number} has {fields}")
                 yield line_number, ["" if index is None else row[index] for index in indexes]
 
-    def _group_quickly(self, indexes: list[int | None]) -> list[Group]:
+    def _group_quickly(self, indexes: list[int | None]) -> list[RowGroup]:
         """Several times as fast as `csv`, since the counters at the end of a row stay unsplit.
 
         Raises ValueError or IndexError unless all rows are as the profiler writes them: whole,
@@ -115,7 +117,7 @@ class CsvFile:
             unquoted = found[1:-1] if texts[-1] == last and found[-1][:1] == '"' else found
             if '"' in "".join(unquoted) or not sum(map(abs, numbers)) <= LARGEST_NUMBER:
                 raise ValueError
-            groups.append(Group(tuple(map((*found, "").__getitem__, positions)), numbers, lines))
+            groups.append(RowGroup(tuple(map((*found, "").__getitem__, positions)), numbers, lines))
         return groups
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from presmoke.profiling import kernel_tables
 from presmoke.profiling.formats import read_json
 from presmoke.profiling.kernel_tables import FRAMEWORK_OUTPUT, MSPROF_OUTPUT, KernelTable
-from presmoke.profiling.notes import Notes
+from presmoke.profiling.notes import ReadingNotes
 from presmoke.util.errors import PresmokeError
 
 Layout = Literal["pytorch", "mindspore", "msprof"]
@@ -20,7 +20,7 @@ Layout = Literal["pytorch", "mindspore", "msprof"]
 MAX_DEPTH = 10
 
 
-class Chip(Struct, frozen=True):
+class ChipInfo(Struct, frozen=True):
     hwts_frequency: str | float = ""
 
 
@@ -30,7 +30,7 @@ class DeviceInfo(Struct, frozen=True):
     rank_id: Annotated[int, Meta(ge=-1, lt=2**20)] = -1
     host: str | int = field(default="", name="hostUid")
     job: str | int = field(default="NA", name="jobInfo")
-    chips: tuple[Chip, ...] = field(default=(), name="DeviceInfo")
+    chips: tuple[ChipInfo, ...] = field(default=(), name="DeviceInfo")
 
 
 class Device(Struct, frozen=True):
@@ -97,7 +97,7 @@ class Found(Struct, frozen=True):
     other_tables: list[KernelTable]
 
 
-def discover(root: Path, notes: Notes) -> Found:
+def discover(root: Path, notes: ReadingNotes) -> Found:
     if not root.is_dir():
         return Found({}, [], [kernel_tables.of_file(root)])
     directories, tables = _walk(root, notes)
@@ -127,7 +127,7 @@ def discover(root: Path, notes: Notes) -> Found:
     return Found(dict(sorted(ranks.items())), all_devices, tables)
 
 
-def _walk(root: Path, notes: Notes) -> tuple[list[RankDirectory], list[KernelTable]]:
+def _walk(root: Path, notes: ReadingNotes) -> tuple[list[RankDirectory], list[KernelTable]]:
     directories, loose, seen = [], [], set()
     pending = [(root, 0)]
     while pending:
@@ -150,7 +150,7 @@ def _walk(root: Path, notes: Notes) -> tuple[list[RankDirectory], list[KernelTab
     return directories, loose
 
 
-def _check_op_profile(path: Path, names: list[str], notes: Notes) -> None:
+def _check_op_profile(path: Path, names: list[str], notes: ReadingNotes) -> None:
     is_output = path.name.startswith("OPPROF_") or any("PipeUtilization" in n for n in names)
     if is_output and not any(path.rglob("OpBasicInfo*.csv")):
         cause = "a simulator run has none" if "simulator" in names else "msprof op did not finish"
@@ -176,7 +176,9 @@ def _number(pattern: str, names: list[str]) -> str | None:
     return next((match[1] for name in names if (match := re.fullmatch(pattern, name))), None)
 
 
-def _framework_ranks(directories: list[RankDirectory], notes: Notes) -> dict[int, RankDirectory]:
+def _framework_ranks(
+    directories: list[RankDirectory], notes: ReadingNotes
+) -> dict[int, RankDirectory]:
     candidates, unranked = defaultdict(list), []
     for each in directories:
         with notes.gap_on_error():
@@ -196,7 +198,7 @@ def _framework_ranks(directories: list[RankDirectory], notes: Notes) -> dict[int
     return {rank: _newest(rank, some, notes) for rank, some in candidates.items()}
 
 
-def _devices(directory: RankDirectory, notes: Notes) -> list[Device]:
+def _devices(directory: RankDirectory, notes: ReadingNotes) -> list[Device]:
     devices = []
     paths = [
         path for path in directory.path.glob("device_*") if re.fullmatch(r"\d{1,6}", path.name[7:])
@@ -212,7 +214,7 @@ def _devices(directory: RankDirectory, notes: Notes) -> list[Device]:
 
 
 def _msprof_ranks(
-    devices: dict[RankDirectory, list[Device]], notes: Notes
+    devices: dict[RankDirectory, list[Device]], notes: ReadingNotes
 ) -> dict[int, RankDirectory]:
     ranked, unranked = defaultdict(list), defaultdict(list)
     for directory, some in devices.items():
@@ -234,7 +236,7 @@ def _msprof_ranks(
     return {rank: _newest(rank, some, notes) for rank, some in ranked.items()}
 
 
-def _newest(rank: int, candidates: list[RankDirectory], notes: Notes) -> RankDirectory:
+def _newest(rank: int, candidates: list[RankDirectory], notes: ReadingNotes) -> RankDirectory:
     if len(candidates) == 1:
         return candidates[0]
     chosen, *others = sorted(candidates, key=_age, reverse=True)

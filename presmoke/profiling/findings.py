@@ -9,7 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from presmoke.model.profile import Finding, Kernel, LinkSpeed, RankTime
-from presmoke.profiling.cluster import Cluster
+from presmoke.profiling.cluster import ClusterProfile
 from presmoke.profiling.matrix import Matrix, is_sample
 from presmoke.profiling.records import INSTANT, Kind, RankProfile
 from presmoke.profiling.slowdowns import slow_devices
@@ -44,7 +44,7 @@ def rank_times(ranks: Sequence[RankProfile]) -> tuple[RankTime, ...]:
     )
 
 
-def slow_ranks(cluster: Cluster, times: Sequence[RankTime]) -> Iterator[Finding]:
+def slow_ranks(cluster: ClusterProfile, times: Sequence[RankTime]) -> Iterator[Finding]:
     """A collective ends for all at once, so the rank that waits least in it arrived last.
 
     Delays are summed with their sign. A rank that is late in one group only because it was held

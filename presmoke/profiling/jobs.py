@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from presmoke.profiling.analysis import Analysis, Job, analyse_job
+from presmoke.profiling.analysis import Analysis, ProfiledJob, analyse_job
 from presmoke.profiling.discover import discover
 from presmoke.profiling.formats import read_json
-from presmoke.profiling.notes import Notes
+from presmoke.profiling.notes import ReadingNotes
 from presmoke.profiling.output import PAGE, SUMMARY, new_output_directory, publishing, withdraw
 from presmoke.profiling.page import page_templates, render_page
 from presmoke.profiling.records import Mode
@@ -40,9 +40,9 @@ def analyse(source: Path, out: Path | None, mode: Mode) -> tuple[Analysis, Path 
         raise PresmokeError(f"{out}: cannot write a database: {error}") from None
 
 
-def _find_jobs(source: Path) -> list[Job]:
+def _find_jobs(source: Path) -> list[ProfiledJob]:
     if not (source / "events.jsonl").is_file():
-        job = _job(source.resolve().name, source, Notes())
+        job = _job(source.resolve().name, source, ReadingNotes())
         return [job] if job else []
     attempts = defaultdict(list)
     for path in sorted(source.glob("*/results/profiles/*")):
@@ -50,7 +50,7 @@ def _find_jobs(source: Path) -> list[Job]:
             attempts[path.name].append(path)
     jobs = []
     for name, paths in sorted(attempts.items()):
-        notes = Notes()
+        notes = ReadingNotes()
         last = max(paths, key=lambda p: (p.parts[-4].startswith("retry_"), p.stat().st_mtime))
         if len(paths) > 1:
             notes.remarks.append(
@@ -61,15 +61,15 @@ def _find_jobs(source: Path) -> list[Job]:
     return jobs
 
 
-def _job(name: str, root: Path, notes: Notes) -> Job | None:
+def _job(name: str, root: Path, notes: ReadingNotes) -> ProfiledJob | None:
     # Layouts are told by their names, which `.` hides.
     root = root.resolve() if root.name in ("", "..") else root
     found = discover(root, notes)
     has_content = found.ranks or found.other_tables or notes.gaps
-    return Job(name, root, found, notes) if has_content else None
+    return ProfiledJob(name, root, found, notes) if has_content else None
 
 
-def _analyse_into(out: Path, source: Path, jobs: Sequence[Job], mode: Mode) -> Analysis:
+def _analyse_into(out: Path, source: Path, jobs: Sequence[ProfiledJob], mode: Mode) -> Analysis:
     earlier = _earlier_cases(out)
     with publishing(out) as draft:
         if len(jobs) == 1:

@@ -16,7 +16,7 @@ from presmoke.profiling.launches import (
     read_database,
     read_op_profile,
 )
-from presmoke.profiling.notes import Notes
+from presmoke.profiling.notes import ReadingNotes
 from presmoke.profiling.slowdowns import warm_up
 from presmoke.util.errors import PresmokeError
 from presmoke.util.text import one_line
@@ -59,7 +59,7 @@ class KernelTotals:
         self.operators.update(other.operators)
         self._fingerprints |= other._fingerprints
 
-    def read(self, tables: Iterable[KernelTable], rank: int | None, notes: Notes) -> None:
+    def read(self, tables: Iterable[KernelTable], rank: int | None, notes: ReadingNotes) -> None:
         """Processes that ran a kernel on the same device share its entry."""
         processes: dict[tuple[KernelKey, Method, str | None], list[Series]] = defaultdict(list)
         for table in sorted(tables, key=lambda table: table.may_be_copy):
@@ -75,7 +75,7 @@ class KernelTotals:
         self.kernels += [summarise(*about, rank, some) for about, some in processes.items()]
 
 
-def read_launches(table: KernelTable, notes: Notes) -> Launches:
+def read_launches(table: KernelTable, notes: ReadingNotes) -> Launches:
     launches = _READERS[table.kind](table.paths)
     if table.database:
         with suppress(PresmokeError):  # The readers that need this file name its damage.

@@ -8,7 +8,7 @@ from functools import cache, reduce
 from msgspec.structs import replace
 
 from presmoke.profiling.groups import Groups
-from presmoke.profiling.notes import Notes
+from presmoke.profiling.notes import ReadingNotes
 from presmoke.profiling.records import (
     Link,
     Links,
@@ -58,7 +58,7 @@ def sample_by_op_type(ops: dict[str, Links]) -> dict[str, Links]:
     return sampled
 
 
-def merge_matrix(ranks: Sequence[RankProfile], groups: Groups, notes: Notes) -> Matrix:
+def merge_matrix(ranks: Sequence[RankProfile], groups: Groups, notes: ReadingNotes) -> Matrix:
     global_ranks = _global_ranks(ranks, groups)
     matrix: Matrix = defaultdict(dict)
     unplaced = set()

@@ -7,7 +7,7 @@ from itertools import groupby
 from presmoke.util.errors import PresmokeError
 
 
-class Notes:
+class ReadingNotes:
     """A gap makes the result incomplete. A warning does not, and a remark is plain information."""
 
     def __init__(self) -> None:
@@ -25,7 +25,7 @@ class Notes:
         except OSError as error:
             self._add_gap(subject, f"{error.filename}: {error.strerror}")
 
-    def update(self, other: "Notes") -> None:
+    def update(self, other: "ReadingNotes") -> None:
         self.gaps += [gap for gap in other.gaps if gap not in self.gaps]
         self.warnings += other.warnings
         self.remarks += other.remarks

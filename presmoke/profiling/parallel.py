@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from presmoke.profiling.discover import Device
 from presmoke.profiling.formats import open_database, read_json, write_database
-from presmoke.profiling.notes import Notes
+from presmoke.profiling.notes import ReadingNotes
 from presmoke.profiling.records import Number
 from presmoke.util.errors import PresmokeError
 from presmoke.util.text import one_line
@@ -92,7 +92,7 @@ class _StartInfo(Struct, frozen=True, rename="camel"):
 
 
 def collect_parallel(
-    root: Path, found: Sequence[Device], out: Path, notes: Notes
+    root: Path, found: Sequence[Device], out: Path, notes: ReadingNotes
 ) -> ParallelData | None:
     """Write the rank table into `out`, and the parallel tables if the job recorded any."""
     # msprof orders ranks as text.
@@ -127,7 +127,7 @@ def _start_info(device: Device) -> Path:
     return device.path / f"start_info.{device.number}"
 
 
-def _rank_row(root: Path, device: Device, notes: Notes) -> tuple[object, ...]:
+def _rank_row(root: Path, device: Device, notes: ReadingNotes) -> tuple[object, ...]:
     began = None
     with notes.gap_on_error(device.label):
         began = read_json(_start_info(device), _StartInfo).collection_date_begin
@@ -135,7 +135,7 @@ def _rank_row(root: Path, device: Device, notes: Notes) -> tuple[object, ...]:
     return str(device.info.job), device.number, began, device.info.rank_id, name
 
 
-def _read(devices: Sequence[Device], notes: Notes) -> ParallelData | None:
+def _read(devices: Sequence[Device], notes: ReadingNotes) -> ParallelData | None:
     strategies: list[Strategy] = []
     iterations = {}
     for device in devices:

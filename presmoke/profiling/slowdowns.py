@@ -33,7 +33,7 @@ Device = tuple[int | None, int | None]
 """A rank and its device."""
 
 
-class Change(Struct, frozen=True):
+class KernelChange(Struct, frozen=True):
     before: Kernel
     after: Kernel
 
@@ -74,12 +74,12 @@ class KernelComparison(Struct, frozen=True):
 
     state: Literal["compared", "no_baseline", "missing", "incomparable"]
     note: str = ""
-    changes: tuple[Change, ...] = ()
+    changes: tuple[KernelChange, ...] = ()
     """Of every kernel that both have, and of the renamed ones together, the largest loss first."""
     vanished: tuple[Kernel, ...] = ()
 
     @property
-    def slower(self) -> tuple[Change, ...]:
+    def slower(self) -> tuple[KernelChange, ...]:
         return tuple(change for change in self.changes if change.is_slower)
 
 
@@ -108,12 +108,12 @@ def compare_kernels(baseline: KernelTimings, current: KernelTimings) -> KernelCo
     if difference := difference_between(baseline, current):
         return KernelComparison("incomparable", f"kernels not compared: {difference}")
     before, after = representatives(baseline.kernels), representatives(current.kernels)
-    changes = [Change(before[key], kernel) for key, kernel in after.items() if key in before]
+    changes = [KernelChange(before[key], kernel) for key, kernel in after.items() if key in before]
     gone, new = _only_in(before, after), _only_in(after, before)
     if not changes:
         gone, new = list(before.values()), list(after.values())
     if gone and new:
-        changes.append(Change(_as_one(gone), _as_one(new)))
+        changes.append(KernelChange(_as_one(gone), _as_one(new)))
     return KernelComparison(
         "compared",
         changes=tuple(sorted(changes, key=lambda change: -change.lost_us)),
@@ -163,19 +163,19 @@ def largest(kernels: Sequence[Kernel], limit: int) -> tuple[Kernel, ...]:
     return tuple(sorted(representatives(kernels).values(), key=lambda k: -k.total_us)[:limit])
 
 
-def steps(series: Sequence[Kernel]) -> dict[int, Change]:
+def steps(series: Sequence[Kernel]) -> dict[int, KernelChange]:
     """Where a kernel's time moves beyond noise and stays there, by the index of the first run."""
     found = {}
     for index in range(1, len(series)):
         before, after = series[max(0, index - 2) : index], series[index : index + 2]
         pairs = [(earlier, later) for earlier in before for later in after]
-        is_slower = all(Change(earlier, later).is_slower for earlier, later in pairs)
-        if is_slower or all(Change(later, earlier).is_slower for earlier, later in pairs):
-            found[index] = Change(before[-1], after[0])
+        is_slower = all(KernelChange(earlier, later).is_slower for earlier, later in pairs)
+        if is_slower or all(KernelChange(later, earlier).is_slower for earlier, later in pairs):
+            found[index] = KernelChange(before[-1], after[0])
     return found
 
 
-def confirmed(first: KernelComparison, second: KernelComparison) -> tuple[Change, ...]:
+def confirmed(first: KernelComparison, second: KernelComparison) -> tuple[KernelChange, ...]:
     """The slowdowns of a first run that a second one does not clear.
 
     Only a timing within the margin clears a kernel. A second run without one clears nothing.
@@ -185,7 +185,7 @@ def confirmed(first: KernelComparison, second: KernelComparison) -> tuple[Change
     return tuple(change for change in changes if change.is_slower)
 
 
-def describe_slowdowns(changes: Sequence[Change]) -> str:
+def describe_slowdowns(changes: Sequence[KernelChange]) -> str:
     return ", ".join(abridged(list(map(str, changes)), 1))
 
 
@@ -216,12 +216,12 @@ def slow_devices(kernels: Sequence[Kernel]) -> dict[Device, float]:
         if len(some) > 1:
             usual = sorted(some, key=lambda kernel: kernel.median_us)[(len(some) - 1) // 2]
             for kernel in some:
-                changes[kernel.rank, kernel.device].append(Change(usual, kernel))
+                changes[kernel.rank, kernel.device].append(KernelChange(usual, kernel))
     ratios = {device: _general_slowdown(some) for device, some in changes.items()}
     return {device: ratio for device, ratio in ratios.items() if ratio}
 
 
-def _general_slowdown(changes: Sequence[Change]) -> float | None:
+def _general_slowdown(changes: Sequence[KernelChange]) -> float | None:
     """The usual ratio, if most kernels are slower, and most of the time is beyond noise."""
     ratio = median_low(change.ratio for change in changes)
     if ratio < SLOW_CARD:

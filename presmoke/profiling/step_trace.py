@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from presmoke.profiling.cluster import Cluster
+from presmoke.profiling.cluster import ClusterProfile
 from presmoke.profiling.records import StepTime
 
 
@@ -23,7 +23,7 @@ class StepRow(Struct, frozen=True):
         return self.time.step, kind, index, *self.time[1:], *self.position
 
 
-def step_rows(cluster: Cluster, stages: Sequence[tuple[int, ...]]) -> list[StepRow]:
+def step_rows(cluster: ClusterProfile, stages: Sequence[tuple[int, ...]]) -> list[StepRow]:
     shape = _shape(cluster.distributed_args, max((each.rank for each in cluster.ranks), default=0))
     stage_of = {rank: index for index, stage in enumerate(stages) for rank in stage}
     rows, by_stage = [], defaultdict(list)

@@ -85,9 +85,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if options.presmoke_out and options.presmoke_cases:
         raise pytest.UsageError('--npu-out is for --npu: use --presmoke-args="--out DIR"')
     if options.presmoke_cases and not (options.help or options.version):
-        from presmoke.pytest_plugin.cases.runner import Runner
+        from presmoke.pytest_plugin.cases.runner import CaseRunner
 
-        plugins.register(Runner(early_config))
+        plugins.register(CaseRunner(early_config))
     elif options.presmoke_npu and LEASE_VARIABLE in os.environ:
         from presmoke.pytest_plugin.workers.remote import Remote
 

@@ -101,7 +101,7 @@ class Trends(Struct, kw_only=True):
     cards: list[BlamedCard] = []
 
 
-class CaseRun(Struct, frozen=True):
+class PastResult(Struct, frozen=True):
     """One case's outcome in one run."""
 
     example: str
@@ -161,7 +161,7 @@ def trends_in(history: History, window: Window, limit: int) -> Trends:
     return trends
 
 
-def runs_of_case(history: History, window: Window, name: str) -> list[CaseRun]:
+def runs_of_case(history: History, window: Window, name: str) -> list[PastResult]:
     """The oldest first. `name` is an id, or else the end of one, with or without matrix values."""
     with history.reading() as database:
         query = f"""
@@ -174,8 +174,8 @@ def runs_of_case(history: History, window: Window, name: str) -> list[CaseRun]:
         for *about, elapsed, build, run, verify, cause, places in database.execute(query, [part]):
             seconds = elapsed or sum(filter(None, (build, run, verify))) or None
             values = *about, seconds, cause, _decode_places(places or "[]")
-            fields = dict(zip(CaseRun.__struct_fields__, values, strict=True))
-            rows.append(msgspec.convert(fields, CaseRun, strict=False))
+            fields = dict(zip(PastResult.__struct_fields__, values, strict=True))
+            rows.append(msgspec.convert(fields, PastResult, strict=False))
     named = keys_named(name, (CaseKey(row.example, row.mode) for row in rows))
     return [row for row in rows if CaseKey(row.example, row.mode) in named]
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from presmoke.model.case import case_label
-from presmoke.record.history_trends import BlamedCard, BrokenCase, CaseRun, CaseTrend, Trends
+from presmoke.record.history_trends import BlamedCard, BrokenCase, CaseTrend, PastResult, Trends
 from presmoke.report.console.output import Line, Span, table_lines
 from presmoke.util.text import count, duration
 
@@ -61,8 +61,8 @@ def describe_trends(trends: Trends) -> Iterator[Line]:
     )
 
 
-def describe_case(runs: Sequence[CaseRun]) -> Iterator[Line]:
-    by_name: dict[str, list[CaseRun]] = {}
+def describe_case(runs: Sequence[PastResult]) -> Iterator[Line]:
+    by_name: dict[str, list[PastResult]] = {}
     is_mixed = _is_mixed(runs)
     for run in runs:
         by_name.setdefault(_name(run, is_mixed), []).append(run)
@@ -78,16 +78,16 @@ def describe_case(runs: Sequence[CaseRun]) -> Iterator[Line]:
         )
 
 
-def _is_mixed(cases: Iterable[CaseTrend | CaseRun]) -> bool:
+def _is_mixed(cases: Iterable[CaseTrend | PastResult]) -> bool:
     return len({(case.arch, case.virtual) for case in cases}) > 1
 
 
-def _name(case: CaseTrend | CaseRun, with_kind: bool) -> str:
+def _name(case: CaseTrend | PastResult, with_kind: bool) -> str:
     kind = f" ({case.arch}{', virtual' if case.virtual else ''})" if with_kind else ""
     return case_label(case.example, case.mode) + kind
 
 
-def _outcome(run: CaseRun) -> str:
+def _outcome(run: PastResult) -> str:
     remarks = ["flaky"] * run.flaky + ["card's fault"] * (run.blame == "card")
     return ", ".join([run.status, *remarks])
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 from presmoke.model.events import KernelsReferenced
 from presmoke.model.profile import EarlierTimings, Kernel, KernelReference, KernelTimings
 from presmoke.profiling.slowdowns import (
-    Change,
     Identity,
+    KernelChange,
     KernelComparison,
     compare_kernels,
     difference_between,
@@ -24,7 +24,7 @@ MAX_SLOWER, MAX_LARGEST = 30, 12
 TREND_WIDTH, TREND_HEIGHT = 150, 24
 
 
-class Step(Struct, frozen=True):
+class LastingChange(Struct, frozen=True):
     """A lasting change of a kernel's time between two runs."""
 
     x: float
@@ -49,14 +49,14 @@ class Trend(Struct, frozen=True):
 
     points: str
     runs: int
-    steps: list[Step]
+    steps: list[LastingChange]
 
 
 class Row(Struct, frozen=True):
     """The bars are in percent of the longer one."""
 
     kernel: Kernel
-    change: Change | None
+    change: KernelChange | None
     before_bar: float
     after_bar: float
     trend: Trend | None
@@ -146,5 +146,5 @@ def _trend(series: Sequence[tuple[EarlierTimings, Kernel]], parents: Mapping[str
     for index, change in steps(kernels).items():
         since, until = runs[index - 1], runs[index]
         is_one_commit = parents.get(until.commit, "") == since.commit
-        found.append(Step(xs[index], ys[index], change.ratio, since, until, is_one_commit))
+        found.append(LastingChange(xs[index], ys[index], change.ratio, since, until, is_one_commit))
     return Trend(" ".join(f"{x},{y}" for x, y in zip(xs, ys, strict=True)), len(series), found)

@@ -19,7 +19,7 @@ from presmoke.model.events import (
 from presmoke.model.messages import AbortStages, Action, FileAttempt, Order, Reply, RunStage
 from presmoke.model.outcome import Purpose
 from presmoke.record.recorder import Recorder
-from presmoke.schedule.scheduler import Progress, Scheduler
+from presmoke.schedule.scheduler import ResumePoint, Scheduler
 from presmoke.settings.table import Settings
 from presmoke.util.errors import PresmokeError
 from presmoke.util.interrupts import Interrupted, Interrupts
@@ -48,7 +48,7 @@ class EventLoop:
         self._is_recording = True
 
     async def run(
-        self, context: RunContext, earlier: Mapping[CaseKey, Progress], began: float
+        self, context: RunContext, earlier: Mapping[CaseKey, ResumePoint], began: float
     ) -> None:
         """`began` is the monotonic time from which the deadline counts."""
         self._loop = loop = asyncio.get_running_loop()

@@ -55,7 +55,7 @@ from presmoke.util.interrupts import Interrupts
 
 if TYPE_CHECKING:
     from presmoke.cluster.fleet import Cluster
-    from presmoke.compare.known_failures import Comparison
+    from presmoke.compare.known_failures import KnownFailures
 
 LOAD_TEMPLATES_AFTER_S = 0.5
 """By then the first builds are under way, and no card has work yet."""
@@ -127,17 +127,17 @@ class Gate(Struct):
         send_copies(record, settings, self.environ, self.console, self.interrupts)
         return record
 
-    def _comparison(self) -> "Comparison | None":
+    def _comparison(self) -> "KnownFailures | None":
         settings = self.settings
         is_named = settings.baseline is not None or settings.against is not None
         if not (is_named or settings.allow_known_failures or settings.fail_on_slower):
             return None
-        from presmoke.compare.known_failures import Comparison
+        from presmoke.compare.known_failures import KnownFailures
 
-        return Comparison(settings, self.environ)
+        return KnownFailures(settings, self.environ)
 
     def _mark_failures(
-        self, comparison: "Comparison", recorder: Recorder, cases: Sequence[Case]
+        self, comparison: "KnownFailures", recorder: Recorder, cases: Sequence[Case]
     ) -> None:
         deadline, signals = self.settings.deadline, self.interrupts.received
         time_left = None if deadline is None else self.began + deadline - time.monotonic()

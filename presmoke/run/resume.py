@@ -18,7 +18,7 @@ from presmoke.record.evidence import Evidence
 from presmoke.record.fold import RecordBuilder, load_run
 from presmoke.record.merge import refuse_pytest_session, untested_cases
 from presmoke.record.run import CaseResult, RunRecord
-from presmoke.schedule.scheduler import Progress
+from presmoke.schedule.scheduler import ResumePoint
 from presmoke.settings.table import LAST_RUN, Settings
 from presmoke.suite.select import Selected
 from presmoke.util.errors import PresmokeError
@@ -160,7 +160,7 @@ def _summary(changes: Iterable[str]) -> str:
     return "; ".join(abridged(list(changes), MAX_CHANGES_NAMED))
 
 
-def progress(builder: RecordBuilder) -> dict[CaseKey, Progress]:
+def progress(builder: RecordBuilder) -> dict[CaseKey, ResumePoint]:
     """Where each case of a resumed run had come to. Empty for a new run."""
     return {
         result.case.key: _progress_of(result, builder.evidence)
@@ -169,13 +169,13 @@ def progress(builder: RecordBuilder) -> dict[CaseKey, Progress]:
     }
 
 
-def _progress_of(result: CaseResult, evidence: Evidence) -> Progress:
+def _progress_of(result: CaseResult, evidence: Evidence) -> ResumePoint:
     made = result.attempts[-1].number if result.attempts else 0
     if result.is_final:
         host = result.deciding.host if result.deciding else None
-        return Progress(made, host, Result(result.status, result.kind))
+        return ResumePoint(made, host, Result(result.status, result.kind))
     counting = (a for a in result.attempts if a.has_failed and not evidence.is_void(a))
-    return Progress(made, None, None, [(a.result, a.host, a.cards) for a in counting])
+    return ResumePoint(made, None, None, [(a.result, a.host, a.cards) for a in counting])
 
 
 def check_same_kind_of_cards(earlier: RunRecord, hosts: Sequence[HostInfo]) -> None:

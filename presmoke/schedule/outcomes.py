@@ -11,7 +11,7 @@ from presmoke.model.messages import Action
 from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.schedule.case_run import CaseRun, State, Task
 from presmoke.schedule.dependencies import Dependencies, Family
-from presmoke.schedule.requests import Leases
+from presmoke.schedule.requests import LeaseRequests
 from presmoke.schedule.setups import Setups
 
 
@@ -21,7 +21,7 @@ class Outcomes:
         runs: Mapping[CaseInfo, CaseRun],
         dependencies: Dependencies,
         setups: Setups,
-        leases: Leases,
+        leases: LeaseRequests,
         judge: Judge,
         emit: Callable[[Action], None],
         wake: Callable[[CaseRun], None],

@@ -40,7 +40,7 @@ class Held(NamedTuple):
     holder: Holder
 
 
-class Leases:
+class LeaseRequests:
     def __init__(
         self,
         hosts: Mapping[str, HostState],

@@ -34,7 +34,7 @@ from presmoke.schedule.host_state import HostState
 from presmoke.schedule.outcomes import Outcomes
 from presmoke.schedule.placement import Placement
 from presmoke.schedule.profile_checks import PassReviewer, ProfileChecks
-from presmoke.schedule.requests import Holder, Leases, Need
+from presmoke.schedule.requests import Holder, LeaseRequests, Need
 from presmoke.schedule.setups import Setups
 from presmoke.schedule.stages import Stages
 from presmoke.schedule.turns import Turns
@@ -49,7 +49,7 @@ class Policy(NamedTuple):
     """The cases that recent runs show to need a card to themselves."""
 
 
-class Progress(NamedTuple):
+class ResumePoint(NamedTuple):
     """What a case had come to before its run was resumed."""
 
     attempts: int
@@ -93,7 +93,7 @@ class Scheduler:
         self._dependencies = dependencies = Dependencies(self._runs, setups.runs)
         judge.expect(run.info for run in self._runs.values())
         widths = {case.cards for case in cases if case.cards}
-        self._leases = leases = Leases(self._hosts, emit, has_several_widths=len(widths) > 1)
+        self._leases = leases = LeaseRequests(self._hosts, emit, has_several_widths=len(widths) > 1)
         self._placement = Placement(
             self._hosts, dependencies.family_of, judge.fits, leases.ask_for_paths, wake
         )
@@ -117,7 +117,7 @@ class Scheduler:
         """Whether the run has asked for a lease and holds no card."""
         return bool(self._leases.unanswered) and not self._leases.held
 
-    def start(self, earlier: Mapping[CaseKey, Progress] = {}) -> list[Action]:
+    def start(self, earlier: Mapping[CaseKey, ResumePoint] = {}) -> list[Action]:
         self._restore(earlier)
         for run in self._runs.values():
             if run.outcome is None and (reason := self._why_not_at_all(run.case)):
@@ -382,7 +382,7 @@ class Scheduler:
         for family in dict.fromkeys(self._dependencies.family_of.values()):
             self._outcomes.reopen(family, self._hosts)
 
-    def _restore(self, earlier: Mapping[CaseKey, Progress]) -> None:
+    def _restore(self, earlier: Mapping[CaseKey, ResumePoint]) -> None:
         following = []
         for key, (attempts, host, outcome, failures) in earlier.items():
             if (run := self._runs.get(key)) is None:
@@ -400,10 +400,12 @@ class Scheduler:
             self._outcomes.settle(run, outcome)
         self._reopen_families()
 
-    def _start_setups(self, earlier: Mapping[CaseKey, Progress]) -> None:
+    def _start_setups(self, earlier: Mapping[CaseKey, ResumePoint]) -> None:
         """A resumed run repeats those that its cases still need, unless they have failed."""
         for run in self._setups.runs:
-            run.attempts, _, outcome, failures = earlier.get(run.case.key, Progress(0, None, None))
+            run.attempts, _, outcome, failures = earlier.get(
+                run.case.key, ResumePoint(0, None, None)
+            )
             is_first = run is run.siblings[0]
             if run.outcome is not None:
                 continue

@@ -15,7 +15,7 @@ from presmoke.model.outcome import Purpose, Reason, Status
 from presmoke.schedule.case_run import STATE_OF_STAGE, CaseRun, State
 from presmoke.schedule.dependencies import Dependencies
 from presmoke.schedule.host_state import HostState, Lane, Queue
-from presmoke.schedule.requests import Leases
+from presmoke.schedule.requests import LeaseRequests
 
 # In a lane, a case that is under way goes first, and a final clean last.
 _UNDER_WAY, _NEW, _CLEANUP = range(3)
@@ -26,7 +26,7 @@ class Stages:
         self,
         hosts: Mapping[str, HostState],
         dependencies: Dependencies,
-        leases: Leases,
+        leases: LeaseRequests,
         judge: Judge,
         emit: Callable[[Action], None],
     ) -> None:

@@ -135,8 +135,8 @@ class _Users:
             is_near = name.partition("/")[0] in tops and not self.is_ignored(name)
             if is_near or mentions.homes_of(file) or is_input(name):
                 mentions.read(file)
-        for reader, cause in mentions.leading_to(map(str, changed)):
-            ids = reader.case_ids if reader.file is None else self.of(Path(reader.file))
+        for source, cause in mentions.leading_to(map(str, changed)):
+            ids = source.case_ids if source.file is None else self.of(Path(source.file))
             yield from ((case_id, Path(cause)) for case_id in ids)
 
 

@@ -20,7 +20,7 @@ from presmoke.suite.definition import (
 )
 from presmoke.suite.keys import checked_keys, names
 from presmoke.suite.remarks import Remarks, closest_hint
-from presmoke.suite.sources.directories import CASE_FILE, RUNNER, Directories
+from presmoke.suite.sources.directories import CASE_FILE, RUNNER, CaseDirectories
 from presmoke.util.errors import PresmokeError
 
 __all__ = ["CASE_FILE", "RUNNER", "discover"]
@@ -44,7 +44,7 @@ def discover(
     rules = [_rule(table) for table in tables if table.kind == "override"]
     found: dict[str, Definition] = {}
     remarks = Remarks()
-    for source in (Directories(root), *sources):
+    for source in (CaseDirectories(root), *sources):
         for whole in source.find(remarks):
             for definition in _expand_matrix(whole, rules):
                 _add(_with_cards(definition), found)

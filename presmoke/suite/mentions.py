@@ -17,7 +17,7 @@ _VARIABLE = re.compile(r"\$\w+")
 _OPTION = re.compile(r"^-[A-Za-z]")
 
 
-class Reader(NamedTuple):
+class SourceText(NamedTuple):
     """A text that may name paths: a file, or the commands that some cases share."""
 
     file: str | None
@@ -32,7 +32,7 @@ class Mentions:
 
     def __init__(self, root: str, definitions: Sequence[Definition]) -> None:
         self._root = root
-        self._words: dict[str, list[tuple[str, Reader]]] = {}
+        self._words: dict[str, list[tuple[str, SourceText]]] = {}
         self._files: dict[str, list[str]] = {}
         """The files that were read, by their last component."""
         self._homes: dict[str, set[str]] = {}
@@ -45,7 +45,7 @@ class Mentions:
             place = (_commands(definition), definition.directory, homes)
             sharing.setdefault(place, []).append(definition.id)
         for (text, directory, homes), ids in sharing.items():
-            self._add(text, Reader(None, os.path.realpath(directory), homes, tuple(ids)))
+            self._add(text, SourceText(None, os.path.realpath(directory), homes, tuple(ids)))
 
     def homes_of(self, path: str) -> frozenset[str]:
         return frozenset(home for each in _upwards(path) for home in self._homes.get(each, ()))
@@ -62,56 +62,58 @@ class Mentions:
         except OSError:
             return  # Then no stage can read it either.
         if b"\0" not in data:
-            self._add(data.decode(errors="replace"), Reader(file, directory, self.homes_of(file)))
+            self._add(
+                data.decode(errors="replace"), SourceText(file, directory, self.homes_of(file))
+            )
 
-    def leading_to(self, changed: Iterable[str]) -> Iterator[tuple[Reader, str]]:
-        """Each reader that names a changed path or another such reader, with the changed path."""
+    def leading_to(self, changed: Iterable[str]) -> Iterator[tuple[SourceText, str]]:
+        """Each source that names a changed path or another such source, with the changed path."""
         pending = [(path, path) for path in changed]
         searched: set[str] = set()
-        found: set[Reader] = set()
+        found: set[SourceText] = set()
         for path, cause in pending:
             # To name a directory of a case, as with -I, is to name all that is in it.
             for target in (path, *filter(self.homes_of, _upwards(os.path.dirname(path)))):
                 if target in searched:
                     continue
                 searched.add(target)
-                for word, reader in self._words.get(os.path.basename(target), ()):
-                    if reader not in found and self._names(word, reader, target, target == path):
-                        found.add(reader)
-                        yield reader, cause
-                        pending += [(reader.file, cause)] if reader.file else []
+                for word, source in self._words.get(os.path.basename(target), ()):
+                    if source not in found and self._names(word, source, target, target == path):
+                        found.add(source)
+                        yield source, cause
+                        pending += [(source.file, cause)] if source.file else []
 
-    def _add(self, text: str, reader: Reader) -> None:
+    def _add(self, text: str, source: SourceText) -> None:
         text = _VARIABLE.sub(" ", text)
         words = {
             _OPTION.sub("", word) for word in set(_WORD.findall(text)) if "." in word or "/" in word
         }
-        if reader.file is None:
+        if source.file is None:
             words.update(_WORD.findall(text))
-        if reader.file is None or reader.file.endswith((".py", ".sh")):
+        if source.file is None or source.file.endswith((".py", ".sh")):
             words.update(_modules(text))
         for word in words:
-            self._words.setdefault(word.rstrip("/").rpartition("/")[2], []).append((word, reader))
+            self._words.setdefault(word.rstrip("/").rpartition("/")[2], []).append((word, source))
 
-    def _names(self, word: str, reader: Reader, target: str, is_file: bool) -> bool:
+    def _names(self, word: str, source: SourceText, target: str, is_file: bool) -> bool:
         """Whether a word leads to the target from where it stands, or may do so from elsewhere."""
         relative = word.lstrip("/")  # What stood before the slash may be a variable.
-        starts = (reader.directory, self._root, *reader.homes)
+        starts = (source.directory, self._root, *source.homes)
         meanings = {os.path.normpath(f"{start}/{relative}") for start in starts}
         if target in meanings or target == os.path.normpath(word):
             return True
-        if not reader.homes and reader.file:
+        if not source.homes and source.file:
             return False
         if not is_file and (target not in self._homes or "/" not in word):
             return False
         end = "/" + "/".join(part for part in word.split("/") if part not in ("", ".", ".."))
         if not target.endswith(end):
             return False
-        if self.homes_of(target) & reader.homes:
+        if self.homes_of(target) & source.homes:
             return True
         # Many cases have a verify.py or a kernel.h, and each means its own.
-        namesakes = (*self._files.get(os.path.basename(target), ()), *reader.homes)
-        has_own = any(p.endswith(end) and self.homes_of(p) & reader.homes for p in namesakes)
+        namesakes = (*self._files.get(os.path.basename(target), ()), *source.homes)
+        has_own = any(p.endswith(end) and self.homes_of(p) & source.homes for p in namesakes)
         return not has_own and not any(map(os.path.exists, meanings))
 
 

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from presmoke.cluster.file_chunks import CHUNK_BYTES, Chunk, Reader, write_chunk
+from presmoke.cluster.file_chunks import CHUNK_BYTES, Chunk, ChunkReader, write_chunk
 from presmoke.util.errors import PresmokeError
 
 
@@ -24,7 +24,7 @@ def bring(chunks, root):
 
 
 def test_a_log_comes_in_bounded_pieces_and_each_byte_once_even_if_it_moves(there, here):
-    reader, text = Reader(there), os.urandom(2 * CHUNK_BYTES + 5)
+    reader, text = ChunkReader(there), os.urandom(2 * CHUNK_BYTES + 5)
     (there / "running.log").write_bytes(text)
     assert bring(reader.log("running.log", name="add"), here) == [CHUNK_BYTES, CHUNK_BYTES, 5]
 
@@ -42,7 +42,7 @@ def test_a_tree_keeps_odd_names_modes_and_links_and_leaves_out_pipes(there, here
     (there / "kept/link").symlink_to("nowhere")
     os.mkfifo(there / "kept/pipe")
 
-    bring(Reader(there).tree("kept"), here)
+    bring(ChunkReader(there).tree("kept"), here)
 
     assert sorted(os.listdir(here / "kept")) == ["link", odd]
     assert os.readlink(here / "kept/link") == "nowhere"
@@ -50,7 +50,7 @@ def test_a_tree_keeps_odd_names_modes_and_links_and_leaves_out_pipes(there, here
 
 
 def test_only_changed_files_are_sent_again(there, here):
-    reader = Reader(there)
+    reader = ChunkReader(there)
     (there / "kept/same").write_text("unchanged")
     (there / "kept/result").write_text("first attempt")
     bring(reader.tree("kept"), here)
@@ -63,12 +63,12 @@ def test_only_changed_files_are_sent_again(there, here):
 def test_nothing_is_written_through_a_link_that_an_earlier_attempt_left(there, here, tmp_path):
     (tmp_path / "precious").mkdir()
     (there / "kept/out").symlink_to(tmp_path / "precious")
-    bring(Reader(there).tree("kept"), here)
+    bring(ChunkReader(there).tree("kept"), here)
     (there / "kept/out").unlink()
     (there / "kept/out").mkdir()
     (there / "kept/out/result").write_text("second")
 
-    bring(Reader(there).tree("kept"), here)
+    bring(ChunkReader(there).tree("kept"), here)
 
     assert (here / "kept/out/result").read_text() == "second"
     assert not os.listdir(tmp_path / "precious")

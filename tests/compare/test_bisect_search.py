@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from presmoke.compare.bisect_search import Answer, Finding, Search
+from presmoke.compare.bisect_search import Answer, Search, TrialResult
 
 
 def search(commits, width, find):
@@ -23,7 +23,7 @@ def search(commits, width, find):
 def failing(trial, fails):
     """`fails` is asked once for each attempt."""
     failures = sum(fails() for _ in range(trial.repeat))
-    return Finding(trial, trial.repeat - failures, failures)
+    return TrialResult(trial, trial.repeat - failures, failures)
 
 
 def broken_from(first_bad):
@@ -76,7 +76,7 @@ def test_a_bad_card_misleads_only_quick_trials(width):
 def test_commits_that_cannot_be_judged_are_stepped_over(width, unjudged):
     def history(first_bad):
         sound = broken_from(first_bad)
-        return lambda t: Finding(t, **unjudged) if t.commit in range(10, 14) else sound(t)
+        return lambda t: TrialResult(t, **unjudged) if t.commit in range(10, 14) else sound(t)
 
     assert list(search(30, width, history(20))[0].candidates) == [20]
     assert list(search(30, width, history(12))[0].candidates) == [10, 11, 12, 13, 14]
@@ -85,7 +85,11 @@ def test_commits_that_cannot_be_judged_are_stepped_over(width, unjudged):
 @pytest.mark.parametrize("width", [1, 8])
 def test_a_broken_build_is_the_failure_if_the_bad_end_has_it(width):
     def find(trial):
-        return Finding(trial, 0, 1, True) if trial.commit >= 7 else Finding(trial, trial.repeat)
+        return (
+            TrialResult(trial, 0, 1, True)
+            if trial.commit >= 7
+            else TrialResult(trial, trial.repeat)
+        )
 
     assert list(search(30, width, find)[0].candidates) == [7]
 
@@ -94,4 +98,4 @@ def test_a_broken_build_is_the_failure_if_the_bad_end_has_it(width):
 def test_ends_that_are_not_what_the_user_said_give_no_answer(width):
     assert "good end" in search(30, width, broken_from(0))[0].problem
     assert "bad end" in search(30, width, broken_from(31))[0].problem
-    assert "absent" in search(30, width, lambda trial: Finding(trial, note="absent"))[0].problem
+    assert "absent" in search(30, width, lambda trial: TrialResult(trial, note="absent"))[0].problem

@@ -43,7 +43,7 @@ from presmoke.model.plan import Plan, PlannedCase, RunOptions
 from presmoke.record.fold import fold
 from presmoke.record.run import RunRecord
 from presmoke.schedule.profile_checks import PassReviewer
-from presmoke.schedule.scheduler import Policy, Progress, Scheduler
+from presmoke.schedule.scheduler import Policy, ResumePoint, Scheduler
 
 THREE_STAGES = (Stage.BUILD, Stage.RUN, Stage.VERIFY)
 _NOTHING = Command((), "", "", 0, may_skip=True)
@@ -170,7 +170,7 @@ class Simulation:
         here = (other for other in self._running if other.host == order.host and other != order)
         return sorted(other.key.id for other in here if set(other.cards) & set(order.cards))
 
-    def run(self, earlier: Mapping[CaseKey, Progress] = {}) -> "Simulation":
+    def run(self, earlier: Mapping[CaseKey, ResumePoint] = {}) -> "Simulation":
         self._scheduler = Scheduler(
             self.cases, self.hosts, self.policy, self.urgency, self.reviewer
         )

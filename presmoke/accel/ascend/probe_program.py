@@ -126,7 +126,7 @@ class Acl:
         return ProbeFailed(what)
 
 
-class Device:
+class VisibleCard:
     """The one visible card, and the memory that has been allocated on it."""
 
     def __init__(self, acl: Acl) -> None:
@@ -171,7 +171,7 @@ class Device:
         self._acl.call("aclFinalize")
 
 
-def add(acl: Acl, device: Device, buffers: list[c_void_p], seconds: float) -> None:
+def add(acl: Acl, device: VisibleCard, buffers: list[c_void_p], seconds: float) -> None:
     """Write the sum of the first two buffers to the third."""
     acl.load("libnnopbase.so")
     acl.load("libopapi.so")
@@ -204,7 +204,7 @@ def probe(seconds: float) -> str:
     say("starting the card")
     acl = Acl()
     acl.load("libacl_rt.so", "libascendcl.so")
-    device = Device(acl)
+    device = VisibleCard(acl)
 
     say("copying to the card and back")
     # float32 holds all these values and their sums exactly.

@@ -8,7 +8,7 @@ import obstore
 from presmoke.cloud.manifest import MANIFEST_NAME, Manifest, StoredFile, decode_manifest
 from presmoke.cloud.progress import OnProgress, Progress
 from presmoke.cloud.transfer.store import Store
-from presmoke.cloud.transfer.tally import Tally, for_each
+from presmoke.cloud.transfer.tally import TransferCounter, for_each
 from presmoke.cloud.url import path_of
 from presmoke.util.errors import PresmokeError
 
@@ -20,7 +20,7 @@ _REMEDY = "upload the run again"
 
 async def receive(store: Store, directory: Path, report: OnProgress) -> None:
     manifest = await _fetch_manifest(store, report)
-    tally = Tally([file.size for file in manifest.files], report)
+    tally = TransferCounter([file.size for file in manifest.files], report)
     await for_each(
         manifest.files, lambda file: _fetch(store, file, directory, tally), _FILES_AT_ONCE
     )
@@ -57,7 +57,7 @@ async def _why_no_manifest(store: Store) -> str:
     return f"{partial}, or if this URL holds several runs, add the name of one ({directories[-1]})"
 
 
-async def _fetch(store: Store, file: StoredFile, directory: Path, tally: Tally) -> None:
+async def _fetch(store: Store, file: StoredFile, directory: Path, tally: TransferCounter) -> None:
     try:
         answer = await obstore.get_async(store, file.path)
     except FileNotFoundError:

@@ -22,7 +22,7 @@ from presmoke.cloud.manifest import (
 )
 from presmoke.cloud.progress import OnProgress
 from presmoke.cloud.transfer.store import Store
-from presmoke.cloud.transfer.tally import Tally, for_each
+from presmoke.cloud.transfer.tally import TransferCounter, for_each
 from presmoke.cloud.url import key_of
 
 _STAYS_BEHIND = (".state", ".build", MANIFEST_NAME)
@@ -36,7 +36,7 @@ _PLAIN_TEXT = (".log", ".txt", ".md", ".tsv", ".jsonl", ".prom")
 
 async def send(store: Store, directory: Path, report: OnProgress) -> None:
     sizes, left_out = _list_files(directory)
-    tags, tally = tags_of(directory), Tally(list(sizes.values()), report)
+    tags, tally = tags_of(directory), TransferCounter(list(sizes.values()), report)
     stored: list[StoredFile] = []
 
     async def send_file(path: str) -> None:
@@ -89,7 +89,7 @@ async def _has_manifest(store: Store) -> bool:
 
 
 async def _put_file(
-    store: Store, key: str, source: IO[bytes], size: int, tally: Tally
+    store: Store, key: str, source: IO[bytes], size: int, tally: TransferCounter
 ) -> StoredFile:
     """Send the first `size` bytes of a file, and hash the very bytes that were sent."""
     digest = hashlib.sha256()

@@ -9,7 +9,7 @@ from presmoke.cloud.progress import OnProgress, Progress
 T = TypeVar("T")
 
 
-class Tally:
+class TransferCounter:
     """Each step is reported at once: the supervisor takes silence for a stalled store."""
 
     def __init__(self, sizes: list[int], report: OnProgress) -> None:

@@ -43,7 +43,7 @@ class CaseFile(pytest.File):
             yield CaseItem.from_parent(self, name=_item_name(case), case=case)
 
 
-class Collection:
+class CaseCollector:
     """A plugin. A case's file is its `case.toml`, else its `run.sh`, else `presmoke.toml`."""
 
     def __init__(self, settings: Settings, cases: Sequence[Case]) -> None:

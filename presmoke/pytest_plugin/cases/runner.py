@@ -14,7 +14,7 @@ import pytest
 from presmoke.model.case import CaseKey
 from presmoke.model.events import CaseFinished, Event, Waiting
 from presmoke.model.outcome import Status
-from presmoke.pytest_plugin.cases.collection import CaseItem, Collection
+from presmoke.pytest_plugin.cases.collection import CaseCollector, CaseItem
 from presmoke.pytest_plugin.cases.gate import GateProcess
 from presmoke.pytest_plugin.cases.results import describe_failure, reports_of
 from presmoke.pytest_plugin.options import (
@@ -34,7 +34,7 @@ from presmoke.util.interrupts import Interrupted
 _COULD_NOT_START = 2
 
 
-class Runner:
+class CaseRunner:
     def __init__(self, config: pytest.Config) -> None:
         options = config.known_args_namespace
         self._arguments = _split(options.presmoke_args)
@@ -44,7 +44,7 @@ class Runner:
         with as_usage_errors():
             self._settings = project_settings(_parse(self._arguments), inside.resolve())
             self._cases = [c for c in select_cases(self._settings).cases if not c.is_setup]
-            self._collection = Collection(self._settings, self._cases)
+            self._collection = CaseCollector(self._settings, self._cases)
         config.pluginmanager.register(self._collection)
         self._reported: dict[CaseKey, Status] = {}
         self._interruption: str | None = None

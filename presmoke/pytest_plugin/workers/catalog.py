@@ -31,7 +31,7 @@ class CollectedTest(NamedTuple):
     """What selects it on the session's command line."""
 
 
-class Collection:
+class WorkerCollection:
     """What one worker collected. A test's key is its node id, and a count for duplicates."""
 
     def __init__(
@@ -72,7 +72,7 @@ class Catalog:
         """The tests that some worker of their size would run."""
         self.is_empty = True
 
-    def odd_test(self, collection: Collection) -> str | None:
+    def odd_test(self, collection: WorkerCollection) -> str | None:
         """A test that only some workers have, without a skip to explain that."""
         for key, known in self.tests.items():
             is_missing = key not in collection.tests and self._has_a_say(collection, known.cards)
@@ -83,7 +83,7 @@ class Catalog:
                 return test.nodeid
         return None
 
-    def add(self, collection: Collection) -> list[tuple[CaseInfo, str | None]]:
+    def add(self, collection: WorkerCollection) -> list[tuple[CaseInfo, str | None]]:
         """Returns the tests that are new, each with its group."""
         count, added = len(collection.cards), list[tuple[CaseInfo, str | None]]()
         if self.is_empty and collection.skipped:
@@ -123,14 +123,14 @@ class Catalog:
             return False
         return enough_agree or self._marked[test.key].has_skip_mark
 
-    def _new_in(self, collection: Collection) -> dict[Hashable, CollectedTest]:
+    def _new_in(self, collection: WorkerCollection) -> dict[Hashable, CollectedTest]:
         return {
             key: test
             for key, test in collection.tests.items()
             if key not in self.tests and self._has_a_say(collection, test.cards)
         }
 
-    def _has_a_say(self, collection: Collection, cards_of_test: int) -> bool:
+    def _has_a_say(self, collection: WorkerCollection, cards_of_test: int) -> bool:
         return len(collection.cards) in (self._cards_per_worker, cards_of_test)
 
 

@@ -16,7 +16,7 @@ from presmoke.model.layout import REPORTS_DIR
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.options import as_usage_errors, shared_flags
 from presmoke.pytest_plugin.reports import Publisher, end_as_asked
-from presmoke.pytest_plugin.workers.dispatcher import Limits
+from presmoke.pytest_plugin.workers.dispatcher import DispatchLimits
 from presmoke.pytest_plugin.workers.machine import discover_machine
 from presmoke.pytest_plugin.workers.session import Session
 from presmoke.pytest_plugin.workers.verdict import Verdict
@@ -52,7 +52,7 @@ class Controller:
                 f"--npu-cards-per-worker {count} is not from 1 to {len(cards)}: "
                 f"this run can use {name_cards(card.id for card in cards)}"
             )
-        self._limits = Limits(len(cards) // count * sharing, count, sharing)
+        self._limits = DispatchLimits(len(cards) // count * sharing, count, sharing)
         # This process loads conftest.py too. Like a stage without a lease, it sees usable cards.
         patch = pytest.MonkeyPatch()
         config.add_cleanup(patch.undo)

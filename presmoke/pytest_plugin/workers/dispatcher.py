@@ -13,19 +13,19 @@ from typing import NamedTuple
 from presmoke.blame.judge import Choices, Demand, Review
 from presmoke.blame.result import CaseInfo
 from presmoke.model.outcome import Purpose
-from presmoke.pytest_plugin.workers.backlog import Group
-from presmoke.pytest_plugin.workers.judging import Outcomes
+from presmoke.pytest_plugin.workers.backlog import Batch
+from presmoke.pytest_plugin.workers.judging import WorkerOutcomes
 from presmoke.pytest_plugin.workers.occupancy import Occupancy
-from presmoke.pytest_plugin.workers.worker_state import State, Worker
+from presmoke.pytest_plugin.workers.worker_state import Worker, WorkerPhase
 
 MAX_GATHERED = 32
 MAX_GATHERING_S = 60.0
 
-_STAYING = State.STARTING, State.IDLE, State.BUSY
+_STAYING = WorkerPhase.STARTING, WorkerPhase.IDLE, WorkerPhase.BUSY
 _GATHERED = Purpose.SECOND_CARD, Purpose.ALONE
 
 
-class Limits(NamedTuple):
+class DispatchLimits(NamedTuple):
     workers: int
     """How many tests run at a time. A retry may add a worker, and another then leaves."""
     cards_per_worker: int
@@ -33,7 +33,7 @@ class Limits(NamedTuple):
     workers_per_card: int
 
 
-class Need(NamedTuple):
+class LeaseUse(NamedTuple):
     """What a lease is for. Only first attempts may share their card."""
 
     purpose: Purpose | None
@@ -43,7 +43,9 @@ class Need(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, outcomes: Outcomes, workers: Sequence[Worker], limits: Limits) -> None:
+    def __init__(
+        self, outcomes: WorkerOutcomes, workers: Sequence[Worker], limits: DispatchLimits
+    ) -> None:
         """`workers` is kept up to date by the caller."""
         self._outcomes = outcomes
         self._backlog = outcomes.backlog
@@ -99,9 +101,9 @@ class Dispatcher:
 
     def feed(self) -> bool:
         """Give one idle worker a test. Returns whether there was such a pair."""
-        if len(self._in(State.BUSY, State.LEAVING)) >= self._limits.workers:
+        if len(self._in(WorkerPhase.BUSY, WorkerPhase.LEAVING)) >= self._limits.workers:
             return False
-        for worker in self._in(State.IDLE):
+        for worker in self._in(WorkerPhase.IDLE):
             if test := self._test_for(worker):
                 demand, group = self.demands.get(test), self._backlog.group_of[test]
                 attempt = self._outcomes.begin(test, worker.cards, demand)
@@ -120,14 +122,14 @@ class Dispatcher:
 
     def dismiss_unneeded(self) -> None:
         """Other runs want cards too, and two runs that waited with cards in hand could deadlock."""
-        for worker in self._in(State.IDLE):
+        for worker in self._in(WorkerPhase.IDLE):
             if not self._is_needed(worker):
                 worker.dismiss()
-        if not self._in(State.STARTING, State.BUSY, State.LEAVING):
-            for worker in self._in(State.IDLE):
+        if not self._in(WorkerPhase.STARTING, WorkerPhase.BUSY, WorkerPhase.LEAVING):
+            for worker in self._in(WorkerPhase.IDLE):
                 worker.dismiss()
 
-    def needs(self) -> dict[Need, Choices]:
+    def needs(self) -> dict[LeaseUse, Choices]:
         """The leases to ask for, the most urgent first, each with the cards that would do."""
         occupancy, unserved = self.occupancy, self._unserved()
         needs = {need: occupancy.with_room(each, True) for need, each in unserved.items()}
@@ -135,7 +137,7 @@ class Dispatcher:
         for count, is_alone in self._sizes_short_of_workers():
             taken = reserved.union(self._draining())
             choices = tuple(filter(taken.isdisjoint, self._first_choices(count)))
-            needs.setdefault(Need(Purpose.FIRST, count), occupancy.with_room(choices, is_alone))
+            needs.setdefault(LeaseUse(Purpose.FIRST, count), occupancy.with_room(choices, is_alone))
         return {need: choices for need, choices in needs.items() if choices}
 
     def demands_for(self, worker: Worker) -> Iterator[CaseInfo]:
@@ -204,7 +206,7 @@ class Dispatcher:
             is_in_the_way = worker in self.occupancy.on(self.occupancy.easiest_to_empty(choices))
             if is_in_the_way and not (is_amid_group and need.purpose in _GATHERED):
                 return False
-        is_surplus = len(self._in(State.IDLE, State.BUSY)) > self._limits.workers
+        is_surplus = len(self._in(WorkerPhase.IDLE, WorkerPhase.BUSY)) > self._limits.workers
         return is_amid_group or not (is_surplus or worker.cards[0] in self._draining())
 
     def _suits(self, worker: Worker, test: CaseInfo) -> bool:
@@ -226,12 +228,12 @@ class Dispatcher:
         outcomes = self._outcomes
         return () if self._has_failed_enough else outcomes.judge.choices(outcomes.host, count)
 
-    def _unserved(self) -> dict[Need, Choices]:
+    def _unserved(self) -> dict[LeaseUse, Choices]:
         """The probes, the controls and the first demand of each purpose that no worker can meet."""
-        needs: dict[Need, Choices] = {Need(None, card): ((card,),) for card in self._probes}
+        needs: dict[LeaseUse, Choices] = {LeaseUse(None, card): ((card,),) for card in self._probes}
         for test, demand in self._due.items():
             if demand.choices and not any(self._suits(w, test) for w in self._in(*_STAYING)):
-                needs.setdefault(Need(demand.purpose, demand.checks), demand.choices)
+                needs.setdefault(LeaseUse(demand.purpose, demand.checks), demand.choices)
         return needs
 
     def _draining(self) -> dict[int, Worker]:
@@ -241,7 +243,7 @@ class Dispatcher:
         staying = self._in(*_STAYING)
         chosen = {worker.cards[0]: worker for worker in staying if self._works_alone(worker)}
 
-        def effort(worker: Worker, group: Group) -> tuple[int, ...]:
+        def effort(worker: Worker, group: Batch) -> tuple[int, ...]:
             card, crowd = worker.cards[0], len(self.occupancy.staying_on(worker.cards))
             is_taken = chosen.get(card, worker) is not worker
             return is_taken, worker.group != group, card not in chosen, crowd
@@ -265,12 +267,12 @@ class Dispatcher:
         if self._outcomes.catalog.is_empty:
             yield self._limits.cards_per_worker, False
         for count in self._backlog.card_counts:
-            starting = sum(len(worker.cards) == count for worker in self._in(State.STARTING))
+            starting = sum(len(worker.cards) == count for worker in self._in(WorkerPhase.STARTING))
             for is_alone in (False, True):
                 if len(self._unclaimed(count, starting + 1, is_alone)) > starting:
                     yield count, is_alone
 
-    def _in(self, *states: State) -> list[Worker]:
+    def _in(self, *states: WorkerPhase) -> list[Worker]:
         return [worker for worker in self._workers if worker.state in states]
 
     # Groups.
@@ -279,17 +281,17 @@ class Dispatcher:
         """Whether the next test of the worker's group may begin."""
         return worker.group in self._backlog and worker.group not in self._paused()
 
-    def _running(self) -> set[Group]:
+    def _running(self) -> set[Batch]:
         attempts = (worker.attempt or worker.unjudged for worker in self._workers)
         return {self._backlog.group_of[attempt.test] for attempt in attempts if attempt}
 
-    def _paused(self) -> set[Group]:
+    def _paused(self) -> set[Batch]:
         """The tests of a group neither overlap nor overtake a retry."""
         return self._running().union(self._backlog.group_of[test] for test in self.demands)
 
-    def _claimed(self) -> set[Group | None]:
-        return {worker.group for worker in self._in(State.IDLE, State.BUSY)}
+    def _claimed(self) -> set[Batch | None]:
+        return {worker.group for worker in self._in(WorkerPhase.IDLE, WorkerPhase.BUSY)}
 
-    def _unclaimed(self, cards: int, at_most: int, is_alone: bool = False) -> list[Group]:
+    def _unclaimed(self, cards: int, at_most: int, is_alone: bool = False) -> list[Batch]:
         groups = self._backlog.groups(cards, is_alone, self._claimed() | self._paused())
         return list(islice(groups, at_most))

@@ -15,7 +15,7 @@ from presmoke.pytest_plugin.workers.catalog import SKIPPED_MODULES, Catalog
 from presmoke.pytest_plugin.workers.run_log import RunLog
 
 
-class Outcomes:
+class WorkerOutcomes:
     """A test is in the backlog, or is `undecided` from its first attempt on, or has its outcome."""
 
     def __init__(

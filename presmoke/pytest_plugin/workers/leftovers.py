@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 MAX_COMMAND_CHARS = 200
 
 
-class Leftovers:
+class LeftoverProcesses:
     """psutil is loaded only once there is a new process, since every worker would pay for it."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from presmoke.blame.judge import Choices
-from presmoke.pytest_plugin.workers.worker_state import State, Worker
+from presmoke.pytest_plugin.workers.worker_state import Worker, WorkerPhase
 
 Cards = tuple[int, ...]
 
@@ -25,7 +25,7 @@ class Occupancy:
         return [w for w in self.on(worker.cards) if w is not worker] if self.shares_cards else []
 
     def staying_on(self, cards: Cards) -> list[Worker]:
-        return [worker for worker in self.on(cards) if worker.state is not State.LEAVING]
+        return [worker for worker in self.on(cards) if worker.state is not WorkerPhase.LEAVING]
 
     def with_room(self, choices: Choices, is_alone: bool) -> Choices:
         """The choices on which a worker can start now, the least shared first."""

@@ -16,7 +16,7 @@ import pytest
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import NpuLease
 from presmoke.pytest_plugin.workers.lease_guard import LeaseGuard
-from presmoke.pytest_plugin.workers.leftovers import Leftovers
+from presmoke.pytest_plugin.workers.leftovers import LeftoverProcesses
 from presmoke.pytest_plugin.workers.marker import cards_or_skip, describe, note_as_written
 from presmoke.pytest_plugin.workers.masking import Masking
 from presmoke.pytest_plugin.workers.symptoms import symptoms_of
@@ -87,7 +87,7 @@ class Remote:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self._guard.install()
-        self._leftovers = Leftovers()
+        self._leftovers = LeftoverProcesses()
         self._channel.send("npu_collected", tests=self._tests, captures=self._captures)
         last = None
         while (index := self._channel.next_test()) is not None:

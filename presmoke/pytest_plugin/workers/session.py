@@ -30,14 +30,14 @@ from presmoke.model.outcome import CodeGroup, Reason, Sign, Status
 from presmoke.pytest_plugin.reports import Publisher
 from presmoke.pytest_plugin.signals import redirecting_signals
 from presmoke.pytest_plugin.workers.attempt import WorkerAttempt
-from presmoke.pytest_plugin.workers.catalog import Catalog, Collection
-from presmoke.pytest_plugin.workers.dispatcher import Dispatcher, Limits
-from presmoke.pytest_plugin.workers.judging import Outcomes
+from presmoke.pytest_plugin.workers.catalog import Catalog, WorkerCollection
+from presmoke.pytest_plugin.workers.dispatcher import Dispatcher, DispatchLimits
+from presmoke.pytest_plugin.workers.judging import WorkerOutcomes
 from presmoke.pytest_plugin.workers.machine import Machine
 from presmoke.pytest_plugin.workers.run_log import RunLog
 from presmoke.pytest_plugin.workers.symptoms import says_out_of_memory
 from presmoke.pytest_plugin.workers.worker_pool import WorkerPool
-from presmoke.pytest_plugin.workers.worker_state import Progress, State, Worker
+from presmoke.pytest_plugin.workers.worker_state import Interim, Worker, WorkerPhase
 from presmoke.util.background import Background
 from presmoke.util.interrupts import Interrupted
 from presmoke.util.text import count
@@ -53,7 +53,7 @@ class Session:
         self,
         session: pytest.Session,
         machine: Machine,
-        limits: Limits,
+        limits: DispatchLimits,
         publisher: Publisher,
         log: RunLog,
     ) -> None:
@@ -65,7 +65,7 @@ class Session:
         self._host = machine.info.name
         self._catalog = Catalog(limits.cards_per_worker, len(machine.info.pool))
         retries = machine.settings.retry_limit
-        self._outcomes = Outcomes(machine.info, retries, self._catalog, publisher, log)
+        self._outcomes = WorkerOutcomes(machine.info, retries, self._catalog, publisher, log)
         self._judge = self._outcomes.judge
         self._collect_errors: set[str] = set()
         self._quarantined: set[int] = set()
@@ -94,7 +94,7 @@ class Session:
                 while self._pool.workers or not self._is_stopping:
                     work = await self._inbox.get()
                     work()
-                    has_news |= not isinstance(work, Progress)
+                    has_news |= not isinstance(work, Interim)
                     if has_news and self._inbox.empty():
                         has_news = False
                         self._step()
@@ -115,7 +115,7 @@ class Session:
         while self._idle_work and all(worker.is_connected for worker in self._pool.workers):
             self._idle_work.pop()()
 
-    def collected(self, worker: Worker, collection: Collection) -> None:
+    def collected(self, worker: Worker, collection: WorkerCollection) -> None:
         errors = "\n".join(report.longreprtext for report in collection.errors)
         group = deciding_group(find_codes(errors))
         is_crowded = worker.had_neighbours and (
@@ -238,7 +238,7 @@ class Session:
         dispatcher, workers = self._dispatcher, self._pool.workers
         if self._log.error:
             self._fail(f"the run cannot be recorded: {self._log.error}")
-        if not self._catalog.is_empty and all(w.state is not State.STARTING for w in workers):
+        if not self._catalog.is_empty and all(w.state is not WorkerPhase.STARTING for w in workers):
             self._begin_testing()
         self._review()
         while not self._is_stopping and self._advance():
@@ -246,7 +246,7 @@ class Session:
         if self._is_stopping:
             self._pool.ask_for({})
             for worker in workers:
-                if worker.state in (State.STARTING, State.IDLE):
+                if worker.state in (WorkerPhase.STARTING, WorkerPhase.IDLE):
                     worker.dismiss()
             return
         self._pool.ask_for(dispatcher.needs())

@@ -17,7 +17,7 @@ from presmoke.keeper.jobs import Jobs
 from presmoke.model.messages import Granted, Reply, RequestCards, RunProbe
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.lease import LEASE_VARIABLE, NpuLease
-from presmoke.pytest_plugin.workers.dispatcher import Need
+from presmoke.pytest_plugin.workers.dispatcher import LeaseUse
 from presmoke.pytest_plugin.workers.machine import Machine
 from presmoke.pytest_plugin.workers.worker_state import Owner, Worker
 from presmoke.record.run import RunRecord
@@ -39,7 +39,7 @@ class WorkerPool:
         self._manager = internals.NodeManager(config)
         self._numbers = itertools.count()
         self._lease_ids = itertools.count(1)
-        self._requests: dict[Need, RequestCards] = {}
+        self._requests: dict[LeaseUse, RequestCards] = {}
         self._lease_of: dict[Worker, Lease] = {}
         self._run_dir = record.directory
         self._jobs = Jobs(machine.keepers)
@@ -51,7 +51,7 @@ class WorkerPool:
         """The cards with a probe whose CardChecked the session has yet to handle."""
         config.hook.pytest_xdist_setupnodes(config=config, specs=self._manager.specs)
 
-    def ask_for(self, needs: Mapping[Need, Choices]) -> None:
+    def ask_for(self, needs: Mapping[LeaseUse, Choices]) -> None:
         """Keep one request standing for each need, and no other."""
         for need, request in list(self._requests.items()):
             if set(request.choices) != set(needs.get(need, ())):
@@ -62,7 +62,7 @@ class WorkerPool:
                 self._requests[need] = RequestCards(host, lease, choices, "pytest")
                 self.leases.request_cards(self._requests[need])
 
-    def take_up(self, grant: Granted, needs: Mapping[Need, Choices], owner: Owner) -> None:
+    def take_up(self, grant: Granted, needs: Mapping[LeaseUse, Choices], owner: Owner) -> None:
         """Use the lease, unless the need has passed since it was asked for."""
         need = next((n for n, r in self._requests.items() if r.lease == grant.lease), None)
         if need is None:

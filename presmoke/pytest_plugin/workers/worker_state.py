@@ -24,8 +24,8 @@ from presmoke.model.outcome import Reason, Sign, Status
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.workers.arguments import worker_arguments
 from presmoke.pytest_plugin.workers.attempt import WorkerAttempt, runtime_error
-from presmoke.pytest_plugin.workers.backlog import Group
-from presmoke.pytest_plugin.workers.catalog import CollectedTest, Collection
+from presmoke.pytest_plugin.workers.backlog import Batch
+from presmoke.pytest_plugin.workers.catalog import CollectedTest, WorkerCollection
 from presmoke.pytest_plugin.workers.crash_output import Captures, exit_text, output_tail
 from presmoke.pytest_plugin.workers.process import WorkerProcess
 from presmoke.pytest_plugin.workers.remote import DUMP_SIGNAL
@@ -36,11 +36,11 @@ EXIT_S = 10.0
 _PROGRESS = ("npu_timer", "logstart", "testreport", "logfinish")
 
 
-class Progress(partial[None]):
+class Interim(partial[None]):
     """A message from the middle of a test, after which the session has nothing new to decide."""
 
 
-class State(Enum):
+class WorkerPhase(Enum):
     STARTING = auto()
     IDLE = auto()
     BUSY = auto()
@@ -52,7 +52,7 @@ class Owner(Protocol):
 
     def post(self, work: Callable[[], object]) -> None: ...
     def connected(self) -> None: ...
-    def collected(self, worker: "Worker", collection: Collection) -> None: ...
+    def collected(self, worker: "Worker", collection: WorkerCollection) -> None: ...
     def attempted(self, worker: "Worker", attempt: WorkerAttempt) -> None: ...
     def torn_down(self, last: WorkerAttempt, error: str | None) -> None: ...
     def failed_to_start(self, worker: "Worker", problem: str) -> None: ...
@@ -65,14 +65,14 @@ class Worker:
     def __init__(self, name: str, cards: tuple[int, ...], owner: Owner, manager: Any) -> None:
         self.name = name
         self.cards = cards
-        self.state = State.STARTING
+        self.state = WorkerPhase.STARTING
         self.attempt: WorkerAttempt | None = None
         self.unjudged: WorkerAttempt | None = None
         """A failure that waits for a look at the card's memory, once this process has ended."""
         self.had_neighbours = False
         self.may_take_control = True
         """It has run only controls that passed and second tries, which are apt to need one."""
-        self.group: Group | None = None
+        self.group: Batch | None = None
         """The group of tests that it is working through."""
         self._collect_reports: list[pytest.CollectReport] = []
         self._owner = owner
@@ -133,7 +133,7 @@ class Worker:
             attempt.skip_with(self._collection.skip_around(attempt.test.label))
             self._owner.attempted(self, attempt)
             return
-        self.state, self.attempt = State.BUSY, attempt
+        self.state, self.attempt = WorkerPhase.BUSY, attempt
         if (limit := attempt.time_limit) is not None:
             self._later(limit, lambda: self._time_out(limit) if self.attempt is attempt else None)
         with suppress(OSError, ValueError):  # It has died, and its keeper will say so.
@@ -141,7 +141,7 @@ class Worker:
 
     def dismiss(self) -> None:
         """For a worker that has no test."""
-        was_starting, self.state = self.state is State.STARTING, State.LEAVING
+        was_starting, self.state = self.state is WorkerPhase.STARTING, WorkerPhase.LEAVING
         if was_starting:
             self._is_ending, self._node = True, None
             self._process.end(at_once=False)
@@ -153,12 +153,12 @@ class Worker:
         self._was_interrupted = True
         if at_once:
             self._process.end(at_once=True)
-        elif self.state is State.BUSY:
+        elif self.state is WorkerPhase.BUSY:
             self._process.send_signal(signal.SIGINT)
         self._set_final_timer(2 * GRACE_S)
 
     def _connected(self, gateway: execnet.Gateway) -> None:
-        if self.state is State.STARTING and not self._has_ended:
+        if self.state is WorkerPhase.STARTING and not self._has_ended:
             self._config.hook.pytest_xdist_newgateway(gateway=gateway)
             self._node = internals.Node(self._manager, gateway, self._config, self._put)
             with suppress(OSError, ValueError):
@@ -166,7 +166,7 @@ class Worker:
             self._owner.connected()
 
     def _put(self, event: tuple[str, dict[str, Any]]) -> None:
-        kind = Progress if event[0] in _PROGRESS else partial
+        kind = Interim if event[0] in _PROGRESS else partial
         self._owner.post(kind(self._handle, *event))
 
     def _handle(self, name: str, data: dict[str, Any]) -> None:
@@ -214,16 +214,16 @@ class Worker:
 
     def _collected(self, fields: list[Any], captures: dict[str, int]) -> None:
         self._captures.open(self._process.pid, captures)
-        self.state = State.IDLE
+        self.state = WorkerPhase.IDLE
         self._set_timer(None)
         tests = [CollectedTest(*each) for each in fields]
-        self._collection = Collection(self.cards, tests, self._collect_reports)
+        self._collection = WorkerCollection(self.cards, tests, self._collect_reports)
         ids = [test.nodeid for test in tests]
         self._config.hook.pytest_xdist_node_collection_finished(node=self._node, ids=ids)
         self._owner.collected(self, self._collection)
 
     def _done(self, stop: str) -> None:
-        attempt, self.attempt, self.state = self.attempt, None, State.IDLE
+        attempt, self.attempt, self.state = self.attempt, None, WorkerPhase.IDLE
         assert attempt is not None
         attempt.awaits_teardown = True
         self._finish_attempt(attempt)
@@ -260,18 +260,18 @@ class Worker:
         self._has_finished = True
         if messages := output.get("usage_error"):
             raise pytest.UsageError(*messages)
-        if self.state is not State.LEAVING and not self._was_interrupted:
+        if self.state is not WorkerPhase.LEAVING and not self._was_interrupted:
             self._was_interrupted = True
             where = f" in {self.attempt.test.label}" if self.attempt else ""
             self._owner.asked_to_stop(f"worker {self.name} ended its session{where}")
-        self.state, self._must_exit_cleanly = State.LEAVING, not self._is_ending
+        self.state, self._must_exit_cleanly = WorkerPhase.LEAVING, not self._is_ending
         self._set_final_timer(EXIT_S)
         self._process.hang_up()
 
     def _end_soon(self) -> None:
         """For a worker that should now be dying by itself."""
-        if self.state is State.IDLE:
-            self.state = State.LEAVING
+        if self.state is WorkerPhase.IDLE:
+            self.state = WorkerPhase.LEAVING
         self._later(GRACE_S, partial(self._process.end, at_once=False))
 
     def _set_final_timer(self, limit: float) -> None:

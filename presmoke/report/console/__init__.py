@@ -14,7 +14,7 @@ from presmoke.record.run import RunRecord
 from presmoke.report import summaries
 from presmoke.report.console.commentary import Commentary
 from presmoke.report.console.output import Line, Output, Span, is_terminal
-from presmoke.report.console.progress import Progress
+from presmoke.report.console.progress import RunProgress
 from presmoke.report.console.summary import summary
 from presmoke.report.templates import Templates
 from presmoke.util.interrupts import is_in_ci
@@ -54,7 +54,7 @@ class Console:
         self._last_printed = time.monotonic()
 
     def begin(self, builder: RecordBuilder) -> None:
-        self._progress = Progress(builder.record)
+        self._progress = RunProgress(builder.record)
         self._commentary = Commentary(builder, self._progress, self._verbose, self._quiet)
         self._print([self._commentary.opening()])
         if self._streams:

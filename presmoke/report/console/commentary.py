@@ -19,7 +19,7 @@ from presmoke.record.fold import RecordBuilder
 from presmoke.record.run import Attempt, CaseResult
 from presmoke.report import summaries
 from presmoke.report.console.output import Line, Span
-from presmoke.report.console.progress import STATUS_STYLES, Progress, Running
+from presmoke.report.console.progress import STATUS_STYLES, Running, RunProgress
 from presmoke.report.excerpts import Quote, quote_failure
 from presmoke.util.text import abridged, count, duration
 
@@ -33,7 +33,7 @@ _STARTS_OVER = (Reason.NEIGHBOURS, Reason.SHARED_FILES)
 
 class Commentary:
     def __init__(
-        self, builder: RecordBuilder, progress: Progress, verbose: bool, quiet: bool
+        self, builder: RecordBuilder, progress: RunProgress, verbose: bool, quiet: bool
     ) -> None:
         self._results, self._record = builder.results, builder.record
         self._progress = progress

@@ -12,7 +12,7 @@ from rich.text import Text
 from presmoke.model.case import Stage
 from presmoke.record.run import CardRecord
 from presmoke.report.console.output import Line, Output, Span, spans
-from presmoke.report.console.progress import Progress, Running
+from presmoke.report.console.progress import Running, RunProgress
 from presmoke.util.text import abridged, duration
 
 BAR_CELLS = 20
@@ -23,7 +23,7 @@ _STAGE_NAMES = {Stage.CLEAN: "building", Stage.BUILD: "building", Stage.RUN: "ru
 class Panel:
     """Lines to print wait for the next `refresh`, so that a burst of them costs one redraw."""
 
-    def __init__(self, output: Output, progress: Progress) -> None:
+    def __init__(self, output: Output, progress: RunProgress) -> None:
         self._progress = progress
         self._waiting: list[Line] = []
         self._console = Console(

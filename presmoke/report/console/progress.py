@@ -28,7 +28,7 @@ class Running(Struct):
     """How many SLOW lines the stage has had."""
 
 
-class Progress:
+class RunProgress:
     def __init__(self, record: RunRecord) -> None:
         self.record = record
         self.running: dict[CaseKey, Running] = {}

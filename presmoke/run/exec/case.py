@@ -22,9 +22,9 @@ from presmoke.model.locations import output_locations
 from presmoke.model.messages import RunStage
 from presmoke.model.outcome import SKIP_EXIT_CODE
 from presmoke.run.exec import locks
-from presmoke.run.exec.plan import BUILD_STAGES, Plan
+from presmoke.run.exec.plan import BUILD_STAGES, ExecPlan
 from presmoke.run.exec.private_copy import make_private_copy, moved
-from presmoke.run.exec.session import Session
+from presmoke.run.exec.session import ExecSession
 from presmoke.util.errors import PresmokeError
 from presmoke.util.files import hide_from_git
 from presmoke.util.interrupts import Interrupted, Interrupts
@@ -37,7 +37,7 @@ class CaseBuilder:
     """`exits` gets the teardowns, which are due also when `build` fails or is interrupted."""
 
     def __init__(
-        self, session: Session, plan: Plan, interrupts: Interrupts, exits: ExitStack
+        self, session: ExecSession, plan: ExecPlan, interrupts: Interrupts, exits: ExitStack
     ) -> None:
         self._session = session
         self._settings = session.settings

@@ -15,7 +15,7 @@ from presmoke.util.text import listed
 BUILD_STAGES = (Stage.CLEAN, Stage.BUILD)
 
 
-class Plan(NamedTuple):
+class ExecPlan(NamedTuple):
     case: Case
     before: list[Case]
     """The set-ups and the cases that it needs, each after its own."""
@@ -26,8 +26,8 @@ class Plan(NamedTuple):
     def cases(self) -> list[Case]:
         return [*self.before, self.case, *self.after]
 
-    def changed(self, change: Callable[[Case], Case]) -> "Plan":
-        return Plan(change(self.case), [*map(change, self.before)], [*map(change, self.after)])
+    def changed(self, change: Callable[[Case], Case]) -> "ExecPlan":
+        return ExecPlan(change(self.case), [*map(change, self.before)], [*map(change, self.after)])
 
     def own_paths(self, root: Path) -> set[Path]:
         """The directories of the cases, and the files elsewhere that they may write."""
@@ -47,7 +47,7 @@ class Plan(NamedTuple):
         return [*things, *(str(path) for path in self.own_paths(root) if root not in path.parents)]
 
 
-def make_plan(settings: Settings, case_id: str) -> Plan:
+def make_plan(settings: Settings, case_id: str) -> ExecPlan:
     try:
         cases = select(_selecting(settings, case_id)).cases
     except PresmokeError as error:
@@ -64,7 +64,9 @@ def make_plan(settings: Settings, case_id: str) -> Plan:
             "Without --case, `presmoke exec` still gives you a card"
         )
     rest = (each for each in _in_order(cases, by_id) if each.skip_reason is None)
-    return Plan(case, before, [each for each in rest if each is not case and each not in before])
+    return ExecPlan(
+        case, before, [each for each in rest if each is not case and each not in before]
+    )
 
 
 def _selecting(settings: Settings, case_id: str) -> Settings:

@@ -23,7 +23,7 @@ from presmoke.model.messages import Reply
 from presmoke.settings.table import Settings
 
 
-class Session:
+class ExecSession:
     """`say` gets each line that the user should read. Always `close` a session."""
 
     def __init__(

@@ -18,7 +18,7 @@ RUNNER = "run.sh"
 SAMPLES_DIR = "examples"
 
 
-class Directories(NamedTuple):
+class CaseDirectories(NamedTuple):
     root: Path
 
     @property

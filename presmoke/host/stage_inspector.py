@@ -43,7 +43,7 @@ class Before(NamedTuple):
     oom_kills: int
 
 
-class Diagnosis:
+class StageInspector:
     def __init__(
         self,
         env: StageEnv,
