@@ -259,3 +259,21 @@ def test_a_start_that_fails_leaves_no_green_in_a_reused_directory(project):
     assert project.command("report", "out").code == 1
     assert_withdrawn(lambda: project.run(out=None, env={"OUT_ROOT": "out", "TIMEOUT": "soon"}))
     assert_withdrawn(lambda: project.command("merge", "nowhere", out="out"))
+
+
+def test_what_a_killed_control_wrote_is_no_edit_even_after_a_report(project):
+    as_control = 'sleep 1; date +%N > out; touch "$NOTES/checking"; sleep 99'
+    project.case(
+        "a",
+        run=f'if mkdir "$NOTES/passed"; then :; elif [ ! -e "$NOTES/go" ]; then {as_control}; fi',
+    )
+    project.case("c", run="sleep 0.5; false")
+    project.commit()
+    killed = project.start()
+    wait_until((project.notes / "checking").exists)
+    killed.process.kill()
+    wait_until(lambda: killed.process.poll() and not project.survivors())
+    assert project.command("report", killed.directory).code == 1
+    (project.notes / "go").touch()
+    resumed = project.run(resume=killed.directory).assert_all_agree(1)
+    assert resumed.statuses == {"a": "PASS", "c": "FAIL"}
