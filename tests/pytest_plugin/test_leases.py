@@ -314,3 +314,8 @@ def test_what_cannot_work_is_refused_at_the_start(suite, arguments, message):
     session = suite.npu(*arguments)
     assert session.code == pytest.ExitCode.USAGE_ERROR and message in session.output
     assert "Traceback" not in session.output
+
+
+def test_a_session_needs_only_the_main_plugin_of_xdist(suite):
+    suite.write("def test_it(): ...")
+    suite.npu("-p", "no:xdist.looponfail").expect(0, passed=1)

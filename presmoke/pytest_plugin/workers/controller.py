@@ -146,12 +146,13 @@ def _check_options(options: Any) -> None:
             "collectives do not share their cards"
         )
     in_this_process = "a hung process cannot retry itself, so tests run in workers"
+    loops = getattr(options, "looponfail", False)  # It is a plugin of its own.
     refusals = {
         "-n 0": (options.numprocesses == 0, in_this_process),
         "--pdb": (options.usepdb or options.trace, in_this_process),
         "--dist each": (options.dist == "each", "a test that is tied to a card cannot be retried"),
         "--tx": (options.tx, "workers run on this host, one to a lease"),
-        "--looponfail": (options.looponfail, "it would keep the cards between runs"),
+        "--looponfail": (loops, "it would keep the cards between runs"),
     }
     for flag, (is_given, reason) in refusals.items():
         if is_given:
