@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -36,6 +37,8 @@ def parse(arguments):
 
 
 def install(packages):
+    if not packages:
+        return
     command = ["apt-get", "install", "-y", "--no-install-recommends", *packages]
     if os.geteuid() != 0 or not shutil.which("apt-get"):
         sys.exit(f"error: the tests need more tools. On Debian: sudo {' '.join(command)}")
@@ -53,6 +56,17 @@ def install(packages):
         sys.exit(f"error: this failed: {' '.join(command)}")
 
 
+def lint(programs):
+    """Whether all linters pass. Each prints all at once, since the tests run meanwhile."""
+    passed = True
+    for name, *words in LINTERS:
+        output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run([programs / name, *words], cwd=CHECKOUT, **output)
+        print(f"\n$ {' '.join([name, *words])}\n{done.stdout}", end="", flush=True)
+        passed &= done.returncode == 0
+    return passed
+
+
 def main(arguments):
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("error: presmoke needs Python 3.10 or newer")
@@ -62,21 +76,23 @@ def main(arguments):
 
     options, for_pytest = parse(arguments)
     missing = {name for tool, names in PACKAGES.items() if not is_installed(tool) for name in names}
-    if missing and (options.install or in_ci()):
-        install(sorted(missing))
+    pool = ThreadPoolExecutor()  # apt-get mostly waits, and the linters leave a core idle.
+    installed = pool.submit(install, sorted(missing) if options.install or in_ci() else [])
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process would compile all again.
     programs = Path(prepare(".venv-dev", "dev"), "bin")
     tier = [CHECKOUT / path for path in QUICK if options.quick]
     if for_pytest:
+        installed.result()
         os.execv(programs / "pytest", [programs / "pytest", *tier, *for_pytest])
 
-    failed = False
-    for name, *words in [*LINTERS, [*PYTEST, *(path.relative_to(CHECKOUT) for path in tier)]]:
-        if name == "pytest" and failed:
-            print("A linter failed, so this run fails whatever the tests say.")
-        print("$", name, *words, flush=True)
-        failed |= subprocess.run([programs / name, *words], cwd=CHECKOUT).returncode != 0
-    return int(failed)
+    linted = pool.submit(lint, programs)
+    installed.result()
+    name, *words = [*PYTEST, *(path.relative_to(CHECKOUT) for path in tier)]
+    print("$", name, *words, flush=True)
+    tested = subprocess.run([programs / name, *words], cwd=CHECKOUT)
+    if not linted.result():
+        print("A linter failed, so this run fails whatever the tests say.")
+    return int(tested.returncode != 0 or not linted.result())
 
 
 if __name__ == "__main__":

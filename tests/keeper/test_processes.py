@@ -131,12 +131,19 @@ def test_a_run_that_cannot_be_recorded_is_not_green(project, limit):
     assert project.command("report", run.directory).code != 0
 
 
+# Of the keeper, its fork server and the gate.
+NOTE_PEAKS = """pid=$$; for _ in 1 2 3; do
+pid=$(awk '/^PPid/ {print $2}' /proc/$pid/status); grep VmHWM /proc/$pid/status >> "$NOTES/peaks"
+done; echo"""
+
+
 def test_a_flood_of_output_is_cut_with_a_mark_and_keeps_its_end(project):
-    project.case("a", run="head -c 1G < <(yes a line of output); echo; echo LA''ST; exit 1")
-    run = project.start(log_limit_mb=1)
-    _, status, usage = os.wait4(run.process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) == 1
-    assert usage.ru_maxrss < 2**19  # Half of the output, in KiB. It includes this process's size.
+    project.case(
+        "a", run=f"head -c 200M < <(yes a line of output); {NOTE_PEAKS}; echo LA''ST; exit 1"
+    )
+    run = project.run(log_limit_mb=1).assert_all_agree(1)
+    peaks_kb = [int(line.split()[1]) for line in project.noted("peaks")]
+    assert len(peaks_kb) >= 3 and max(peaks_kb) < 100_000
     log = run.read(run["a"].log_file)
     assert len(log) < 2 * 2**20 and "[CUT]" in log and "\nLAST\n" in log
     failure = run.junit.find(".//failure").text

@@ -13,7 +13,9 @@ import pytest
 from tests.support.samples import CHECKOUT
 
 PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/support/unprivileged.py"]
-REPEATED = ["tests/keeper/test_processes.py", "tests/cards/test_locks.py", "-k", "not flood"]
+# Left out: the two that take longest, and in which the user makes no difference.
+REPEATED = ["tests/keeper/test_processes.py", "tests/cards/test_locks.py"]
+REPEATED += ["-k", "not flood and not twenty_starts"]
 
 
 def public_python():
