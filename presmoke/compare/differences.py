@@ -184,10 +184,8 @@ def _slower_stages(pairs: Mapping[CaseKey, _Pair]) -> Iterator[Slowdown]:
 def _slower_kernels(kernels: Mapping[CaseKey, KernelComparison]) -> Iterator[KernelSlowdown]:
     for key, comparison in kernels.items():
         for change in comparison.slower:
-            name, times = (
-                (change.after.name, change.after.shapes),
-                (change.before.median_us, change.after.median_us),
-            )
+            name = change.after.name, change.after.shapes
+            times = change.before.median_us, change.after.median_us
             yield KernelSlowdown(
                 key.id, key.mode, *name, *times, round(change.ratio, 2), round(change.margin, 3)
             )

@@ -1,7 +1,6 @@
 """Find the headers of asc-devkit that a change touches, and whether CANN has them installed."""
 
 import os
-import platform
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -63,7 +62,7 @@ def not_installed(root: Path, home: Path, change: HeaderChange | None) -> list[s
 
     If the change is not known, all headers count that both have.
     """
-    candidates = [home / "asc", home / f"{platform.machine()}-linux/asc"]
+    candidates = [home / "asc", home / f"{os.uname().machine}-linux/asc"]
     installed = next(filter(os.path.isdir, candidates), candidates[0])
     if change is None:
         return sorted(_differing(root, installed))

@@ -21,7 +21,7 @@ from presmoke.host.case_outputs import CaseOutputs
 from presmoke.host.environment import find_bash
 from presmoke.host.stage_env import StageEnv
 from presmoke.host.stage_inspector import StageInspector
-from presmoke.host.workspace import Workspace, has_entries, make_directory, remove_directory
+from presmoke.host.workspace import Workspace, has_entries, remove_directory
 from presmoke.keeper.client import python_command
 from presmoke.keeper.jobs import Jobs
 from presmoke.keeper.protocol import Job, Outcome
@@ -63,7 +63,7 @@ class StageRunner:
         """Make the directories of a new attempt, with nothing in them from an earlier one."""
         shared = attempt.run_dir / attempt.files.stage_logs, attempt.junit.parent
         for directory in (*shared, attempt.profile_dir, attempt.runtime_log_dir):
-            make_directory(directory)
+            os.makedirs(directory, exist_ok=True)
         if os.path.lexists(attempt.junit):
             remove_tree(attempt.junit)
         case = attempt.case

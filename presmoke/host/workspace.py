@@ -90,16 +90,6 @@ def remove_if_empty(directory: Path) -> bool:
     return True
 
 
-def make_directory(path: Path) -> None:
-    """Like `mkdir -p`, in one system call where the path or its parent exists."""
-    try:
-        os.mkdir(path)
-    except FileExistsError:
-        pass
-    except FileNotFoundError:
-        path.mkdir(parents=True, exist_ok=True)
-
-
 def has_entries(directory: Path) -> bool:
     try:
         return bool(os.listdir(directory))

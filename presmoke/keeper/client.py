@@ -143,13 +143,11 @@ class Keepers:
         argv: Sequence[str],
         environ: Mapping[str, str],
         timeout: float,
-        directory: str = "/",
-        locks: Sequence[int] = (),
         masks_secrets: bool = True,
     ) -> tuple[bytes, Outcome]:
         """Run a short command, wait for it, and return its output."""
-        job = Job(argv, dict(environ), directory, timeout, grace=0, masks_secrets=masks_secrets)
-        keeper = self.start(job, locks)
+        job = Job(argv, dict(environ), "/", timeout, grace=0, masks_secrets=masks_secrets)
+        keeper = self.start(job)
         waiting = select.poll()
         waiting.register(keeper.channel, select.POLLIN)
         outcome = None

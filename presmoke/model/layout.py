@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -119,9 +119,11 @@ def _in_file_name(host: str) -> str:
 class Directories:
     """Names the directory in which each attempt is filed."""
 
-    def __init__(self) -> None:
+    def __init__(self, hosts: Iterable[HostInfo] = ()) -> None:
         self._first_cards: dict[str, int] = {}
         self._taken: set[AttemptFiles] = set()
+        for host in hosts:
+            self.add_host(host)
 
     def add_host(self, host: HostInfo) -> None:
         self._first_cards[host.name] = host.pool[0].id if host.pool else 0

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -128,7 +127,7 @@ def _merged_start(runs: Sequence[RunRecord]) -> RunStarted:
     return replace(
         first,
         time=min(run.start.time for run in runs),
-        run_id=uuid.uuid4().hex[:12],
+        run_id=os.urandom(6).hex(),
         plan=replace(
             first.plan,
             other_shards={},

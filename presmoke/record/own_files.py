@@ -49,9 +49,7 @@ def reports_of(record: RunRecord) -> Iterator[str]:
     attempts = record.attempts
     if any(attempt.tests for attempt in attempts):
         yield _INNER_TESTS
-    names = Directories()
-    for host in record.hosts.values():
-        names.add_host(host)
+    names = Directories(record.hosts.values())
     directories = {names.for_first_attempts(None, []), *(a.files.directory for a in attempts)}
     for host in record.hosts.values():
         directories.update(names.for_first_attempts(host.name, [card.id]) for card in host.pool)

@@ -333,6 +333,17 @@ class Settings(Project, Selection, Cards, Limits, Comparing, Parallelism, Output
         return self.project_root / REPORTS_DIR
 
     @property
+    def own_paths(self) -> list[Path]:
+        """Where presmoke itself writes, apart from the directory that --out names."""
+        named = self.card_lock_dir, self.log_dir, self.state_dir, self.export_schedule
+        return [
+            *(self.own_dir, self.reports_dir, self.project_root / ".presmoke_locks"),
+            *(Path(f"{self.history_path}{end}") for end in ("", "-journal", "-wal", "-shm")),
+            *(Path(f"{self.run_lock_path}{end}") for end in ("", ".guard")),
+            *filter(None, named),
+        ]
+
+    @property
     def history_path(self) -> Path:
         return self.history or self.own_dir / "history.db"
 

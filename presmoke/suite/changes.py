@@ -213,15 +213,8 @@ def _links_to(changed: Iterable[Path], files: Iterable[str]) -> dict[Path, Path]
 def _own_output(settings: Settings, changed: Sequence[Path], owners: Iterable[Path]) -> set[Path]:
     """A directory that also holds cases is never only ours."""
     root = settings.project_root.resolve()
-    history, lock = settings.history_path, settings.run_lock_path
-    paths = [
-        *(root / name for name in ("presmoke_reports", ".presmoke", ".presmoke_locks")),
-        *(Path(f"{history}{suffix}") for suffix in ("", "-journal", "-wal", "-shm")),
-        *(Path(f"{lock}{suffix}") for suffix in ("", ".guard")),
-        *(settings.out, settings.log_dir, settings.state_dir, settings.export_schedule),
-        settings.card_lock_dir,
-        *filter(is_output, {parent for path in changed for parent in path.parents}),
-    ]
+    outputs = filter(is_output, {parent for path in changed for parent in path.parents})
+    paths = *settings.own_paths, settings.out, *outputs
     shared = {path for owner in (root, *owners) for path in (owner, *owner.parents)}
     return {Path(os.path.realpath(path)) for path in paths if path} - shared
 

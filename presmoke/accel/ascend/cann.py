@@ -1,7 +1,6 @@
 """Find CANN and the driver, and read their versions."""
 
 import os
-import platform
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -46,12 +45,12 @@ def runtime_library(environ: Mapping[str, str]) -> Path | None:
 
 
 def toolkit_version(home: Path) -> str | None:
-    return _value(home / f"{platform.machine()}-linux/ascend_toolkit_install.info", "version")
+    return _value(home / f"{os.uname().machine}-linux/ascend_toolkit_install.info", "version")
 
 
 def kernels_version(home: Path) -> str | None:
     """The version of the kernels package, which only CANN 8.5 and later record."""
-    return _value(home / f"{platform.machine()}-linux/ascend_ops_install.info", "version")
+    return _value(home / f"{os.uname().machine}-linux/ascend_ops_install.info", "version")
 
 
 def driver_version(install_info: Path = INSTALL_INFO) -> str | None:

@@ -52,9 +52,7 @@ class Directory(Struct):
 
 def directories_of(record: RunRecord) -> list[Directory]:
     """The run's directories. Every card of the pool has one, also if it got no case."""
-    names = Directories()
-    for host in record.hosts.values():
-        names.add_host(host)
+    names = Directories(record.hosts.values())
     found: dict[str, Directory] = {}
     for host in record.hosts.values():
         for card in host.pool:

@@ -107,11 +107,7 @@ def with_parents(path: str) -> Iterator[str]:
 
 def our_paths(settings: Settings, root: str, own: set[str]) -> Callable[[str], bool]:
     """Whether presmoke itself writes there. A directory that holds cases is never only ours."""
-    paths = (
-        *(settings.own_dir, settings.reports_dir, settings.history_path, settings.card_lock_dir),
-        *(settings.run_lock_path, settings.log_dir, settings.state_dir, settings.export_schedule),
-    )
-    ours = {os.path.relpath(os.path.realpath(path), root) for path in paths if path}
+    ours = {os.path.relpath(os.path.realpath(path), root) for path in settings.own_paths}
     shared = {parent for path in own for parent in with_parents(path)}
 
     @cache
