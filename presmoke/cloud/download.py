@@ -1,15 +1,14 @@
 """Fetch an uploaded run."""
 
-import itertools
 import os
 import shutil
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from presmoke.cloud.transfer.supervisor import transfer
 from presmoke.cloud.url import StoreUrl, check_url, path_of
 from presmoke.util.errors import PresmokeError
+from presmoke.util.files import new_directory
 
 
 def fetch_run(url: str, into: Path, environ: Mapping[str, str]) -> Path:
@@ -18,7 +17,8 @@ def fetch_run(url: str, into: Path, environ: Mapping[str, str]) -> Path:
     try:
         if source.scheme == "file" and not os.path.isdir(source.directory):
             raise PresmokeError("no run is stored there")
-        run_dir = _new_directory(into, _run_name(source))
+        # Two runs may share a name, and only a fresh directory is sure to hold no symlink.
+        run_dir = new_directory(into, _run_name(source))
         try:
             transfer("downloading", run_dir, source, environ)
         except BaseException:
@@ -32,15 +32,3 @@ def fetch_run(url: str, into: Path, environ: Mapping[str, str]) -> Path:
 def _run_name(url: StoreUrl) -> str:
     name = path_of(url.prefix).rpartition("/")[2]
     return "run" if name in ("", ".", "..") or "\0" in name else name
-
-
-def _new_directory(parent: Path, name: str) -> Path:
-    """Two runs may share a name, and only a fresh directory is sure to hold no symlink."""
-    parent.mkdir(parents=True, exist_ok=True)
-    numbers = itertools.count(2)
-    directory = parent / name
-    while True:
-        with suppress(FileExistsError):
-            directory.mkdir()
-            return directory
-        directory = parent / f"{name}-{next(numbers)}"

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
+from presmoke.model.links import connected_sets
 from presmoke.profiling.records import DeclaredGroup, Kind, RankProfile
 
 
@@ -72,18 +73,5 @@ def pipeline_stages(groups: Groups) -> list[tuple[int, ...]]:
 
 def _connected(rank_sets: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
     """Merge the sets that share a rank."""
-    parent: dict[int, int] = {}
-
-    def root(rank: int) -> int:
-        while parent.setdefault(rank, rank) != rank:
-            parent[rank] = parent[parent[rank]]
-            rank = parent[rank]
-        return rank
-
-    for ranks in rank_sets:
-        for rank in ranks:
-            parent[root(rank)] = root(ranks[0])
-    merged = defaultdict(list)
-    for rank in sorted(parent):
-        merged[root(rank)].append(rank)
-    return [tuple(ranks) for ranks in merged.values()]
+    links = [(ranks[0], rank) for ranks in rank_sets for rank in ranks]
+    return list(map(tuple, connected_sets(sorted({rank for _, rank in links}), links)))

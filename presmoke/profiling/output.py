@@ -1,10 +1,11 @@
 """The output directory: only files of our own are replaced, and only by complete ones."""
 
-import itertools
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from presmoke.util.files import new_directory
 
 PAGE = "findings.html"
 SUMMARY = "findings.json"
@@ -26,12 +27,7 @@ def new_output_directory(source: Path) -> Path:
     """In the current directory, unless that is part of the input; then beside the input."""
     source = source.resolve()
     parent = source.parent if Path.cwd().is_relative_to(source) else Path.cwd()
-    for number in itertools.count(1):
-        path = parent / f"{source.name[:200]}-analysis{f'-{number}' if number > 1 else ''}"
-        with suppress(FileExistsError):
-            path.mkdir()
-            break
-    return path
+    return new_directory(parent, f"{source.name[:200]}-analysis")
 
 
 @contextmanager

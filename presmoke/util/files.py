@@ -73,6 +73,17 @@ def is_locked(path: Path) -> bool:
     return False
 
 
+def new_directory(parent: Path, name: str) -> Path:
+    """Make a directory that did not exist. If the name is taken, it gets `-2`, `-3` and so on."""
+    parent.mkdir(parents=True, exist_ok=True)
+    path, number = parent / name, 1
+    while True:
+        with suppress(FileExistsError):
+            path.mkdir()
+            return path
+        path = parent / f"{name}-{(number := number + 1)}"
+
+
 def hide_from_git(directory: Path) -> None:
     """Make a directory of ours that `git status` does not show. The checkout may be read-only."""
     with suppress(OSError):

@@ -79,9 +79,9 @@ def test_the_receiver_gets_the_run_as_one_trace_and_its_figures(gate, receiver, 
             assert child.start_time_unix_nano <= child.end_time_unix_nano <= span.end_time_unix_nano
     cases = {span.name: span for span in children(root)}
     codes = {name: span.status.code for name, span in cases.items()}
-    assert codes == {"ops/add": OK, "slow?": OK, "bad": ERROR, "off": 0}
+    assert codes == {"ops/add": OK, r"slow\x1b": OK, "bad": ERROR, "off": 0}
     assert attributes(cases["ops/add"])["presmoke.tags"] == ["vector"]
-    first, second = children(cases["slow?"])
+    first, second = children(cases[r"slow\x1b"])
     assert (first.status.message, second.status.code) == ("timeout", OK)
     assert attributes(second)["presmoke.cards"] == run["slow\x1b"].attempts[1].cards
     verify = children(children(cases["bad"])[0])[-1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from presmoke.blame.result import CaseInfo
 
 
-class Batch(NamedTuple):
+class GroupOfTests(NamedTuple):
     """Tests that should stay on one worker. Most are groups of one."""
 
     cards: int
@@ -16,16 +16,16 @@ class Batch(NamedTuple):
     name: Hashable
 
 
-_Queue = OrderedDict[Batch, deque[CaseInfo]]
+_Queue = OrderedDict[GroupOfTests, deque[CaseInfo]]
 
 
 class Backlog:
     def __init__(self) -> None:
-        self.group_of: dict[CaseInfo, Batch] = {}
+        self.group_of: dict[CaseInfo, GroupOfTests] = {}
         self._queues: dict[tuple[int, bool], _Queue] = defaultdict(OrderedDict)
         """By the number of cards, and by whether the tests must be alone."""
 
-    def __contains__(self, group: Batch | None) -> bool:
+    def __contains__(self, group: GroupOfTests | None) -> bool:
         return group is not None and group in self._queues[group[:2]]
 
     @property
@@ -38,13 +38,15 @@ class Backlog:
         named = [(test, test if name is None else name) for test, name in tests]
         names_alone = {name for test, name in named if test in alone}
         for test, name in named:
-            group = self.group_of[test] = Batch(test.cards, name in names_alone, name)
+            group = self.group_of[test] = GroupOfTests(test.cards, name in names_alone, name)
             self._queues[group[:2]].setdefault(group, deque()).append(test)
 
-    def groups(self, cards: int, is_alone: bool, but: Container[Batch | None]) -> Iterator[Batch]:
+    def groups(
+        self, cards: int, is_alone: bool, but: Container[GroupOfTests | None]
+    ) -> Iterator[GroupOfTests]:
         return (group for group in self._queues[cards, is_alone] if group not in but)
 
-    def take(self, group: Batch) -> CaseInfo:
+    def take(self, group: GroupOfTests) -> CaseInfo:
         queue = self._queues[group[:2]]
         test = queue[group].popleft()
         if not queue[group]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from presmoke.blame.judge import Choices, Demand, Review
 from presmoke.blame.result import CaseInfo
 from presmoke.model.outcome import Purpose
-from presmoke.pytest_plugin.workers.backlog import Batch
+from presmoke.pytest_plugin.workers.backlog import GroupOfTests
 from presmoke.pytest_plugin.workers.judging import WorkerOutcomes
 from presmoke.pytest_plugin.workers.occupancy import Occupancy
 from presmoke.pytest_plugin.workers.worker_state import Worker, WorkerPhase
@@ -243,7 +243,7 @@ class Dispatcher:
         staying = self._in(*_STAYING)
         chosen = {worker.cards[0]: worker for worker in staying if self._works_alone(worker)}
 
-        def effort(worker: Worker, group: Batch) -> tuple[int, ...]:
+        def effort(worker: Worker, group: GroupOfTests) -> tuple[int, ...]:
             card, crowd = worker.cards[0], len(self.occupancy.staying_on(worker.cards))
             is_taken = chosen.get(card, worker) is not worker
             return is_taken, worker.group != group, card not in chosen, crowd
@@ -281,17 +281,17 @@ class Dispatcher:
         """Whether the next test of the worker's group may begin."""
         return worker.group in self._backlog and worker.group not in self._paused()
 
-    def _running(self) -> set[Batch]:
+    def _running(self) -> set[GroupOfTests]:
         attempts = (worker.attempt or worker.unjudged for worker in self._workers)
         return {self._backlog.group_of[attempt.test] for attempt in attempts if attempt}
 
-    def _paused(self) -> set[Batch]:
+    def _paused(self) -> set[GroupOfTests]:
         """The tests of a group neither overlap nor overtake a retry."""
         return self._running().union(self._backlog.group_of[test] for test in self.demands)
 
-    def _claimed(self) -> set[Batch | None]:
+    def _claimed(self) -> set[GroupOfTests | None]:
         return {worker.group for worker in self._in(WorkerPhase.IDLE, WorkerPhase.BUSY)}
 
-    def _unclaimed(self, cards: int, at_most: int, is_alone: bool = False) -> list[Batch]:
+    def _unclaimed(self, cards: int, at_most: int, is_alone: bool = False) -> list[GroupOfTests]:
         groups = self._backlog.groups(cards, is_alone, self._claimed() | self._paused())
         return list(islice(groups, at_most))

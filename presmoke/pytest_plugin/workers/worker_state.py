@@ -24,7 +24,7 @@ from presmoke.model.outcome import Reason, Sign, Status
 from presmoke.pytest_plugin import internals
 from presmoke.pytest_plugin.workers.arguments import worker_arguments
 from presmoke.pytest_plugin.workers.attempt import WorkerAttempt, runtime_error
-from presmoke.pytest_plugin.workers.backlog import Batch
+from presmoke.pytest_plugin.workers.backlog import GroupOfTests
 from presmoke.pytest_plugin.workers.catalog import CollectedTest, WorkerCollection
 from presmoke.pytest_plugin.workers.crash_output import Captures, exit_text, output_tail
 from presmoke.pytest_plugin.workers.process import WorkerProcess
@@ -72,7 +72,7 @@ class Worker:
         self.had_neighbours = False
         self.may_take_control = True
         """It has run only controls that passed and second tries, which are apt to need one."""
-        self.group: Batch | None = None
+        self.group: GroupOfTests | None = None
         """The group of tests that it is working through."""
         self._collect_reports: list[pytest.CollectReport] = []
         self._owner = owner
