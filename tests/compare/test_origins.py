@@ -40,6 +40,19 @@ def baseline(project):
     return run
 
 
+def test_a_shallow_clone_needs_the_commit_that_its_branch_left(project, baseline, make_project):
+    def shallow_clone(name):
+        clone = make_project(name)
+        clone.git("clone", "-q", "--depth=1", "--no-single-branch", f"file://{project.root}", ".")
+        return clone
+
+    run = shallow_clone("one-ahead").run(against="origin/main").assert_all_agree(1)
+    assert origins(run) == {"old": "known", "fresh": "new", "differs": "new"}
+    project.commit()
+    refused = shallow_clone("two-ahead").run(against="origin/main")
+    assert refused.code == 2 and "git fetch --unshallow" in refused.stderr
+
+
 def test_both_flags_tell_an_old_failure_from_a_new_and_a_changed_one(project, baseline):
     expected = {"old": "known", "fresh": "new", "differs": "new"}
     run = project.run(baseline=baseline.directory / "report.json").assert_all_agree(1)
