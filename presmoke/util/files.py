@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -76,12 +77,12 @@ def is_locked(path: Path) -> bool:
 def new_directory(parent: Path, name: str) -> Path:
     """Make a directory that did not exist. If the name is taken, it gets `-2`, `-3` and so on."""
     parent.mkdir(parents=True, exist_ok=True)
-    path, number = parent / name, 1
-    while True:
+    for number in count(1):
+        path = parent / (name if number == 1 else f"{name}-{number}")
         with suppress(FileExistsError):
             path.mkdir()
-            return path
-        path = parent / f"{name}-{(number := number + 1)}"
+            break
+    return path
 
 
 def hide_from_git(directory: Path) -> None:
