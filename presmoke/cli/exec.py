@@ -54,11 +54,8 @@ def execute(args: argparse.Namespace) -> int:
             # The keeper starts on another core while this process does its imports.
             keepers = exits.enter_context(Keepers(by_fork=True))
             keepers.start_spare_keepers(1)
-            # A thread inherits the mask, and must not take a signal that is meant for the command.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-            exits.enter_context(ending_with_the_job(os.environ))
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-            with interrupts.raising():
+            # The teardowns come after this block, where the end of the job cannot cut them short.
+            with ending_with_the_job(os.environ), interrupts.raising():
                 return _run(args, settings, keepers, interrupts, exits)
     except Interrupted as interruption:
         _say(str(interruption))

@@ -3,17 +3,37 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 POLL_INTERVAL_S = 0.25
+SAME_REQUEST_S = 0.3
 
 
 class Interrupted(BaseException):
     def __init__(self, number: int) -> None:
         super().__init__(f"interrupted by {signal.Signals(number).name}")
         self.number = number
+
+
+def once_per_request(handle: Callable[[int], object]) -> Callable[[int, object], None]:
+    """A signal handler that drops the signals which only repeat an earlier one.
+
+    A second request skips teardowns, and one request often arrives twice: wrappers such as
+    `timeout` pass on what the whole group got, and a shell's death brings SIGHUP.
+    """
+    last_at: float | None = None
+
+    def handler(number: int, frame: object) -> None:
+        nonlocal last_at
+        now = time.monotonic()
+        if last_at is None or (number != signal.SIGHUP and now - last_at >= SAME_REQUEST_S):
+            last_at = now
+            handle(number)
+
+    return handler
 
 
 class Interrupts:
@@ -25,10 +45,11 @@ class Interrupts:
         self._raises = False
 
     def install(self) -> None:
-        signal.signal(signal.SIGINT, self._handle)
-        signal.signal(signal.SIGTERM, self._handle)
+        handler = once_per_request(self._handle)
+        signal.signal(signal.SIGINT, handler)
+        signal.signal(signal.SIGTERM, handler)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As under nohup.
-            signal.signal(signal.SIGHUP, self._handle)
+            signal.signal(signal.SIGHUP, handler)
 
     @contextmanager
     def raising(self) -> Iterator[None]:
@@ -40,7 +61,7 @@ class Interrupts:
         finally:
             self._raises = False
 
-    def _handle(self, number: int, frame: object) -> None:
+    def _handle(self, number: int) -> None:
         self.received.append(number)
         if self._raises:
             self._raises = False
@@ -70,7 +91,10 @@ def ending_with_the_job(environ: Mapping[str, str]) -> Iterator[None]:
                 os.kill(os.getpid(), signal.SIGHUP)
                 return
 
+    # The thread inherits the mask, and must not take a signal that is meant for exec's command.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     threading.Thread(target=watch, daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     try:
         yield
     finally:

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from presmoke.util.interrupts import POLL_INTERVAL_S
+from presmoke.util.interrupts import POLL_INTERVAL_S, SAME_REQUEST_S
 from tests.support.project import PRESMOKE, wait_until
 
 NOTE = 'echo "$PRESMOKE_CASE" >> "$NOTES/ran"'
@@ -56,6 +56,7 @@ def test_a_second_signal_skips_the_grace_period(project):
     wait_until(lambda: project.noted("ran"))
     run.process.terminate()
     wait_until(lambda: "term" in project.noted("ran"))
+    time.sleep(SAME_REQUEST_S)
     run.process.send_signal(signal.SIGINT)
     run.wait().assert_all_agree(143)
     assert project.noted("ran") == ["a", "term"]

@@ -1,10 +1,12 @@
 """Set-ups run once on each host and in each shard, and are torn down however the run ends."""
 
+import os
 import signal
+import subprocess
 
 import pytest
 
-from tests.support.project import wait_until
+from tests.support.project import PRESMOKE, wait_until
 
 NOTE = 'echo "%s $PRESMOKE_HOST" >> "$NOTES/setups"'
 INSTALL = (
@@ -117,3 +119,24 @@ def test_flaky_and_xfail(project):
     run = project.run().assert_all_agree(1)
     assert run.report.summary.FAIL == 4 and not run.quarantined
     assert [len(run[name].attempts) for name in ("flaky", "cardless", "known")] == [3, 1, 1]
+
+
+@pytest.mark.parametrize("wrapper", [[], ["timeout", "--foreground", "300"]])
+@pytest.mark.parametrize("command", [[], ["exec", "--case=a"]])
+def test_a_job_that_is_cancelled_as_a_whole_is_torn_down(project, wrapper, command):
+    """The shell dies of the same signal, and a wrapper passes it on a second time."""
+    work = 'touch "$NOTES/began"; sleep 99'
+    project.case("a", run=work, needs=["install"])
+    teardown = 'sleep 0.6; touch "$NOTES/down"'
+    project.write("presmoke.toml", f"[[setup]]\nname='install'\nrun='true'\nteardown='{teardown}'")
+    words = [*command, "--cards=virtual:1", *(["--", "sh", "-c", work] if command else [])]
+    job = subprocess.Popen(
+        ["sh", "-c", '"$@"; true', "sh", *wrapper, *PRESMOKE, *words],
+        cwd=project.root,
+        env={**project.env, "CI": "true"},
+        start_new_session=True,
+    )
+    wait_until((project.notes / "began").exists)
+    os.killpg(job.pid, signal.SIGTERM)
+    wait_until(lambda: job.poll() and not project.survivors())
+    assert (project.notes / "down").exists()

@@ -261,6 +261,8 @@ class Sequence(RuleBasedStateMachine):
         if self.rng.random() < 0.08:
             self.install_cann(3 - self.cann)
         if self.has_git and self.rng.random() < 0.05:
+            # Tracked, and outside every case, the set-up's output would be a source.
+            (self.project.root / "output.txt").unlink(missing_ok=True)
             self.project.commit()
             self.commits += 1
         if file := self.maybe(0.3, USERS_FILES):
