@@ -101,8 +101,10 @@ def test_a_case_that_its_neighbours_spoil_runs_again_alone_and_is_not_flaky(proj
 
 
 def test_a_wrong_result_beside_neighbours_stands_though_it_passes_alone(project):
-    project.cases(4, run=on_a_shared_card())
-    project.case("a_racy", run=on_a_shared_card(f"{IS_ALONE} || echo wrong"), forbid=["wrong"])
+    project.cases(4, run=on_a_shared_card('touch "$NOTES/$PRESMOKE_CASE"'))
+    # A failure is tried again only once some case has passed, as case00 has when case01 runs.
+    racy = f'{IS_ALONE} || echo wrong; until [ -e "$NOTES/case01" ]; do sleep 0.02; done'
+    project.case("a_racy", run=on_a_shared_card(racy), forbid=["wrong"])
     result = project.run(cards="virtual:1", npu_slots=2).assert_all_agree(1)["a_racy"]
     assert result.evidence == "failed on card 0 beside other cases, then passed alone on card 0"
     assert result.blame == "case"
