@@ -54,6 +54,11 @@ class Variables(NamedTuple):
     base_port: str
     port_range: str
 
+    @property
+    def set_by_the_lease(self) -> tuple[str, str]:
+        """These name the leased cards, so no case may set them."""
+        return self.visible_cards, self.granted_cards
+
 
 class Backend(Protocol):
     variables: Variables

@@ -12,10 +12,11 @@ from presmoke.cli.status import GONE, add_run_argument, named_run
 from presmoke.model import events
 from presmoke.model.case import CaseKey
 from presmoke.model.layout import AttemptFiles
-from presmoke.model.outcome import Purpose, Status
+from presmoke.model.outcome import Purpose
 from presmoke.model.plan import PlannedCase
 from presmoke.record.case_names import keys_named
 from presmoke.record.journal import JournalReader
+from presmoke.record.live import note_outcome
 from presmoke.record.log_tail import read_block, text_lines, whole_lines
 from presmoke.report.console.output import Line, Output, Span
 from presmoke.suite.remarks import closest_hint
@@ -132,9 +133,6 @@ class CaseLogs:
             case events.AttemptFinished() if log := self._logs.get((case.key, event.attempt)):
                 log.places.append(AttemptFiles(event.directory, case.file_name).log)
             case events.CaseFinished():
-                # A set-up ends once on each host, and a pass does not undo a failure on another.
-                earlier = self._outcomes.get(case.key)
-                if not (case.is_setup and earlier and earlier.status is Status.FAIL):
-                    self._outcomes[case.key] = event
+                note_outcome(self._outcomes, event, case.is_setup)
             case events.CaseReopened():
                 self._outcomes.pop(case.key, None)

@@ -54,7 +54,7 @@ class CaseOutputs:
     def __init__(self, cases: Sequence[Case], root: Path, own_dir: Path) -> None:
         self._root = root
         self._locations = output_locations(cases)
-        self._ledgers = Ledgers(own_dir / "outputs")
+        self._ledgers = Ledgers(own_dir)
         self._is_writable = os.access(own_dir, os.W_OK)
         trees = (each for found in self._locations.values() for each in found)
         self._others = {self._path(each.path) for each in trees if each.extent is not Extent.FILE}
@@ -71,7 +71,7 @@ class CaseOutputs:
         self._run_id = run_id
         self._others.add(os.fsencode(run_dir))
         if not self._is_writable:
-            self._ledgers = Ledgers(run_dir / RUNNING_DIR / "outputs")
+            self._ledgers = Ledgers(run_dir / RUNNING_DIR)
         self._ledgers.open_session()
         return self._ledgers.session_lock
 

@@ -77,10 +77,11 @@ class Ledger(Struct):
 class Ledgers:
     """The ledgers of a checkout, and this process's session among those that use them."""
 
-    def __init__(self, directory: Path) -> None:
-        self._directory = directory
+    def __init__(self, parent: Path) -> None:
+        self.directory = parent / "outputs"
+        self.sessions_dir = self.directory / "sessions"
         self.session = os.urandom(8).hex()
-        self.session_lock = directory / "sessions" / self.session / "lock"
+        self.session_lock = self.sessions_dir / self.session / "lock"
         """Have it removed when the last stage has ended, even after a kill: that dates the end."""
         self._descriptor: int | None = None
 
@@ -99,17 +100,17 @@ class Ledgers:
                     self.session_lock.parent.rmdir()
 
     def is_alive(self, session: str) -> bool:
-        return session == self.session or is_locked(self._directory / "sessions" / session / "lock")
+        return session == self.session or is_locked(self.sessions_dir / session / "lock")
 
     def end_of(self, session: str) -> int | None:
         """When the last stage of a killed session ended, in ns. None if its keepers died too."""
-        directory = self._directory / "sessions" / session
+        directory = self.sessions_dir / session
         with suppress(OSError):
             return None if os.listdir(directory) else directory.stat().st_mtime_ns
         return None
 
     def path_of(self, name: str) -> str:
-        return f"{self._directory}/{name_for(name)}"
+        return f"{self.directory}/{name_for(name)}"
 
     def read(self, name: str) -> Ledger:
         try:

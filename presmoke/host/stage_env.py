@@ -177,7 +177,7 @@ def _read_exports(path: Path, setup: str) -> dict[str, str]:
             continue
         if (match := _EXPORT.fullmatch(line)) is None:
             raise PresmokeError(f"{origin}: line {number}: expected NAME=value")
-        if match["name"] in (HARDWARE.variables.visible_cards, HARDWARE.variables.granted_cards):
+        if match["name"] in HARDWARE.variables.set_by_the_lease:
             cause = f"presmoke sets {match['name']} to the leased cards"
             raise PresmokeError(f"{origin}: line {number}: {cause}")
         variables[match["name"]] = match["value"].strip()

@@ -63,10 +63,9 @@ class Reason(Enum):
         return self in _WITHOUT_A_RESULT
 
 
-_WITHOUT_A_RESULT = (
-    *(Reason.INTERRUPTED, Reason.HOST_LOST, Reason.NOT_RUN),
-    *(Reason.SHARED_FILES, Reason.NEIGHBOURS),
-)
+SPOILED_BY_OTHERS = (Reason.SHARED_FILES, Reason.NEIGHBOURS)
+"""Another case got in the way of the attempt, so its case starts over."""
+_WITHOUT_A_RESULT = (Reason.INTERRUPTED, Reason.HOST_LOST, Reason.NOT_RUN, *SPOILED_BY_OTHERS)
 
 
 _TEXTS = {

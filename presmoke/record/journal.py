@@ -135,10 +135,8 @@ class JournalReader:
         try:  # In one call, which is much faster.
             events = list(map(_checked, _decoder().decode_lines(data)))
         except (ValueError, msgspec.MsgspecError):
-            events = _decode_lines(_read_from(self._run_dir, 0)[: self._offset] + data, self._path)[
-                0
-            ]
-            events = events[self._count :]
+            whole = _read_from(self._run_dir, 0)[: self._offset] + data
+            events = _decode_lines(whole, self._path)[0][self._count :]
         if not self._offset:
             _check_beginning(events, self._path)
         self._offset, self._count = self._offset + len(data), self._count + len(events)

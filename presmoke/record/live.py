@@ -116,6 +116,13 @@ def status_of(run_dir: Path, now: float) -> RunStatus:
     )
 
 
+def note_outcome(ended: dict[CaseKey, CaseFinished], event: CaseFinished, is_setup: bool) -> None:
+    """A set-up ends once on each host, and a pass does not undo a failure on another."""
+    earlier = ended.get(event.key)
+    if not (is_setup and earlier and earlier.status is Status.FAIL):
+        ended[event.key] = event
+
+
 def _status_so_far(run_dir: Path, events: Sequence[Event], now: float) -> RunStatus:
     """Skims the events, since a whole record of a large run would take seconds to build."""
     start = events[0]
@@ -134,10 +141,7 @@ def _status_so_far(run_dir: Path, events: Sequence[Event], now: float) -> RunSta
         elif type(event) is StageFinished or type(event) is AttemptFinished:
             stages.pop((event.case, event.mode, event.attempt), None)
         elif type(event) is CaseFinished:
-            key = event.key
-            # A set-up ends once on each host, and a pass does not undo a failure on another.
-            if not (key in setups and key in ended and ended[key].status is Status.FAIL):
-                ended[key] = event
+            note_outcome(ended, event, event.key in setups)
         elif type(event) is CaseReopened:
             if event.key in ended and ended[event.key].status is Status.PASS:
                 del ended[event.key]

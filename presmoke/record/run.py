@@ -214,10 +214,10 @@ class RunRecord(Struct, eq=False, dict=True):
         """The hosts that cannot reach their cards, on which every case skipped itself."""
         hosts = []
         for name, host in self.hosts.items():
-            attempts = (each for each in self.attempts if each.host == name and each.cards)
-            is_unfit = host.npu_smi_error or host.lacks_runtime
-            if is_unfit and {a.status for a in attempts} == {Status.SKIP}:
-                hosts.append(host)
+            if host.npu_smi_error or host.lacks_runtime:
+                statuses = {a.status for a in self.attempts if a.host == name and a.cards}
+                if statuses == {Status.SKIP}:
+                    hosts.append(host)
         return hosts
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from presmoke.causes.attempt_output import tests_of
 from presmoke.causes.groups import causes_of, headlines_of
 from presmoke.model.events import CardChecked
-from presmoke.model.outcome import Reason, Status
+from presmoke.model.outcome import SPOILED_BY_OTHERS, Status
 from presmoke.record.cost import slots_per_card
 from presmoke.record.journal import encode_json
 from presmoke.record.run import Attempt, CardRecord, CaseResult, RunRecord, Step
@@ -115,7 +115,7 @@ class _Data:
             "cards": attempt.cards,
             "purpose": attempt.purpose,
             "status": attempt.status,
-            "spoiled": attempt.kind in (Reason.NEIGHBOURS, Reason.SHARED_FILES),
+            "spoiled": attempt.kind in SPOILED_BY_OTHERS,
             "alone": attempt.is_alone,
             "reason": one_line(attempt.reason),
             "remarks": remarks,

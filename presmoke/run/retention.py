@@ -74,8 +74,9 @@ class Cleaner:
         for number, directory in enumerate(reversed(_subdirectories(own_dir / "bisect"))):
             with self._or_left(directory):
                 self._clean_bisection(directory, is_kept=number < keep_runs)
-        with self._or_left(own_dir / "outputs"):
-            self._delete_replaced_outputs(own_dir / "outputs")
+        ledgers = Ledgers(own_dir)
+        with self._or_left(ledgers.directory):
+            self._delete_replaced_outputs(ledgers)
 
     def delete_run(self, run_dir: Path, other_files: Iterable[str] = ()) -> None:
         """What the user added to the directory stays."""
@@ -123,10 +124,10 @@ class Cleaner:
                 f"logs in {directory}", directory.parent, [f"{directory.name}/{RESTORE_LOG}"]
             )
 
-    def _delete_replaced_outputs(self, directory: Path) -> None:
+    def _delete_replaced_outputs(self, ledgers: Ledgers) -> None:
         """These are the outputs of earlier attempts that were moved out of the checkout."""
-        ledgers = Ledgers(directory)
-        if any(ledgers.is_alive(each.name) for each in _subdirectories(directory / "sessions")):
+        directory = ledgers.directory
+        if any(ledgers.is_alive(each.name) for each in _subdirectories(ledgers.sessions_dir)):
             raise PresmokeError("a run is using it")
         for removed in directory.glob("*.removed"):
             with suppress(BlockingIOError), _locked(removed.with_suffix("")):

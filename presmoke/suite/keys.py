@@ -13,7 +13,6 @@ from presmoke.util.errors import PresmokeError, did_you_mean
 
 MAX_MATRIX_SIZE = 1024
 MAX_KERNEL_US = values.MAX_SECONDS * 10**6
-SET_BY_THE_LEASE = HARDWARE.variables.visible_cards, HARDWARE.variables.granted_cards
 
 
 def string(value: object) -> str:
@@ -92,7 +91,7 @@ def _variables(value: object) -> dict[str, object]:
     for name in value:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise ValueError(f'"{name}" is not the name of a variable')
-        if name in SET_BY_THE_LEASE:
+        if name in HARDWARE.variables.set_by_the_lease:
             raise ValueError(f"presmoke sets {name} to the leased cards; ask for them with `cards`")
     return value
 

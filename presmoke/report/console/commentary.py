@@ -14,7 +14,7 @@ from presmoke.model.events import (
     StageStarted,
     Waiting,
 )
-from presmoke.model.outcome import Purpose, Reason, Status
+from presmoke.model.outcome import SPOILED_BY_OTHERS, Purpose, Reason, Status
 from presmoke.record.fold import RecordBuilder
 from presmoke.record.run import Attempt, CaseResult
 from presmoke.report import summaries
@@ -28,7 +28,6 @@ VERBOSE_TAIL_LINES = 40
 NAMED_IN_A_HEARTBEAT = 3
 SETTLING_S = 0.1
 """A failed attempt waits this long for its case's verdict, so that one line can tell both."""
-_STARTS_OVER = (Reason.NEIGHBOURS, Reason.SHARED_FILES)
 
 
 class Commentary:
@@ -60,7 +59,7 @@ class Commentary:
             case AttemptFinished():
                 result = self._results[event.key]
                 attempt = next(a for a in reversed(result.attempts) if a.number == event.attempt)
-                if attempt.purpose is Purpose.SECOND_CARD or attempt.kind in _STARTS_OVER:
+                if attempt.purpose is Purpose.SECOND_CARD or attempt.kind in SPOILED_BY_OTHERS:
                     yield from () if self._quiet else [self._aside(result, attempt)]
                 elif event.status is Status.FAIL:
                     self._unsettled[result] = attempt

@@ -4,7 +4,6 @@ import asyncio
 import copy
 import math
 import os
-import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -17,6 +16,7 @@ from presmoke.host.stages import argv_of, stage_finished
 from presmoke.host.vendors import resolve_group_lock
 from presmoke.host.workspace import Workspace
 from presmoke.keeper.protocol import Outcome
+from presmoke.keeper.supervisor import ENDING_SIGNALS
 from presmoke.model.case import Case, Stage
 from presmoke.model.locations import output_locations
 from presmoke.model.messages import RunStage
@@ -30,7 +30,6 @@ from presmoke.util.files import hide_from_git
 from presmoke.util.interrupts import Interrupted, Interrupts
 
 _ALL_STAGES = (*BUILD_STAGES, Stage.RUN, Stage.VERIFY)
-_INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class CaseBuilder:
@@ -80,8 +79,7 @@ class CaseBuilder:
         session, settings, label = self._session, self._settings, self._plan.case.label
         root = settings.project_root
         shared = self._plan.shared_things(root)
-        with suppress(OSError):
-            hide_from_git(settings.own_dir)
+        hide_from_git(settings.own_dir)
         if is_writable := os.access(settings.own_dir, os.W_OK):
             session.directory = locks.exec_dir(settings) / session.id
             session.keepers.remove_at_exit(session.directory)
@@ -135,7 +133,7 @@ class CaseBuilder:
     @contextmanager
     def _noting_writes(self, case: Case) -> Iterator[None]:
         """What the user's command writes stays, but no later verify passes by reading it."""
-        root, ledgers = self._settings.project_root, Ledgers(self._settings.own_dir / "outputs")
+        root, ledgers = self._settings.project_root, Ledgers(self._settings.own_dir)
         watched = []
         for location in output_locations(self._plan.cases)[case.key]:
             path, name = os.fsencode(root / location.path), location.path.removeprefix(f"{root}/")
@@ -175,7 +173,7 @@ class CaseBuilder:
 
 
 def _check(case: Case, stage: Stage, outcome: Outcome) -> None:
-    if outcome.ending == "exited" and (outcome.rc or 0) - 128 in _INTERRUPTS:
+    if outcome.ending == "exited" and (outcome.rc or 0) - 128 in ENDING_SIGNALS:
         raise Interrupted((outcome.rc or 0) - 128)
     if outcome.ending == "timed_out":
         how = f"timed out after {case.commands[stage].timeout:g} s"

@@ -61,8 +61,8 @@ def live_run(settings: Settings) -> str | None:
     """Names the run that is going on in the checkout, also one whose run lock lies elsewhere."""
     if pid := running_pid(settings.run_lock_path):
         return f"a run (pid {pid})"
-    ledgers = Ledgers(settings.own_dir / "outputs")
-    for lock in (settings.own_dir / "outputs" / "sessions").glob("*/lock"):
+    ledgers = Ledgers(settings.own_dir)
+    for lock in ledgers.sessions_dir.glob("*/lock"):
         with suppress(OSError):
             if ledgers.is_alive(lock.parent.name) and lock.read_bytes() != EXEC_SESSION:
                 return "a run"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from presmoke.host.output_ledger import Ledgers
 from presmoke.model.case import Case
 
 _NOT_LINKED = (".git", ".presmoke")
@@ -31,7 +32,7 @@ def make_private_copy(root: Path, copy: Path, paths: Iterable[Path]) -> None:
             else:
                 shutil.copy2(root / path, copy / path)
         copied.append(path)
-    _copy_ledgers(root / ".presmoke" / "outputs", copy / ".presmoke" / "outputs")
+    _copy_ledgers(Ledgers(root / ".presmoke"), Ledgers(copy / ".presmoke"))
 
 
 def moved(case: Case, root: Path, copy: Path) -> Case:
@@ -54,10 +55,10 @@ def _link_entries(directory: Path, copy: Path) -> None:
         (copy / name).symlink_to(directory / name)
 
 
-def _copy_ledgers(ledgers: Path, copy: Path) -> None:
+def _copy_ledgers(ledgers: Ledgers, copy: Ledgers) -> None:
     """With these, what stages wrote is removed from the copy before its build, as in a run."""
-    copy.mkdir(parents=True)
-    for ledger in filter(Path.is_file, ledgers.glob("*")):
-        shutil.copyfile(ledger, copy / ledger.name)
-    for session in ledgers.glob("sessions/*"):  # For the copy, each has ended just now.
-        (copy / "sessions" / session.name).mkdir(parents=True)
+    copy.directory.mkdir(parents=True)
+    for ledger in filter(Path.is_file, ledgers.directory.glob("*")):
+        shutil.copyfile(ledger, copy.directory / ledger.name)
+    for session in ledgers.sessions_dir.glob("*"):  # For the copy, each has ended just now.
+        (copy.sessions_dir / session.name).mkdir(parents=True)

@@ -18,10 +18,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from presmoke.accel.backends import HARDWARE
 from presmoke.model.links import connected_sets
 from presmoke.settings.values import MAX_SECONDS
 from presmoke.suite.definition import Definition, Layer, Program
-from presmoke.suite.keys import SET_BY_THE_LEASE
 from presmoke.suite.remarks import Remarks
 from presmoke.suite.sources import ctest_runner
 from presmoke.suite.sources.table import SuiteTable
@@ -233,7 +233,7 @@ def _refusal(test: _Test) -> str | None:
             return f"presmoke cannot honour the CTest property {name}"
     for name in ("ENVIRONMENT", "ENVIRONMENT_MODIFICATION"):
         for assignment in test.values(name):
-            if (variable := assignment.partition("=")[0]) in SET_BY_THE_LEASE:
+            if (variable := assignment.partition("=")[0]) in HARDWARE.variables.set_by_the_lease:
                 return f"its {name} sets {variable}, which presmoke sets to the leased cards"
     for name in test.resource_types:
         if not _CARD_TYPE.search(name):
